@@ -1,0 +1,5 @@
+"""Ready-made models."""
+
+from .transformer import MiniTransformer
+
+__all__ = ["MiniTransformer"]

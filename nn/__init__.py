@@ -1,0 +1,36 @@
+"""Layers, losses and optimizers, all composed of ops. Names, defaults and weight layouts are PyTorch's."""
+
+from . import functional, init, optim
+from .activations import (
+    GELU,
+    Dropout,
+    Identity,
+    LeakyReLU,
+    LogSoftmax,
+    ReLU,
+    Sigmoid,
+    Softmax,
+    Softplus,
+    Tanh,
+)
+from .batching import batches
+from .clipping import clip_grad_norm, clip_grad_value
+from .convolution import Conv1d, Conv2d
+from .linear import Embedding, Flatten, Linear
+from .losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, HingeLoss, MSELoss
+from .module import Buffer, Module, Parameter, Sequential
+from .normalization import BatchNorm1d, BatchNorm2d, LayerNorm
+from .pooling import AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
+from .transformer import PositionalEmbedding, SelfAttention, TransformerBlock
+
+__all__ = [
+    "functional", "init", "optim",
+    "Buffer", "Module", "Parameter", "Sequential",
+    "Embedding", "Flatten", "Linear",
+    "Conv1d", "Conv2d", "AvgPool1d", "AvgPool2d", "MaxPool1d", "MaxPool2d",
+    "BatchNorm1d", "BatchNorm2d", "LayerNorm",
+    "Dropout", "GELU", "Identity", "LeakyReLU", "LogSoftmax", "ReLU", "Sigmoid", "Softmax", "Softplus", "Tanh",
+    "PositionalEmbedding", "SelfAttention", "TransformerBlock",
+    "BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "HingeLoss", "MSELoss",
+    "batches", "clip_grad_norm", "clip_grad_value",
+]  # fmt: skip

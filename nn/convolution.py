@@ -1,0 +1,118 @@
+"""Convolution is a matrix product: `im2col` lays the windows out as columns, and the filters are the rows."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .. import ops
+from ..dtypes import Shape
+from ..ops.sliding import Sizes, Windows, per_axis, windows
+from ..value import Value, as_value
+from .checks import cast_like, mistake, require, require_sizes
+from .init import fan_in_parameter
+from .module import Module
+
+
+def batch_of(x: Value, axes: int) -> Value:
+    """x as (N, C, *space), where a single sample becomes a batch of one."""
+    if x.ndim not in (axes + 1, axes + 2):
+        space = "length" if axes == 1 else "height, width"
+        raise mistake(f"the input must be (batch, channels, {space}) or (channels, {space}), not {x.shape}")
+    return x if x.ndim == axes + 2 else x.reshape(1, *x.shape)
+
+
+def layout_of(shape: Shape, *window: Sizes) -> Windows:
+    """Where the windows lie, or an error that says where in the user's model they do not fit."""
+    try:
+        return windows(shape, *[tuple(sizes) if isinstance(sizes, list) else sizes for sizes in window])
+    except ValueError as error:
+        raise mistake(f"x {shape}: {error}") from None
+
+
+def _convolve(
+    axes: int, x: Any, weight: Any, bias: Any, stride: Sizes, padding: Sizes | str, dilation: Sizes
+) -> Value:
+    x, weight = as_value(x), as_value(weight)
+    batch = batch_of(x, axes)
+    if weight.ndim != axes + 2 or weight.shape[1] != batch.shape[1]:
+        raise mistake(
+            f"x {x.shape} has {batch.shape[1]} channels, but weight {weight.shape} is (out, in, *kernel)"
+        )
+    filters, kernel = weight.shape[0], weight.shape[2:]
+    if isinstance(padding, str):
+        batch, padding = _pad_by_name(batch, padding, kernel, stride, dilation), 0
+    positions = layout_of(batch.shape, kernel, stride, padding, dilation).positions
+
+    columns = ops.im2col(batch, kernel=kernel, stride=stride, padding=padding, dilation=dilation)
+    y = weight.reshape(filters, -1) @ columns  # (out, in * K) @ (N, in * K, P) = (N, out, P)
+    if bias is not None:
+        y = y + as_value(bias).reshape(filters, 1)
+    shape = (*x.shape[: -axes - 1], filters, *positions)
+    return y if y.shape == shape else y.reshape(shape)
+
+
+def _pad_by_name(x: Value, padding: str, kernel: Shape, stride: Sizes, dilation: Sizes) -> Value:
+    require(padding in ("valid", "same"), f'padding is a size, "valid" or "same", not {padding!r}')
+    if padding == "valid":
+        return x
+    require(max(per_axis("stride", stride, len(kernel), 1)) == 1, 'padding="same" needs a stride of 1')
+    totals = [d * (k - 1) for k, d in zip(kernel, per_axis("dilation", dilation, len(kernel), 1))]
+    return ops.pad(x, [(0, 0), (0, 0), *((total // 2, total - total // 2) for total in totals)])
+
+
+def conv1d(
+    x: Any, weight: Any, bias: Any = None, stride: Sizes = 1, padding: Sizes | str = 0, dilation: Sizes = 1
+) -> Value:
+    """y[n, o, t] = bias[o] + sum over c, k of weight[o, c, k] x[n, c, t * stride + k * dilation - padding]."""
+    return _convolve(1, x, weight, bias, stride, padding, dilation)
+
+
+def conv2d(
+    x: Any, weight: Any, bias: Any = None, stride: Sizes = 1, padding: Sizes | str = 0, dilation: Sizes = 1
+) -> Value:
+    """`conv1d` over two axes: x is (N, in, H, W) and weight is (out, in, kH, kW)."""
+    return _convolve(2, x, weight, bias, stride, padding, dilation)
+
+
+class _Conv(Module):
+    _axes: ClassVar[int]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        *,
+        bias: bool = True,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        require_sizes(in_channels=in_channels, out_channels=out_channels)
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.kernel_size = per_axis("kernel_size", kernel_size, self._axes, 1)
+        self.stride, self.padding, self.dilation = stride, padding, dilation
+        fan_in = in_channels * math.prod(self.kernel_size)
+        self.weight = fan_in_parameter((out_channels, in_channels, *self.kernel_size), fan_in, dtype)
+        self.bias = fan_in_parameter((out_channels,), fan_in, dtype) if bias else None
+
+    def forward(self, x: Any) -> Value:
+        x = cast_like(x, self.weight)
+        return _convolve(self._axes, x, self.weight, self.bias, self.stride, self.padding, self.dilation)
+
+
+class Conv1d(_Conv):
+    """`conv1d` from (N, in, L) to (N, out, L'). Weight and bias start uniform in +-1 / sqrt(in * kernel)."""
+
+    _axes = 1
+
+
+class Conv2d(_Conv):
+    """`conv2d` from (N, in, H, W) to (N, out, H', W'), initialised like `Conv1d`."""
+
+    _axes = 2

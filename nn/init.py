@@ -1,0 +1,99 @@
+"""Initial weights. Each function refills a leaf, follows `tn.seed`, and returns the leaf."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..randomness import generator
+from ..value import Value
+from .checks import require
+from .module import Parameter
+
+__all__ = [
+    "calculate_gain", "constant_", "kaiming_normal_", "kaiming_uniform_", "normal_", "ones_", "uniform_",
+    "xavier_normal_", "xavier_uniform_", "zeros_",
+]  # fmt: skip
+
+
+def constant_(tensor: Value, val: float) -> Value:
+    tensor.data = np.full(tensor.shape, val, tensor.dtype)
+    return tensor
+
+
+def zeros_(tensor: Value) -> Value:
+    return constant_(tensor, 0)
+
+
+def ones_(tensor: Value) -> Value:
+    return constant_(tensor, 1)
+
+
+def uniform_(tensor: Value, a: float = 0.0, b: float = 1.0) -> Value:
+    tensor.data = generator().random(tensor.shape, np.float32) * float(b - a) + float(a)
+    return tensor
+
+
+def normal_(tensor: Value, mean: float = 0.0, std: float = 1.0) -> Value:
+    tensor.data = generator().standard_normal(tensor.shape, np.float32) * float(std) + float(mean)
+    return tensor
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """How much to widen the weights so that this activation keeps its input's variance."""
+    slope = 0.01 if param is None else param
+    gains = dict.fromkeys(["linear", "conv1d", "conv2d", "sigmoid"], 1.0)
+    gains |= {"tanh": 5 / 3, "relu": math.sqrt(2), "leaky_relu": math.sqrt(2 / (1 + slope**2))}
+    require(nonlinearity in gains, f"nonlinearity is one of {', '.join(gains)}, not {nonlinearity!r}")
+    return gains[nonlinearity]
+
+
+def _fans(tensor: Value) -> dict[str, int]:
+    require(tensor.ndim >= 2, f"fan-in and fan-out need a weight (out, in, ...), not shape {tensor.shape}")
+    window = math.prod(tensor.shape[2:])
+    return {"fan_in": tensor.shape[1] * window, "fan_out": tensor.shape[0] * window}
+
+
+def _xavier_std(tensor: Value, gain: float) -> float:
+    return gain * math.sqrt(2 / sum(_fans(tensor).values()))
+
+
+def _kaiming_std(tensor: Value, a: float, mode: str, nonlinearity: str) -> float:
+    fans = _fans(tensor)
+    require(mode in fans, f'mode is "fan_in" or "fan_out", not {mode!r}')
+    return calculate_gain(nonlinearity, a) / math.sqrt(fans[mode])
+
+
+def xavier_uniform_(tensor: Value, gain: float = 1.0) -> Value:
+    """Uniform, with variance gain^2 * 2 / (fan_in + fan_out)."""
+    bound = math.sqrt(3) * _xavier_std(tensor, gain)
+    return uniform_(tensor, -bound, bound)
+
+
+def xavier_normal_(tensor: Value, gain: float = 1.0) -> Value:
+    """Normal, with variance gain^2 * 2 / (fan_in + fan_out)."""
+    return normal_(tensor, std=_xavier_std(tensor, gain))
+
+
+def kaiming_uniform_(
+    tensor: Value, a: float = 0.0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
+) -> Value:
+    """Uniform, with variance gain^2 / fan. `a` is the leaky ReLU's slope."""
+    bound = math.sqrt(3) * _kaiming_std(tensor, a, mode, nonlinearity)
+    return uniform_(tensor, -bound, bound)
+
+
+def kaiming_normal_(
+    tensor: Value, a: float = 0.0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
+) -> Value:
+    """Normal, with variance gain^2 / fan. `a` is the leaky ReLU's slope."""
+    return normal_(tensor, std=_kaiming_std(tensor, a, mode, nonlinearity))
+
+
+def fan_in_parameter(shape: tuple[int, ...], fan_in: int, dtype: DTypeLike) -> Parameter:
+    """The layers' default: uniform in +-1 / sqrt(fan_in)."""
+    parameter = Parameter(np.zeros(shape, dtype))
+    uniform_(parameter, -(fan_in**-0.5), fan_in**-0.5)
+    return parameter

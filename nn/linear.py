@@ -1,0 +1,66 @@
+"""Dense layers and lookup tables."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .. import ops
+from ..value import Value, as_value
+from . import init
+from .checks import cast_like, require, require_sizes
+from .module import Module, Parameter
+
+
+def linear(x: Any, weight: Any, bias: Any = None) -> Value:
+    """x @ weight.T + bias, with weight (out, in)."""
+    y = ops.matmul(x, as_value(weight).T)
+    return y if bias is None else y + bias
+
+
+class Linear(Module):
+    """y = x @ weight.T + bias, from (..., in) to (..., out). Both start uniform in +-1 / sqrt(in)."""
+
+    def __init__(
+        self, in_features: int, out_features: int, bias: bool = True, dtype: DTypeLike = np.float32
+    ) -> None:
+        require_sizes(in_features=in_features, out_features=out_features)
+        self.in_features, self.out_features = in_features, out_features
+        self.weight = init.fan_in_parameter((out_features, in_features), in_features, dtype)
+        self.bias = init.fan_in_parameter((out_features,), in_features, dtype) if bias else None
+
+    def forward(self, x: Any) -> Value:
+        return linear(cast_like(x, self.weight), self.weight, self.bias)
+
+
+def embedding(ids: Any, weight: Any) -> Value:
+    """The rows of `weight` at `ids`."""
+    return ops.gather(weight, ids)
+
+
+class Embedding(Module):
+    """Ids (...) to the rows (..., embedding_dim) of a table that starts standard normal."""
+
+    def __init__(self, num_embeddings: int, embedding_dim: int, dtype: DTypeLike = np.float32) -> None:
+        require_sizes(num_embeddings=num_embeddings, embedding_dim=embedding_dim)
+        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.weight = init.normal_(Parameter(np.zeros((num_embeddings, embedding_dim), dtype)))
+
+    def forward(self, ids: Any) -> Value:
+        return embedding(ids, self.weight)
+
+
+class Flatten(Module):
+    """Merges the axes from `start_dim` to `end_dim`; by default, all but the batch."""
+
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        self.start_dim, self.end_dim = start_dim, end_dim
+
+    def forward(self, x: Any) -> Value:
+        x = as_value(x)
+        start, end = (axis + x.ndim * (axis < 0) for axis in (self.start_dim, self.end_dim))
+        require(0 <= start <= end < x.ndim, f"shape {x.shape} has no axes {self.start_dim} to {self.end_dim}")
+        return x.reshape(*x.shape[:start], math.prod(x.shape[start : end + 1]), *x.shape[end + 1 :])

@@ -1,0 +1,128 @@
+"""Loss functions. `reduction` is "mean", "sum" or "none"."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from .. import ops
+from ..value import Value, as_value
+from .checks import mistake, require
+from .module import Module
+
+
+def _reduce(losses: Value, reduction: str, count: Value | None = None) -> Value:
+    """`count` is how many of the losses a mean is over, where that is not all."""
+    if reduction == "mean":
+        return losses.mean() if count is None else losses.sum() / ops.maximum(count, 1)
+    require(reduction in ("sum", "none"), f'reduction is "mean", "sum" or "none", not {reduction!r}')
+    return losses.sum() if reduction == "sum" else losses
+
+
+def _pair(prediction: Any, target: Any) -> tuple[Value, Value]:
+    """Both in the prediction's dtype. Broadcasting would compare every prediction with every target."""
+    prediction, target = as_value(prediction), as_value(target)
+    if prediction.shape != target.shape:
+        raise mistake(f"the prediction {prediction.shape} and the target {target.shape} must have one shape")
+    return prediction, target.astype(prediction.dtype) if prediction.dtype.kind == "f" else target
+
+
+def mse_loss(prediction: Any, target: Any, reduction: str = "mean") -> Value:
+    """(prediction - target)^2"""
+    prediction, target = _pair(prediction, target)
+    return _reduce((prediction - target) ** 2, reduction)
+
+
+def cross_entropy(
+    logits: Any,
+    target: Any,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Value:
+    """-log softmax(logits)[target], with the classes on the LAST axis of the logits.
+
+    `target` holds class ids (...), or probabilities (..., classes). The mean is over the targets that are
+    not `ignore_index`, and is 0 if there are none.
+    """
+    logits, target = as_value(logits), as_value(target)
+    soft = target.dtype.kind == "f" and target.shape == logits.shape
+    if not logits.ndim or not (soft or target.shape == logits.shape[:-1]):
+        raise mistake(
+            f"logits {logits.shape} have their classes last, so they need ids {logits.shape[:-1]}, not {target.shape}"
+        )
+    log_p = ops.log_softmax(logits)
+    if soft:
+        log_likelihood = (log_p * target.astype(log_p.dtype)).sum(-1)
+    else:
+        counted = target != ignore_index
+        ids = ops.check_ids(ops.where(counted, target, 0), size=logits.shape[-1], role="class id")
+        log_likelihood = ops.take_along_axis(log_p, ids[..., None], axis=-1).squeeze(-1)
+    if label_smoothing:
+        log_likelihood = (1 - label_smoothing) * log_likelihood + label_smoothing * log_p.mean(-1)
+    if soft:
+        return _reduce(-log_likelihood, reduction)
+    return _reduce(ops.where(counted, -log_likelihood, 0), reduction, counted.sum())
+
+
+def binary_cross_entropy(probability: Any, target: Any, reduction: str = "mean") -> Value:
+    """-(y log p + (1 - y) log(1 - p)), where a logarithm of 0 counts as -100. Prefer the version with logits."""
+    p, y = _pair(probability, target)
+    return _reduce(-(y * _bounded_log(p) + (1 - y) * _bounded_log(1 - p)), reduction)
+
+
+def _bounded_log(p: Value) -> Value:
+    return ops.where(p == 0, -100, ops.log(ops.where(p == 0, 1, p)))
+
+
+def binary_cross_entropy_with_logits(logits: Any, target: Any, reduction: str = "mean") -> Value:
+    """`binary_cross_entropy` of sigmoid(logits), computed without overflow."""
+    z, y = _pair(logits, target)
+    return _reduce(ops.softplus(z) - y * z, reduction)
+
+
+def hinge_loss(score: Any, target: Any, reduction: str = "mean") -> Value:
+    """max(0, 1 - target * score), for targets of -1 and +1."""
+    score, target = _pair(score, target)
+    return _reduce(ops.relu(1 - target * score), reduction)
+
+
+class _Loss(Module):
+    _function: Callable[..., Value]
+
+    def __init__(self, **options: Any) -> None:
+        self.options = options
+
+    def forward(self, prediction: Any, target: Any) -> Value:
+        return self._function(prediction, target, **self.options)
+
+
+class MSELoss(_Loss):
+    """`mse_loss` as a module, with the same keywords."""
+
+    _function = staticmethod(mse_loss)
+
+
+class CrossEntropyLoss(_Loss):
+    """`cross_entropy` as a module, with the same keywords."""
+
+    _function = staticmethod(cross_entropy)
+
+
+class BCELoss(_Loss):
+    """`binary_cross_entropy` as a module, with the same keywords."""
+
+    _function = staticmethod(binary_cross_entropy)
+
+
+class BCEWithLogitsLoss(_Loss):
+    """`binary_cross_entropy_with_logits` as a module, with the same keywords."""
+
+    _function = staticmethod(binary_cross_entropy_with_logits)
+
+
+class HingeLoss(_Loss):
+    """`hinge_loss` as a module, with the same keywords."""
+
+    _function = staticmethod(hinge_loss)

@@ -1,0 +1,188 @@
+"""`Module`: an object whose attributes hold parameters and other modules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+from numpy.typing import DTypeLike
+
+from ..dtypes import Array
+from ..modes import consult, state
+from ..places import Scope
+from ..value import Value, as_value
+
+
+class Parameter(Value):
+    """A leaf that a module trains."""
+
+    def __init__(
+        self, data: Any, requires_grad: bool = True, name: str | None = None, dtype: DTypeLike | None = None
+    ) -> None:
+        super().__init__(data, requires_grad, name, dtype)
+
+
+class Buffer(Value):
+    """A leaf that a module saves but does not train, such as a running mean. Update it with `.data = ...`."""
+
+
+class Module:
+    """Subclass it, make the parts in `__init__` and use them in `forward`.
+
+    Parameters are found in attributes, and in lists, tuples and dicts there. Nothing needs registering.
+    """
+
+    training: bool = True
+
+    def forward(self, *arguments: Any, **options: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} needs a forward method")
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        outer = state.scope
+        if state.observers and outer is None:
+            list(self._members())  # consults every part, also those whose `forward` is called directly
+        elif state.observers:
+            consult(vars(self))
+        state.scope = Scope(self, outer)
+        try:
+            return self.forward(*arguments, **options)
+        finally:
+            state.scope = outer
+
+    def _members(self, repeats: bool = False) -> Iterator[tuple[str, Module | Value]]:
+        """This module and every module and leaf inside it, by attribute path. A shared one comes once."""
+        seen: set[int] = set()
+
+        def visit(path: str, item: Any) -> Iterator[tuple[str, Module | Value]]:
+            if not isinstance(item, Module | Value | list | tuple | dict) or id(item) in seen:
+                return
+            seen.add(id(item))
+            if isinstance(item, Module | Value):
+                yield path, item
+            if not isinstance(item, Value):
+                contents = vars(item) if isinstance(item, Module) else item
+                if not isinstance(contents, tuple):
+                    consult(contents)
+                for key, part in list(
+                    contents.items() if isinstance(contents, dict) else enumerate(contents)
+                ):
+                    yield from visit(f"{path}.{key}" if path else str(key), part)
+            if repeats:
+                seen.remove(id(item))
+
+        return visit("", self)
+
+    def named_modules(self) -> Iterator[tuple[str, Module]]:
+        """This module, named "", and all inside it."""
+        return ((path, item) for path, item in self._members() if isinstance(item, Module))
+
+    def modules(self) -> list[Module]:
+        return [module for _, module in self.named_modules()]
+
+    def named_parameters(self) -> Iterator[tuple[str, Value]]:
+        """Each `Parameter`, frozen or not, and each other leaf that requires a gradient."""
+        return (
+            (path, item) for path, item in self._members() if isinstance(item, Value) and _is_parameter(item)
+        )
+
+    def parameters(self) -> list[Value]:
+        return [parameter for _, parameter in self.named_parameters()]
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch dropout and batch statistics on, or with `False` off, in every part."""
+        for module in self.modules():
+            module.training = mode
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters():
+            parameter.grad = None
+
+    def requires_grad_(self, flag: bool = True) -> Self:
+        """Train every parameter, or with `False` freeze them."""
+        for parameter in self.parameters():
+            parameter.requires_grad_(flag)
+        return self
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        """Convert every float parameter and buffer, in place. Do it before making an optimizer."""
+        for value in self._state().values():
+            if value.dtype.kind == "f":
+                value._assign(value.detach().astype(dtype))
+                value.grad = None
+        return self
+
+    def _state(self) -> dict[str, Value]:
+        members = ((path, item) for path, item in self._members(repeats=True) if isinstance(item, Value))
+        return {path: item for path, item in members if isinstance(item, Buffer) or _is_parameter(item)}
+
+    def state_dict(self) -> dict[str, Array]:
+        """Parameters and buffers by path, as read-only arrays that later training does not change."""
+        return {path: value.numpy() for path, value in self._state().items()}
+
+    def load_state_dict(self, tensors: Mapping[str, Any], strict: bool = True) -> None:
+        """Take these tensors, or none of them if any is misshapen or, when strict, missing or unknown.
+
+        A shared parameter needs only one of its names.
+        """
+        own = self._state()
+        given = {path: as_value(tensor) for path, tensor in tensors.items() if path in own}
+        faults = [
+            f"{path} has shape {new.shape}, but the model's has {own[path].shape}"
+            for path, new in given.items()
+            if new.shape != own[path].shape
+        ]
+        if strict:
+            filled = {own[path] for path in given}
+            faults += [f"{path} is missing" for path, value in own.items() if value not in filled]
+            faults += [f"{path} is not in the model" for path in tensors if path not in own]
+        if faults:
+            raise ValueError(f"these tensors do not fit {type(self).__name__}:\n  " + "\n  ".join(faults))
+        for path, new in given.items():
+            own[path].data = new
+
+    def __repr__(self) -> str:
+        plain = (int, float, str, tuple)
+        settings = [f"{k}={v!r}" for k, v in vars(self).items() if isinstance(v, plain) and k != "training"]
+        count = sum(parameter.size for parameter in self.parameters())
+        return f"{type(self).__name__}({', '.join(settings)})" + (
+            f" with {count:,} parameters" if count else ""
+        )
+
+
+def _is_parameter(value: Value) -> bool:
+    return isinstance(value, Parameter) or (value.requires_grad and value.is_leaf)
+
+
+class Sequential(Module):
+    """Applies its layers in order. They are named 0, 1, 2 and so on, and any of them may be a plain function."""
+
+    def __init__(self, *layers: Any) -> None:
+        for layer in layers:
+            self.append(layer)
+
+    def append(self, layer: Any) -> Self:
+        if not callable(layer):
+            raise TypeError(
+                f"a layer must be callable, not {type(layer).__name__}: unpack a list with *layers"
+            )
+        setattr(self, str(len(self)), layer)
+        return self
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter([layer for name, layer in vars(self).items() if name.isdigit()])
+
+    def __len__(self) -> int:
+        return sum(name.isdigit() for name in vars(self))
+
+    def __getitem__(self, index: int | slice) -> Any:
+        layers = list(self)
+        return Sequential(*layers[index]) if isinstance(index, slice) else layers[index]
+
+    def forward(self, x: Any) -> Any:
+        for layer in self:
+            x = layer(x)
+        return x

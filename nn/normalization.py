@@ -1,0 +1,98 @@
+"""Layers that standardise: each sample by itself, or each channel over the batch."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .. import ops
+from ..value import Value, as_value
+from .checks import cast_like, mistake, require, require_sizes
+from .module import Buffer, Module, Parameter
+
+
+class LayerNorm(Module):
+    """(x - mean) / sqrt(var + eps) * weight + bias, over the last axes. Weight starts at 1 and bias at 0."""
+
+    def __init__(
+        self,
+        normalized_shape: int | tuple[int, ...],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        self.normalized_shape, self.eps = np.broadcast_shapes(normalized_shape), eps
+        self.weight = Parameter(np.ones(normalized_shape, dtype)) if elementwise_affine else None
+        self.bias = Parameter(np.zeros(normalized_shape, dtype)) if elementwise_affine and bias else None
+
+    def forward(self, x: Any) -> Value:
+        x = as_value(x) if self.weight is None else cast_like(x, self.weight)
+        axes = len(self.normalized_shape)
+        if x.shape[-axes:] != self.normalized_shape:
+            raise mistake(f"x {x.shape} must end in the normalised shape {self.normalized_shape}")
+        if axes == 1:
+            return ops.layernorm(x, self.weight, self.bias, eps=self.eps)
+        weight, bias = (p if p is None else p.ravel() for p in (self.weight, self.bias))
+        return ops.layernorm(x.reshape(*x.shape[:-axes], -1), weight, bias, eps=self.eps).reshape(x.shape)
+
+
+class _BatchNorm(Module):
+    _layouts: ClassVar[dict[int, str]]
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.1,
+        affine: bool = True,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        require_sizes(num_features=num_features)
+        self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.weight = Parameter(np.ones(num_features, dtype)) if affine else None
+        self.bias = Parameter(np.zeros(num_features, dtype)) if affine else None
+        self.running_mean = Buffer(np.zeros(num_features, dtype))
+        self.running_var = Buffer(np.ones(num_features, dtype))
+        self.num_batches_tracked = Buffer(0)
+
+    def forward(self, x: Any) -> Value:
+        x = cast_like(x, self.running_mean)
+        if x.ndim not in self._layouts or x.shape[1] != self.num_features:
+            raise mistake(
+                f"x {x.shape} must be {' or '.join(self._layouts.values())}, with C = {self.num_features}"
+            )
+        per_channel = (self.num_features, *[1] * (x.ndim - 2))
+        if self.training:
+            others = (0, *range(2, x.ndim))
+            mean = x.mean(others)
+            centred = x - mean.reshape(per_channel)
+            var = (centred * centred).mean(others)
+            self._track(mean.detach(), var.detach(), x.size // self.num_features)
+        else:
+            centred, var = x - self.running_mean.reshape(per_channel), self.running_var
+        scale = (1 if self.weight is None else self.weight) / ops.sqrt(var + self.eps)
+        y = centred * scale.reshape(per_channel)
+        return y if self.bias is None else y + self.bias.reshape(per_channel)
+
+    def _track(self, mean: Value, var: Value, n: int) -> None:
+        require(
+            n > 1, "batch statistics need more than one number per channel: use a larger batch, or .eval()"
+        )
+        self.running_mean.data += self.momentum * (mean - self.running_mean)
+        self.running_var.data += self.momentum * (var * (n / (n - 1)) - self.running_var)
+        self.num_batches_tracked.data += 1
+
+
+class BatchNorm1d(_BatchNorm):
+    """Standardises each channel of (N, C) or (N, C, L): by the batch in training, by running averages in eval."""
+
+    _layouts: ClassVar = {2: "(N, C)", 3: "(N, C, L)"}
+
+
+class BatchNorm2d(_BatchNorm):
+    """`BatchNorm1d` for (N, C, H, W)."""
+
+    _layouts: ClassVar = {4: "(N, C, H, W)"}

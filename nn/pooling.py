@@ -1,0 +1,100 @@
+"""Pooling: `im2col` lays the windows out, and each is reduced to its largest entry or its mean."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..ops.sliding import Sizes
+from ..value import Value, as_value
+from .checks import require
+from .convolution import batch_of, layout_of
+from .module import Module
+
+
+def _pool(
+    axes: int,
+    reduce: Callable[[Value], Value],
+    fill: float,
+    x: Any,
+    kernel: Sizes,
+    stride: Sizes | None,
+    padding: Sizes,
+) -> Value:
+    x = as_value(x)
+    batch = batch_of(x if x.dtype.kind == "f" else x.astype(np.float32), axes)
+    layout = layout_of(batch.shape, kernel, kernel if stride is None else stride, padding, 1)
+    if layout.padded != batch.shape:
+        fits = all(2 * pad <= size for (pad, _), size in zip(layout.widths[2:], layout.kernel))
+        require(fits, f"padding {padding} is more than half of the window {kernel}")
+        batch = ops.pad(batch, layout.widths, constant_values=fill)
+    columns = ops.im2col(batch, kernel=layout.kernel, stride=layout.stride)  # (N, C * K, P)
+    pooled = reduce(columns.reshape(*batch.shape[:2], math.prod(layout.kernel), columns.shape[2]))  # over K
+    return pooled.reshape(*x.shape[:-axes], *layout.positions)
+
+
+def _winner(windows: Value) -> Value:
+    """Unlike `max`, this sends the whole gradient to the first of tied entries."""
+    return ops.take_along_axis(windows, ops.argmax(windows, axis=2, keepdims=True), axis=2)
+
+
+def _average(windows: Value) -> Value:
+    return ops.mean(windows, axis=2)
+
+
+def max_pool1d(x: Any, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> Value:
+    """Each window's largest entry. By default windows do not overlap; a remainder is dropped."""
+    return _pool(1, _winner, -np.inf, x, kernel_size, stride, padding)
+
+
+def max_pool2d(x: Any, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> Value:
+    """`max_pool1d` over two axes."""
+    return _pool(2, _winner, -np.inf, x, kernel_size, stride, padding)
+
+
+def avg_pool1d(x: Any, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> Value:
+    """Each window's mean, where padding counts as zeros."""
+    return _pool(1, _average, 0, x, kernel_size, stride, padding)
+
+
+def avg_pool2d(x: Any, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> Value:
+    """`avg_pool1d` over two axes."""
+    return _pool(2, _average, 0, x, kernel_size, stride, padding)
+
+
+class _Pool(Module):
+    _function: Callable[..., Value]
+
+    def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> None:
+        self.kernel_size, self.stride, self.padding = kernel_size, stride, padding
+
+    def forward(self, x: Any) -> Value:
+        return self._function(x, self.kernel_size, self.stride, self.padding)
+
+
+class MaxPool1d(_Pool):
+    """`max_pool1d` as a layer, on (N, C, L)."""
+
+    _function = staticmethod(max_pool1d)
+
+
+class MaxPool2d(_Pool):
+    """`max_pool2d` as a layer, on (N, C, H, W)."""
+
+    _function = staticmethod(max_pool2d)
+
+
+class AvgPool1d(_Pool):
+    """`avg_pool1d` as a layer, on (N, C, L)."""
+
+    _function = staticmethod(avg_pool1d)
+
+
+class AvgPool2d(_Pool):
+    """`avg_pool2d` as a layer, on (N, C, H, W)."""
+
+    _function = staticmethod(avg_pool2d)

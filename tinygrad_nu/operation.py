@@ -1,0 +1,154 @@
+"""`Op`: a name, a NumPy forward, and one derivative rule per input. Calling one is what grows the graph."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
+
+import numpy as np
+
+from . import errors
+from .dtypes import SCALARS, Array, copy_in, promote, read_only, scalar_beside
+from .modes import state
+from .places import is_library, user_site
+from .signatures import Signature
+from .value import Value, as_value
+
+Forward = Callable[..., Any]  # arrays and options in, one array out
+Rule = Callable[
+    ..., Value
+]  # the upstream gradient, the output, the inputs and the options in; a gradient out
+AnyRule = TypeVar("AnyRule", bound=Rule)
+
+
+class Op:
+    """One differentiable operation. Declare one with `@tn.op`."""
+
+    def __init__(self, forward: Forward, broadcasts: bool = False, differentiable: bool = True) -> None:
+        functools.update_wrapper(self, forward)
+        self.name: str = forward.__name__.lstrip("_")
+        self.signature = Signature(self.name, forward)
+        self.forward = forward if is_library(forward.__module__ or "") else _isolated(forward)
+        self.broadcasts = broadcasts
+        self.differentiable = differentiable
+        self.rules: dict[str, Rule] = {}
+        self.composition: Callable[..., Value] | None = None  # the plain ops that a fused op stands for
+
+    def rule(self, name: str) -> Callable[[AnyRule], AnyRule]:
+        """Declare the gradient of the input `name`, as `rule(g, out, *inputs, **options)` in `Value` ops.
+
+        The rule of a `*name` input is also told which one is meant, as the keyword `position`.
+        """
+        self.signature.require_input(name)
+
+        def declare(rule: AnyRule) -> AnyRule:
+            self.rules[name] = rule
+            return rule
+
+        return declare
+
+    def __call__(self, *arguments: Any, **options: Any) -> Value:
+        operands, options = self.signature.bind(arguments, options)
+        inputs = self._as_values(operands)
+        arrays = tuple([value._array for value in inputs])
+        try:
+            result = self.forward(*(promote(arrays) if self.broadcasts else arrays), **options)
+        except (ValueError, TypeError, IndexError) as error:
+            raise errors.explain(error, self, inputs, options) from None
+        out = Value._wrap(result if type(result) is np.ndarray else np.asarray(result))
+
+        if state.recording and self.differentiable:
+            for value in inputs:
+                if value.requires_grad and out._array.dtype.kind == "f":
+                    self._record(out, inputs, arrays, options)
+                    break
+        for observer in state.observers:
+            observer.on_op(self, inputs, options, out)
+        return out
+
+    def _record(
+        self, out: Value, inputs: tuple[Value, ...], arrays: tuple[Array, ...], options: dict[str, Any]
+    ) -> None:
+        out.op, out.inputs, out._read, out.options = self, inputs, arrays, options
+        out.requires_grad = True
+        out.origin = origin = state.origin
+        # A node of a backward pass belongs where its forward node was written.
+        out.scope, out._site = (origin[0].scope, origin[0]._site) if origin else (state.scope, user_site())
+
+    def _as_values(self, operands: tuple[Any, ...]) -> tuple[Value, ...]:
+        """Wrap arrays and numbers as constants. A number takes the dtype of the tensors beside it."""
+        for operand in operands:
+            if not isinstance(operand, Value):
+                break
+        else:
+            return operands
+        weak = SCALARS if self.broadcasts else (float, np.floating)  # elsewhere an integer may be an index
+        items = [x if isinstance(x, weak) and type(x) is not bool else as_value(x) for x in operands]
+        arrays = [x._array for x in items if isinstance(x, Value)]
+        return tuple([x if isinstance(x, Value) else constant(scalar_beside(x, arrays)) for x in items])
+
+    def __repr__(self) -> str:
+        return f"<op {self.name}>"
+
+    def __reduce__(self) -> str:
+        """Like a function, an op is copied and pickled by name."""
+        return str(vars(self)["__qualname__"])
+
+
+@overload
+def op(forward: Forward, /) -> Op: ...
+@overload
+def op(*, broadcasts: bool = False, differentiable: bool = True) -> Callable[[Forward], Op]: ...
+def op(
+    forward: Forward | None = None, /, *, broadcasts: bool = False, differentiable: bool = True
+) -> Op | Callable[[Forward], Op]:
+    """Turn a NumPy function into an op. Its tensors are positional and its options keyword-only.
+
+    With `broadcasts=True` the inputs are cast to one float dtype, and a rule may return a gradient of the
+    output's shape: the walk sums it back to the input's. With `differentiable=False` the result is a
+    constant to the backward pass, as that of a comparison is.
+
+    >>> @op
+    ... def cube(x):
+    ...     return x**3
+    >>> @cube.rule("x")
+    ... def _(g, out, x):
+    ...     return g * 3 * x**2
+    """
+    if forward is None:
+        return lambda forward: Op(forward, broadcasts, differentiable)
+    return Op(forward, broadcasts, differentiable)
+
+
+def _isolated(forward: Forward) -> Forward:
+    """A user's forward sees read-only arrays, and its result is copied: the graph shares nothing writable."""
+
+    @functools.wraps(forward)
+    def isolated(*arrays: Array, **options: Any) -> Array:
+        result = forward(*map(read_only, arrays), **options)
+        if not isinstance(result, (np.ndarray, np.generic, int, float)):
+            raise TypeError(f"a forward must return one NumPy array, not {type(result).__name__}")
+        return copy_in(result)
+
+    return isolated
+
+
+@op
+def _leaf() -> None:
+    """Marks a node that has no inputs: data, a parameter, or a result that was not recorded."""
+
+
+@op
+def _constant() -> None:
+    """Marks a leaf that an op made from a bare number or array. Nobody else holds it, so it never changes."""
+
+
+LEAF, CONSTANT = _leaf, _constant
+Value.op = LEAF
+
+
+def constant(array: Array) -> Value:
+    value = Value._wrap(array)
+    value.op = CONSTANT
+    return value

@@ -1,0 +1,103 @@
+"""Activation functions."""
+
+from __future__ import annotations
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ..dtypes import Array
+from ..operation import op
+from ..value import Value
+from .elementary import exp, tanh
+from .logic import where
+
+
+@op
+def relu(x: Array) -> Array:
+    """max(x, 0). Its slope at 0 is 0."""
+    return np.maximum(x, 0)
+
+
+relu.rule("x")(lambda g, out, x: g * (out > 0))
+
+
+@op
+def leaky_relu(x: Array, *, negative_slope: float = 0.01) -> Array:
+    """x where it is positive, and negative_slope * x elsewhere."""
+    return np.where(x > 0, x, x * float(negative_slope))
+
+
+leaky_relu.rule("x")(lambda g, out, x, negative_slope: where(x > 0, g, g * negative_slope))
+
+
+@op
+def sigmoid(x: Array) -> Array:
+    """1 / (1 + exp(-x))"""
+    return np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))  # no exponent is positive, so none overflows
+
+
+sigmoid.rule("x")(lambda g, out, x: g * out * (1 - out))
+
+
+@op
+def softplus(x: Array) -> Array:
+    """log(1 + exp(x))"""
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+softplus.rule("x")(lambda g, out, x: g * sigmoid(x))
+
+
+@op
+def normal_cdf(x: Array) -> Array:
+    """Phi(x), the chance that a standard normal number is below x."""
+    # NumPy has no erf. The tail beyond |x| is exp(-x^2 / 2) times a factor that is nearly a polynomial in u.
+    u = 8 / (4 + np.abs(x)) - 1
+    highest, *others = _tail_polynomial(8 if u.dtype.itemsize <= 4 else 22)
+    factor = highest
+    for coefficient in others:
+        factor = factor * u + coefficient
+    tail = np.exp(x * x * -0.5) * factor
+    return np.where(x < 0, tail, 1 - tail)
+
+
+normal_cdf.rule("x")(lambda g, out, x: g * normal_pdf(x))
+
+
+@cache
+def _tail_polynomial(degree: int) -> list[float]:
+    """Fit that factor to `math.erfc`, for |x| up to 12. The coefficients come highest first."""
+
+    def factor(us: Any) -> Any:
+        return [math.erfc(x / math.sqrt(2)) / 2 * math.exp(x * x / 2) for x in 8 / (us + 1) - 4]
+
+    fit = np.polynomial.Chebyshev.interpolate(factor, degree, domain=[-0.5, 1])
+    return [float(c) for c in fit.convert(kind=np.polynomial.Polynomial).coef[::-1]]
+
+
+def normal_pdf(x: Value) -> Value:
+    return exp(x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
+
+
+_SLOPE, _CUBIC = math.sqrt(2 / math.pi), 0.044715  # of GPT-2's approximation to Phi
+
+
+@op
+def gelu(x: Array, *, approximate: str = "none") -> Array:
+    """x Phi(x). With approximate="tanh", Phi(x) is (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2."""
+    if approximate == "none":
+        return x * normal_cdf.forward(x)
+    if approximate == "tanh":
+        return 0.5 * x * (1 + np.tanh(_SLOPE * (x + _CUBIC * x * x * x)))
+    raise ValueError(f'approximate is "none" or "tanh", not {approximate!r}')
+
+
+@gelu.rule("x")
+def _(g: Value, out: Value, x: Value, *, approximate: str) -> Value:
+    if approximate == "none":
+        return g * (normal_cdf(x) + x * normal_pdf(x))
+    t = tanh(_SLOPE * (x + _CUBIC * x * x * x))
+    return g * 0.5 * (1 + t + x * (1 - t**2) * _SLOPE * (1 + 3 * _CUBIC * x**2))

@@ -1,0 +1,89 @@
+"""`einsum`, defined by the transposes, sums and matrix products that it abbreviates."""
+
+from __future__ import annotations
+
+import math
+import string
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..dtypes import Array, float_dtype, promote
+from ..value import Value, as_value
+from .fusing import fused
+from .shapes import broadcast_to
+
+
+def _contract(*operands: Value, subscripts: str) -> Value:
+    inputs, output = subscripts.split("->")
+    terms = inputs.split(",")
+    dtype = float_dtype(operands) or np.result_type(*(x.dtype for x in operands))
+    sizes = {c: n for term, x in zip(terms, operands) for c, n in zip(term, x.shape) if n != 1}
+    result, letters = None, ""
+    for done, (x, term) in enumerate(zip(operands, terms), start=1):
+        x, term = _diagonals(x.astype(dtype), term)
+        if x.shape != (stretched := tuple(sizes.get(c, 1) for c in term)):
+            x = broadcast_to(x, shape=stretched)
+        later = output + "".join(terms[done:])
+        x, term = _keep(x, term, later + letters)
+        result, letters = (x, term) if result is None else _multiply(result, letters, x, term, later)
+    assert result is not None
+    return result.transpose([letters.index(c) for c in output]).astype(dtype)
+
+
+def _diagonals(x: Value, term: str) -> tuple[Value, str]:
+    """A letter that stands twice in one term takes the diagonal."""
+    unique = "".join(dict.fromkeys(term))
+    if unique == term:
+        return x, term
+    grids = np.ix_(*(np.arange(x.shape[term.index(c)]) for c in unique))
+    return x[tuple(grids[unique.index(c)] for c in term)], unique
+
+
+def _keep(x: Value, term: str, wanted: str) -> tuple[Value, str]:
+    """Sum over the letters that nothing else uses."""
+    axes = tuple(axis for axis, c in enumerate(term) if c not in wanted)
+    return x.sum(axes) if axes else x, "".join(c for c in term if c in wanted)
+
+
+def _multiply(a: Value, left: str, b: Value, right: str, later: str) -> tuple[Value, str]:
+    """Two terms as one batched product: (batch, rows, inner) @ (batch, inner, columns)."""
+    sizes = dict(zip(left + right, a.shape + b.shape))
+    batch = [c for c in left if c in right and c in later]
+    inner = [c for c in left if c in right and c not in later]
+    rows, columns = [c for c in left if c not in right], [c for c in right if c not in left]
+
+    def grouped(x: Value, term: str, *groups: list[str]) -> Value:
+        x = x.transpose([term.index(c) for group in groups for c in group])
+        return x.reshape([math.prod(sizes[c] for c in group) for group in groups])
+
+    product = grouped(a, left, batch, rows, inner) @ grouped(b, right, batch, inner, columns)
+    letters = "".join(batch + rows + columns)
+    return product.reshape([sizes[c] for c in letters]), letters
+
+
+@fused(_contract)
+def _einsum(*operands: Array, subscripts: str) -> Array:
+    large = sum(x.size for x in operands) > 4096  # planning the products costs more than small ones do
+    return np.einsum(subscripts, *promote(operands), optimize=large)
+
+
+def einsum(subscripts: str, *operands: Any, optimize: Any = None) -> Value:
+    """Einstein summation, as in NumPy: `einsum("bij,bjk->bik", a, b)`. `optimize` is accepted and ignored."""
+    values = [as_value(x) for x in operands]
+    return _einsum(*values, subscripts=_spelled_out(subscripts.replace(" ", ""), values))
+
+
+def _spelled_out(subscripts: str, operands: Sequence[Value]) -> str:
+    """The same subscripts with an explicit output, and letters in place of `...`."""
+    inputs, arrow, output = subscripts.partition("->")
+    terms = inputs.split(",")
+    if len(terms) != len(operands):
+        raise ValueError(f"einsum {subscripts!r} names {len(terms)} operands, but was given {len(operands)}")
+    if not arrow:
+        output = "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
+    hidden = [max(x.ndim - len(term) + 3, 0) if "..." in term else 0 for term, x in zip(terms, operands)]
+    spare = "".join(c for c in string.ascii_letters if c not in subscripts)[: max(hidden)]
+    terms = [term.replace("...", spare[len(spare) - n :]) for term, n in zip(terms, hidden)]
+    return f"{','.join(terms)}->{output.replace('...', spare)}"

@@ -1,0 +1,110 @@
+"""Elementary functions of one tensor, applied entry by entry."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..dtypes import Array
+from ..operation import op
+
+
+@op
+def exp(x: Array) -> Array:
+    """e ** x"""
+    return np.exp(x)
+
+
+exp.rule("x")(lambda g, out, x: g * out)
+
+
+@op
+def expm1(x: Array) -> Array:
+    """exp(x) - 1, accurate near 0."""
+    return np.expm1(x)
+
+
+expm1.rule("x")(lambda g, out, x: g * exp(x))
+
+
+@op
+def log(x: Array) -> Array:
+    """The natural logarithm."""
+    return np.log(x)
+
+
+log.rule("x")(lambda g, out, x: g / x)
+
+
+@op
+def log1p(x: Array) -> Array:
+    """log(1 + x), accurate near 0."""
+    return np.log1p(x)
+
+
+log1p.rule("x")(lambda g, out, x: g / (1 + x))
+
+
+@op
+def sqrt(x: Array) -> Array:
+    """The square root."""
+    return np.sqrt(x)
+
+
+sqrt.rule("x")(lambda g, out, x: g / (2 * out))
+
+
+@op
+def square(x: Array) -> Array:
+    """x ** 2"""
+    return np.square(x)
+
+
+square.rule("x")(lambda g, out, x: g * 2 * x)
+
+
+@op
+def sin(x: Array) -> Array:
+    """The sine."""
+    return np.sin(x)
+
+
+sin.rule("x")(lambda g, out, x: g * cos(x))
+
+
+@op
+def cos(x: Array) -> Array:
+    """The cosine."""
+    return np.cos(x)
+
+
+cos.rule("x")(lambda g, out, x: -g * sin(x))
+
+
+@op
+def tanh(x: Array) -> Array:
+    """The hyperbolic tangent."""
+    return np.tanh(x)
+
+
+tanh.rule("x")(lambda g, out, x: g * (1 - out**2))
+
+
+@op
+def abs(x: Array) -> Array:
+    """The absolute value. Its slope at 0 is 0."""
+    return np.abs(x)
+
+
+abs.rule("x")(lambda g, out, x: g * sign(x))
+
+
+@op(differentiable=False)
+def sign(x: Array) -> Array:
+    """-1, 0 or 1."""
+    return np.sign(x)
+
+
+@op(differentiable=False)
+def floor(x: Array) -> Array:
+    """The nearest whole number at or below x."""
+    return np.floor(x)

@@ -1,0 +1,27 @@
+"""Counter-based random numbers: entry i is a hash of the key and i, so every back end draws the same ones."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..dtypes import Array, Shape
+from ..operation import op
+
+
+def _scramble(bits: Array) -> Array:
+    """MurmurHash3's finaliser: each bit of a uint32 comes to depend on all the others."""
+    bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
+    bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
+    return bits ^ (bits >> 16)
+
+
+@op(differentiable=False)
+def uniform(key: Array, *, shape: Shape) -> Array:
+    """float32 numbers in [0, 1) that depend only on the 64-bit integer `key` and on their position."""
+    low, high = key.reshape(1).astype(np.uint32), (key.reshape(1) >> 32).astype(np.uint32)
+    first = _scramble(low ^ _scramble(high))
+    second = _scramble(first + high + np.uint32(1))
+    bits = _scramble(_scramble(np.arange(math.prod(shape), dtype=np.uint32, like=key) + first) ^ second)
+    return ((bits >> 8).astype(np.float32) * 2.0**-24).reshape(shape)

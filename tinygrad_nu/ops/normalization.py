@@ -1,0 +1,124 @@
+"""Ops that normalise each row: softmax and its kin, and layernorm."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..dtypes import Array
+from ..operation import op
+from ..value import Value
+from .elementary import exp, sqrt
+from .fusing import fused
+from .logic import require_boolean, where
+from .reductions import aligned, axes_of, mean, sum
+from .shapes import Axes
+
+
+def _peak(x: Array, axis: Axes) -> Array:
+    """Each row's largest entry, or 0 if that is infinite. Subtracting it keeps `exp` from overflowing."""
+    peak = np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf)
+    return np.where(np.isinf(peak), 0, peak)
+
+
+def _floats(x: Array) -> Array:
+    return x if x.dtype.kind == "f" else x.astype(np.float64)
+
+
+@op
+def logsumexp(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Array:
+    """log(sum(exp(x))), without overflow. A row of -inf gives -inf, with a gradient of 0."""
+    x = _floats(x)
+    peak = _peak(x, axis)
+    with np.errstate(divide="ignore"):
+        out = peak + np.log(sum.forward(np.exp(x - peak), axis=axis, keepdims=True))
+    return out if keepdims else out.squeeze(axes_of(axis, x.ndim))
+
+
+@logsumexp.rule("x")
+def _(g: Value, out: Value, x: Value, *, axis: Axes, keepdims: bool) -> Value:
+    return aligned(g, x, axis) * softmax(x, axis=axis)
+
+
+@op
+def softmax(x: Array, *, axis: Axes = -1) -> Array:
+    """exp(x) / sum(exp(x)). A row of -inf gives zeros."""
+    x = _floats(x)
+    weights = np.exp(x - _peak(x, axis))
+    total = sum.forward(weights, axis=axis, keepdims=True)
+    weights *= 1 / np.where(total == 0, 1, total)
+    return weights
+
+
+softmax.rule("x")(lambda g, out, x, axis: out * (g - sum(g * out, axis=axis, keepdims=True)))
+
+
+@op
+def masked_softmax(x: Array, mask: Array, *, axis: Axes = -1) -> Array:
+    """Softmax over the entries where the boolean mask is True. The others get exactly 0, whatever they hold."""
+    kept = np.where(require_boolean(mask, "the mask"), x, -np.inf)
+    if kept.shape != x.shape:
+        raise ValueError("the mask must broadcast to the shape of x")
+    out: Array = softmax.forward(kept, axis=axis)
+    return np.where(mask, out, 0) if np.isnan(out.max(initial=0)) else out  # a kept NaN spoils its whole row
+
+
+@masked_softmax.rule("x")
+def _(g: Value, out: Value, x: Value, mask: Value, *, axis: Axes) -> Value:
+    g = where(mask, g, 0)  # a masked output is a constant, so even an infinite gradient stops there
+    return out * (g - sum(g * out, axis=axis, keepdims=True))
+
+
+@op
+def log_softmax(x: Array, *, axis: Axes = -1) -> Array:
+    """x - logsumexp(x): the logarithm of softmax, without its underflow."""
+    shifted = _floats(x) - _peak(_floats(x), axis)
+    total = sum.forward(np.exp(shifted), axis=axis, keepdims=True)
+    return shifted - np.log(np.where(total == 0, 1, total))
+
+
+log_softmax.rule("x")(lambda g, out, x, axis: g - exp(out) * sum(g, axis=axis, keepdims=True))
+
+
+def _standardize(x: Array, eps: float) -> tuple[Array, Array]:
+    """Each row with mean 0 and variance 1, and the 1 / sigma that it was scaled by."""
+    centred = x - mean.forward(x, axis=-1, keepdims=True)
+    scale = 1 / np.sqrt(np.einsum("...i,...i->...", centred, centred)[..., None] / x.shape[-1] + float(eps))
+    centred *= scale
+    return centred, scale
+
+
+@op(broadcasts=True)
+def layernorm(x: Array, weight: Any = 1.0, bias: Any = 0.0, *, eps: float = 1e-5) -> Array:
+    """(x - mean) / sqrt(var + eps) * weight + bias, over the last axis. `None` leaves out weight or bias."""
+    out, _ = _standardize(x, eps)
+    if weight.ndim or weight != 1:
+        out *= weight
+    if bias.ndim or bias != 0:
+        out += bias
+    return out
+
+
+layernorm.rule("x")(lambda g, out, x, weight, bias, eps: layernorm_backward(g * weight, x, eps=eps))
+layernorm.rule("weight")(lambda g, out, x, weight, bias, eps: g * layernorm(x, eps=eps))
+layernorm.rule("bias")(lambda g, out, x, weight, bias, eps: g)
+
+
+def _layernorm_backward(g: Value, x: Value, *, eps: float) -> Value:
+    """The gradient g, less its mean and its part along the normalised row, over sigma."""
+    centred = x - mean(x, axis=-1, keepdims=True)
+    scale = 1 / sqrt(mean(centred * centred, axis=-1, keepdims=True) + eps)
+    normal = centred * scale
+    return (g - mean(g, axis=-1, keepdims=True) - normal * mean(g * normal, axis=-1, keepdims=True)) * scale
+
+
+@fused(_layernorm_backward)
+def layernorm_backward(g: Array, x: Array, *, eps: float) -> Array:
+    """The gradient of `layernorm(x)` for x, given the upstream gradient g."""
+    out, scale = _standardize(x.astype(g.dtype, copy=False), eps)
+    out *= np.einsum("...i,...i->...", g, out)[..., None] / -x.shape[-1]
+    out += g
+    out -= mean.forward(g, axis=-1, keepdims=True)
+    out *= scale
+    return out

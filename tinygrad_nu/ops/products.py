@@ -1,0 +1,58 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ..dtypes import Array
+from ..operation import op
+from ..value import Value, as_value
+from .arithmetic import multiply
+
+
+@op(broadcasts=True)
+def matmul(a: Array, b: Array) -> Array:
+    """a @ b, as in NumPy: leading axes are batches that broadcast, and an operand may be a vector."""
+    if a.ndim > 2 and b.ndim == 2 and a.size:  # one large product is quicker than a batch of small ones
+        return (a.reshape(-1, a.shape[-1]) @ b).reshape(*a.shape[:-1], b.shape[1])
+    return a @ b
+
+
+@matmul.rule("a")
+def _(g: Value, out: Value, a: Value, b: Value) -> Value:
+    if b.ndim == 1:
+        return g[..., None] * b
+    if a.ndim == 1:
+        return (b @ g[..., None])[..., 0]
+    return g @ b.mT
+
+
+@matmul.rule("b")
+def _(g: Value, out: Value, a: Value, b: Value) -> Value:
+    if b.ndim == 1:
+        return g[..., None] * a
+    if a.ndim == 1:
+        return a[:, None] * g[..., None, :]
+    if b.ndim == 2:  # every row of every batch met the same b
+        return _rows(a).T @ _rows(g)
+    return a.mT @ g
+
+
+def _rows(x: Value) -> Value:
+    return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
+def dot(a: Any, b: Any) -> Value:
+    """NumPy's dot: a sum over the last axis of a and the second-to-last of b."""
+    if as_value(a).ndim == 0 or as_value(b).ndim == 0:
+        return multiply(a, b)
+    a, b = as_value(a), as_value(b)
+    if b.ndim <= 2 or a.ndim == 1:
+        return a @ b
+    return (a.reshape(*a.shape[:-1], *[1] * (b.ndim - 1), a.shape[-1]) @ b)[..., 0, :]
+
+
+def outer(a: Any, b: Any) -> Value:
+    """Every entry of a times every entry of b, as a matrix."""
+    return as_value(a).reshape(-1, 1) * as_value(b).reshape(1, -1)

@@ -1,0 +1,193 @@
+"""Ops that combine the entries along some axes. Their rules spread the gradient back over those entries."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ..dtypes import Array, Shape
+from ..operation import op
+from ..value import Value, as_value
+from .logic import where
+from .shapes import Axes, along, broadcast_to, flip, pad
+
+
+def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
+    """The axes that `axis` names, counted from 0, in order."""
+    if axis is None:
+        return tuple(range(ndim))
+    if type(axis) is int and -ndim <= axis < ndim:
+        return (axis % ndim,)
+    return tuple(sorted(normalize_axis_tuple(axis, ndim)))
+
+
+def count(shape: Shape, axis: Axes) -> int:
+    """How many entries go into each result."""
+    return math.prod([shape[a] for a in axes_of(axis, len(shape))])
+
+
+def kept_shape(shape: Shape, axis: Axes) -> Shape:
+    """The result's shape with `keepdims=True`."""
+    axes = axes_of(axis, len(shape))
+    return tuple([1 if a in axes else size for a, size in enumerate(shape)])
+
+
+def aligned(reduced: Value, x: Value, axis: Axes) -> Value:
+    """A reduction of x, or its gradient, shaped so that it broadcasts against x."""
+    return reduced if reduced.ndim in (0, x.ndim) else reduced.reshape(kept_shape(x.shape, axis))
+
+
+@op
+def sum(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The sum over some axes; by default, over all."""
+    if x.size >= 1024 and x.dtype.char in "fd" and x.flags.c_contiguous and axis is not None:
+        # NumPy adds up short rows slowly, and BLAS multiplies by ones quickly.
+        axes, n = axes_of(axis, x.ndim), count(x.shape, axis)
+        leading, trailing = axes == tuple(range(len(axes))), axes == tuple(range(x.ndim - len(axes), x.ndim))
+        if (leading or trailing) and 1 < n <= 4096 and n < x.size:
+            ones = np.ones_like(x, shape=n)
+            total = ones @ x.reshape(n, -1) if leading else x.reshape(-1, n) @ ones
+            total = total.reshape(kept_shape(x.shape, axes))
+            return total if keepdims else total.squeeze(axes)
+    return np.add.reduce(x, axis, keepdims=keepdims)
+
+
+sum.rule("x")(lambda g, out, x, axis, keepdims: broadcast_to(aligned(g, x, axis), shape=x.shape))
+
+
+def sum_to(x: Value, shape: Shape) -> Value:
+    """The adjoint of broadcasting: sum x over the axes along which `shape` was stretched."""
+    if x.shape == shape:
+        return x
+    if (extra := x.ndim - len(shape)) < 0:  # an assignment may drop leading axes of size 1
+        return sum_to(x, shape[-extra:]).reshape(shape)
+    stretched = [extra + a for a, size in enumerate(shape) if size != x.shape[extra + a]]
+    total = sum(x, axis=(*range(extra), *stretched), keepdims=bool(stretched))
+    return total.reshape(shape) if extra and stretched else total
+
+
+@op
+def mean(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The average over some axes; by default, over all."""
+    if x.dtype.char not in "fd":
+        return np.mean(x, axis, keepdims=keepdims)  # adds up in a wider dtype
+    return sum.forward(x, axis=axis, keepdims=keepdims) / count(x.shape, axis)
+
+
+@mean.rule("x")
+def _(g: Value, out: Value, x: Value, *, axis: Axes, keepdims: bool) -> Value:
+    return broadcast_to(aligned(g, x, axis) / count(x.shape, axis), shape=x.shape)
+
+
+@op
+def var(x: Array, *, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Array:
+    """The variance: the sum of (x - mean)^2, over n - ddof."""
+    centred = x - mean.forward(x, axis=axis, keepdims=True)
+    return sum.forward(centred * centred, axis=axis, keepdims=keepdims) / freedom(x.shape, axis, ddof)
+
+
+@var.rule("x")
+def _(g: Value, out: Value, x: Value, *, axis: Axes, ddof: int, keepdims: bool) -> Value:
+    return aligned(g, x, axis) * 2 / freedom(x.shape, axis, ddof) * (x - mean(x, axis=axis, keepdims=True))
+
+
+def freedom(shape: Shape, axis: Axes, ddof: int) -> int:
+    n = count(shape, axis)
+    return n - ddof if n > ddof else 0
+
+
+@op
+def std(x: Array, *, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Array:
+    """The standard deviation. Where it is 0, so is its gradient."""
+    return np.sqrt(var.forward(x, axis=axis, ddof=ddof, keepdims=keepdims))
+
+
+@std.rule("x")
+def _(g: Value, out: Value, x: Value, *, axis: Axes, ddof: int, keepdims: bool) -> Value:
+    slope = g / (where(out == 0, np.inf, out) * freedom(x.shape, axis, ddof))
+    return aligned(slope, x, axis) * (x - mean(x, axis=axis, keepdims=True))
+
+
+@op
+def prod(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The product over some axes; by default, over all."""
+    return np.prod(x, axis, keepdims=keepdims)
+
+
+@prod.rule("x")
+def _(g: Value, out: Value, x: Value, *, axis: Axes, keepdims: bool) -> Value:
+    # Each entry's slope is the product of the others. `out / x` would fail at a zero.
+    others = None
+    for a in axes_of(axis, x.ndim):
+        factor = _product_before(x, a) * flip(_product_before(flip(x, axis=a), a), axis=a)
+        others = factor if others is None else others * factor
+        x = prod(x, axis=a, keepdims=True)
+    return g if others is None else g.reshape(x.shape) * others
+
+
+def _product_before(x: Value, axis: int) -> Value:
+    """[1, x0, x0 x1, ...] along an axis, in log2(n) rounds that each double the reach."""
+
+    def shifted(y: Value, by: int) -> Value:
+        widths = [(by * (a == axis), 0) for a in range(y.ndim)]
+        return pad(y, widths, constant_values=1)[along(axis, slice(y.shape[axis]))]
+
+    product, reach = shifted(x, 1), 1
+    while reach < x.shape[axis]:
+        product, reach = product * shifted(product, reach), reach * 2
+    return product
+
+
+@op
+def max(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The largest entry over some axes. Tied entries share the gradient."""
+    return np.maximum.reduce(x, axis, keepdims=keepdims)
+
+
+@op
+def min(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Array:
+    """The smallest entry over some axes. Tied entries share the gradient."""
+    return np.minimum.reduce(x, axis, keepdims=keepdims)
+
+
+@max.rule("x")
+@min.rule("x")
+def _(g: Value, out: Value, x: Value, *, axis: Axes, keepdims: bool) -> Value:
+    winners = (x == aligned(out, x, axis)).astype(x.dtype)
+    return aligned(g, x, axis) * winners / sum(winners, axis=axis, keepdims=True)
+
+
+@op(differentiable=False)
+def argmax(x: Array, *, axis: int | None = None, keepdims: bool = False) -> Array:
+    """The position of the first largest entry."""
+    return x.argmax(axis, keepdims=keepdims)
+
+
+@op(differentiable=False)
+def argmin(x: Array, *, axis: int | None = None, keepdims: bool = False) -> Array:
+    """The position of the first smallest entry."""
+    return x.argmin(axis, keepdims=keepdims)
+
+
+@op
+def cumsum(x: Array, *, axis: int | None = None) -> Array:
+    """Running totals along an axis; by default, of the flattened tensor."""
+    return np.cumsum(x, axis)
+
+
+@cumsum.rule("x")
+def _(g: Value, out: Value, x: Value, *, axis: int | None) -> Value:
+    return flip(cumsum(flip(g, axis=axis), axis=axis), axis=axis).reshape(x.shape)
+
+
+def any(x: Any, axis: Axes = None, keepdims: bool = False) -> Value:
+    """Is some entry true?"""
+    return sum(as_value(x) != 0, axis=axis, keepdims=keepdims) > 0
+
+
+def all(x: Any, axis: Axes = None, keepdims: bool = False) -> Value:
+    """Is every entry true?"""
+    return sum(as_value(x) == 0, axis=axis, keepdims=keepdims) == 0
