@@ -2,7 +2,10 @@
 
 from .value import Value  # isort: skip (everything else is built on it)
 
-from . import allocator, models, nn
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from . import allocator, nn
 from . import ops as ops
 from . import protocols as protocols
 from .backward import gradients
@@ -14,9 +17,47 @@ from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 
 __version__ = "0.1.0"
 __all__ = [
-    "models", "nn", "Op", "Value", "no_grad", "op", "rand", "randn", "seed",
+    "models", "nn", "plots", "Op", "Value", "no_grad", "op", "rand", "randn", "seed",
     "grad", "gradients", "hessian", "jacobian", "jvp", "value_and_grad", "vjp",
+    "compare_gradients", "detect_nans", "gradcheck", "draw", "explore", "steps", "to_source", "jit",
 ]  # fmt: skip
 __all__ += ops.__all__
+
+# The graph's readers load on first use, which keeps `import tinygrad_nu` quick.
+_MODULES = {"models": ".models", "plots": ".show.plots"}
+_FUNCTIONS = {
+    "compare_gradients": ".check.grading",
+    "detect_nans": ".check.nans",
+    "gradcheck": ".check.checker",
+    "draw": ".show.drawing",
+    "explore": ".show.explorer",
+    "steps": ".show.stepping",
+    "to_source": ".show.source",
+    "jit": ".compiler.compiled",
+}
+
+if TYPE_CHECKING:
+    from . import models
+    from .check.checker import gradcheck
+    from .check.grading import compare_gradients
+    from .check.nans import detect_nans
+    from .compiler.compiled import jit
+    from .show import plots
+    from .show.drawing import draw
+    from .show.explorer import explore
+    from .show.source import to_source
+    from .show.stepping import steps
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in _MODULES:
+            return importlib.import_module(_MODULES[name], __name__)
+        if name in _FUNCTIONS:
+            return getattr(importlib.import_module(_FUNCTIONS[name], __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 allocator.keep_freed_pages()
