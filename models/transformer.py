@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
 
 from .. import nn
 from ..nn.checks import mistake, require_sizes
 from ..value import Value, as_value
+from .base import Model
 
 
-class MiniTransformer(nn.Module):
-    """Ids (..., T) to logits (..., T, vocab_size) for the token that follows each position."""
+class MiniTransformer(Model):
+    """Ids (..., T) to logits (..., T, vocab_size) for the token that follows each position.
+
+    GPT-2 is this model with `learned_positions`, `activation="gelu_tanh"`, `final_norm` and `tied_head`.
+    The layers keep their own initial weights unless `init_std` asks for GPT-2's. It trains by plain SGD.
+    """
 
     def __init__(
         self,
@@ -22,34 +31,72 @@ class MiniTransformer(nn.Module):
         layers: int = 2,
         lr: float = 0.005,
         *,
+        learned_positions: bool = False,
+        activation: str = "relu",
         final_norm: bool = False,
+        tied_head: bool = False,
+        bias: bool = True,
+        dropout: float = 0.0,
+        eps: float = 1e-5,
+        init_std: float | None = None,
+        dtype: DTypeLike = np.float32,
+        backend: str | None = None,
     ) -> None:
-        require_sizes(vocab_size=vocab_size, layers=layers)
-        self.vocab_size, self.seq_len = vocab_size, seq_len
-        self.embedding = nn.Embedding(vocab_size, d_model)
-        self.positions = nn.PositionalEmbedding(seq_len, d_model)
-        self.blocks = [nn.TransformerBlock(d_model, heads, d_ff) for _ in range(layers)]
-        self.norm = nn.LayerNorm(d_model) if final_norm else nn.Identity()
-        self.head = nn.Linear(d_model, vocab_size)
+        sizes = {"vocab_size": vocab_size, "seq_len": seq_len, "d_model": d_model, "heads": heads}
+        sizes |= {"d_ff": d_ff, "layers": layers}
+        require_sizes(**sizes)
+        block: dict[str, Any] = {"activation": activation, "bias": bias, "dropout": dropout, "eps": eps}
+        self._settings = {**sizes, **block, "lr": lr, "learned_positions": learned_positions}
+        self._settings |= {"final_norm": final_norm, "tied_head": tied_head, "init_std": init_std}
+        self._settings["dtype"] = np.dtype(dtype).name
+        self.vocab_size, self.seq_len, self.backend = vocab_size, seq_len, backend
+
+        self.embedding = nn.Embedding(vocab_size, d_model, dtype=dtype)
+        self.positions = nn.PositionalEmbedding(seq_len, d_model, learned_positions, dtype=dtype)
+        self.dropout = nn.Dropout(dropout)
+        self.blocks = [nn.TransformerBlock(d_model, heads, d_ff, **block, dtype=dtype) for _ in range(layers)]
+        self.norm = nn.LayerNorm(d_model, eps, bias=bias, dtype=dtype) if final_norm else nn.Identity()
+        self.head = None if tied_head else nn.Linear(d_model, vocab_size, bias, dtype=dtype)
+        if init_std is not None:
+            self._initialise(init_std)
         self.optimizer = nn.optim.SGD(self.parameters(), lr)
+
+    def _initialise(self, std: float) -> None:
+        """Matrices N(0, std^2) and biases 0. The 2 * layers matrices that add to x share one such variance."""
+        for name, parameter in self.named_parameters():
+            if name.endswith(("attention.output.weight", "feed_forward.down.weight")):
+                nn.init.normal_(parameter, std=std / math.sqrt(2 * len(self.blocks)))
+            elif parameter.ndim == 2:
+                nn.init.normal_(parameter, std=std)
+            elif name.endswith("bias"):
+                nn.init.zeros_(parameter)
 
     def forward(self, tokens: Any) -> Value:
         tokens = as_value(tokens)
         if not tokens.ndim or not 0 < tokens.shape[-1] <= self.seq_len:
             raise mistake(f"tokens {tokens.shape} must be (..., T) with T from 1 to seq_len={self.seq_len}")
-        x = self.positions(self.embedding(tokens))
+        x = self.dropout(self.positions(self.embedding(tokens)))
         for block in self.blocks:
             x = block(x)
-        return self.head(self.norm(x))
+        return self._logits(x)
 
-    def loss(self, tokens: Any, next_tokens: Any) -> Value:
-        """The mean cross-entropy per token."""
-        return nn.functional.cross_entropy(self(tokens), next_tokens)
+    def _logits(self, x: Value) -> Value:
+        x = self.norm(x)
+        return nn.functional.linear(x, self.embedding.weight) if self.head is None else as_value(self.head(x))
 
-    def train_step(self, tokens: Any, next_tokens: Any) -> float:
-        """Take one SGD step, and return the loss before it."""
-        self.optimizer.zero_grad()
-        loss = self.loss(tokens, next_tokens)
-        loss.backward(keep_inner=False)
-        self.optimizer.step()
-        return float(loss)
+    def loss(self, x: Any, y: Any) -> Value:
+        """The mean cross-entropy per token, where y holds the token that follows each one of x."""
+        return nn.functional.cross_entropy(self(x), y)
+
+    @staticmethod
+    def _size(config: dict[str, Any]) -> int:
+        vocab_size, d_model, bias = config["vocab_size"], config["d_model"], bool(config["bias"])
+        size = vocab_size * d_model + config["layers"] * block_size(d_model, config["d_ff"], bias)
+        size += config["seq_len"] * d_model if config["learned_positions"] else 0
+        size += d_model * (1 + bias) if config["final_norm"] else 0
+        return int(size + (0 if config["tied_head"] else vocab_size * (d_model + bias)))
+
+
+def block_size(d_model: int, d_ff: int, bias: bool = True) -> int:
+    """How many parameters a `TransformerBlock` has."""
+    return 2 * d_model * (2 * d_model + d_ff + 1) + bias * (7 * d_model + d_ff)
