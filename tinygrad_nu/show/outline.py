@@ -1,0 +1,159 @@
+"""A graph as pictures see it: its nodes sorted into nested boxes, one for each call of a module."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ..backward import ancestors
+from ..dtypes import Array
+from ..operation import CONSTANT
+from ..places import ModuleLike, Scope
+from ..value import Value
+
+
+@dataclass(eq=False)
+class Box:
+    """One call of a module, or the ops that differentiate that call. The page itself is the box at depth 0."""
+
+    parent: Box | None = None
+    depth: int = 0
+    module: ModuleLike | None = None
+    path: str = ""
+    order: int = 0  # of the derivative that its ops compute
+    members: list[Value | Box] = field(default_factory=list)  # what lies directly inside
+    nodes: list[Value] = field(default_factory=list)  # all that lies inside, each node after its inputs
+
+    @property
+    def kind(self) -> str:
+        return str(getattr(self.module, "__name__", type(self.module).__name__))
+
+    @property
+    def title(self) -> str:
+        return "∇" * self.order + " " * bool(self.order) + (self.path or self.kind)
+
+    @property
+    def subtitle(self) -> str:
+        parameters = self.module.named_parameters() if self.module is not None and not self.order else ()
+        count = sum(parameter.size for _, parameter in parameters)
+        parts = [self.kind] * bool(self.path) + [f"{count:,} parameter{'s' * (count > 1)}"] * bool(count)
+        return " · ".join(parts)
+
+    def outwards(self) -> Iterator[Box]:
+        """This box, and each that holds it."""
+        box: Box | None = self
+        while box is not None:
+            yield box
+            box = box.parent
+
+
+Item = Value | Box  # what one card can stand for
+
+
+def is_number(value: Value) -> bool:
+    """A bare number, such as the 2 of `x ** 2`, is written into its op's card and has none of its own."""
+    return value.op is CONSTANT and value.ndim == 0
+
+
+def common_box(first: Box, second: Box) -> Box:
+    """The innermost box that holds both."""
+    outer = set(second.outwards())
+    return next(box for box in first.outwards() if box in outer)
+
+
+class Outline:
+    """Everything that `outputs` were computed from, and the box in which each node lies."""
+
+    def __init__(self, outputs: Sequence[Value]) -> None:
+        self.outputs = list(outputs)
+        everything = dict.fromkeys(node for output in outputs for node in ancestors(output))
+        self.nodes = [node for node in everything if not is_number(node) or any(node is o for o in outputs)]
+        self.users: dict[Value, list[Value]] = {node: [] for node in self.nodes}
+        self.arrays: dict[Value, Array] = {node: node._array for node in self.nodes}
+        for node in self.nodes:
+            for position, value in self.inputs(node):
+                self.users[value].append(node)
+                self.arrays[value] = node._read[position]  # a leaf may have been updated since
+
+        self.page = Box()
+        self.boxes: dict[tuple[Scope, int], Box] = {}
+        self.home: dict[Value, Box] = {}
+        self.parameter_names: dict[Value, str] = {}
+        self._contents: dict[int, dict[int, str]] = {}
+        self._place_ops()
+        self._place_leaves()
+        self._fill_boxes()
+
+    def inputs(self, node: Value) -> list[tuple[int, Value]]:
+        """The inputs that have an edge, with their positions."""
+        return [(position, value) for position, value in enumerate(node.inputs) if not is_number(value)]
+
+    def result(self, item: Item) -> Value:
+        """The node whose numbers the item's card shows: for a box, the last that it computed."""
+        return item.nodes[-1] if isinstance(item, Box) else item
+
+    def visible(self, node: Value, depth: int) -> Item:
+        """The node itself, or the box that hides it when only `depth` levels of boxes are open."""
+        return next((box for box in self.home[node].outwards() if box.depth == depth + 1), node)
+
+    def _place_ops(self) -> None:
+        orders: dict[Value, int] = {}
+        for node in self.nodes:
+            if node.inputs:
+                orders[node] = orders.get(node.origin[0], 0) + 1 if node.origin else 0
+                self.home[node] = self._box(node.scope, orders[node])
+
+    def _box(self, scope: Scope | None, order: int) -> Box:
+        if scope is None:
+            return self.page
+        if (scope, order) not in self.boxes:
+            parent, path = self._box(scope.parent, order), ""
+            box = self.boxes[scope, order] = Box(parent, parent.depth + 1, scope.module, order=order)
+            if parent.module is not None:
+                path = f"{parent.path}.{self._name_in(parent, scope.module) or box.kind}"
+            box.path = path.lstrip(".")
+        return self.boxes[scope, order]
+
+    def _name_in(self, box: Box, part: object) -> str | None:
+        """What the box's module calls this module or parameter. One table per module keeps this linear."""
+        if box.module is None:
+            return None
+        if id(box.module) not in self._contents:
+            parts: Iterable[tuple[str, object]] = (
+                *box.module.named_modules(),
+                *box.module.named_parameters(),
+            )
+            self._contents[id(box.module)] = {id(item): name for name, item in parts}
+        return self._contents[id(box.module)].get(id(part))
+
+    def _place_leaves(self) -> None:
+        """A leaf lies in the innermost box that holds all its users, unless it is the model's input."""
+        leaves = [node for node in self.nodes if node.is_leaf]
+        for leaf in leaves:
+            homes = [self.home[user] for user in self.users[leaf]] or [self.page]
+            homes = [box for box in homes if not box.order] or homes
+            self.home[leaf] = home = functools.reduce(common_box, homes)
+            outermost = list(homes[0].outwards())[-2:-1]  # owns a parameter that several calls share
+            names = (self._name_in(box, leaf) for box in [*home.outwards(), *outermost])
+            if name := next(filter(None, names), None):
+                self.parameter_names[leaf] = name
+
+        carries_data: set[Value] = set()  # the ops that depend on more than parameters
+        for node in self.nodes:
+            inputs = [value for _, value in self.inputs(node) if value not in self.parameter_names]
+            data = [value for value in inputs if value.is_leaf]
+            is_first = carries_data.isdisjoint(inputs)
+            for leaf in data:
+                if is_first or leaf.requires_grad:  # otherwise it is a mask, a table or the like
+                    self.home[leaf] = self.page
+            if data or not is_first:
+                carries_data.add(node)
+
+    def _fill_boxes(self) -> None:
+        for node in self.nodes:
+            self.home[node].members.append(node)
+            for box in self.home[node].outwards():
+                if box.parent is not None and not box.nodes:
+                    box.parent.members.append(box)
+                box.nodes.append(node)
