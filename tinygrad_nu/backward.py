@@ -51,9 +51,7 @@ def walk(output: Value, upstream: Value, wanted: Iterable[Value] | None = None) 
     A node is visited after all its users, so its gradient is complete before its own rules run.
     """
     nodes = ancestors(output)
-    needed = (
-        {node for node in nodes if node.requires_grad} if wanted is None else _reached_from(wanted, nodes)
-    )
+    needed = {n for n in nodes if n.requires_grad} if wanted is None else _reached_from(wanted, nodes)
     totals = {output: upstream}
     for node in reversed(nodes):
         gradient = totals.pop(node, None)
@@ -65,10 +63,10 @@ def walk(output: Value, upstream: Value, wanted: Iterable[Value] | None = None) 
                 try:
                     raw = apply_rule(node, position, gradient)
                     share = _fit(raw, node, position)
-                    totals[value] = totals[value] + share if value in totals else share
+                    total = totals[value] = totals[value] + share if value in totals else share
                 finally:
                     state.origin = outer
-                yield Contribution(node, position, gradient, raw, share, totals[value])
+                yield Contribution(node, position, gradient, raw, share, total)
 
 
 def _reached_from(wanted: Iterable[Value], nodes: list[Value]) -> set[Value]:
@@ -81,14 +79,15 @@ def _reached_from(wanted: Iterable[Value], nodes: list[Value]) -> set[Value]:
 
 def apply_rule(node: Value, position: int, upstream: Value) -> Value:
     """Run the rule of `node`'s op for one input, on the inputs as they were when the op read them."""
-    signature = node.op.signature
+    signature, inputs, options = node.op.signature, node.inputs, node.options
     name = signature.input_name(position)
     if name not in node.op.rules:
         raise errors.missing_rule(node, name)
-    inputs = [x if x._array is read else ops.as_it_was(x, read) for x, read in zip(node.inputs, node._read)]
-    options = node.options
     if name == signature.rest:
         options = {**options, "position": position - len(signature.inputs)}
+    for i, array in enumerate(node._read):
+        if inputs[i]._array is not array:  # a leaf that has been updated since
+            inputs = (*inputs[:i], ops.as_it_was(inputs[i], array), *inputs[i + 1 :])
     gradient = node.op.rules[name](upstream, node, *inputs, **options)
     if not isinstance(gradient, Value):
         raise errors.not_a_value(node, name, gradient)
@@ -107,7 +106,8 @@ def _fit(gradient: Value, node: Value, position: int) -> Value:
 
 def stretches(shape: Shape, target: Shape) -> bool:
     """Can broadcasting turn `shape` into `target`?"""
-    return len(shape) <= len(target) and all(n in (1, m) for n, m in zip(shape[::-1], target[::-1]))
+    tail = target[len(target) - len(shape) :]
+    return shape == tail or (len(shape) <= len(target) and all(n in (1, m) for n, m in zip(shape, tail)))
 
 
 def first_upstream(output: Value, upstream: Any = None) -> Value:

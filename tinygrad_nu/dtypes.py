@@ -10,16 +10,17 @@ from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
-SCALARS = (float, int, np.floating, np.integer)
+Result = Array | Any  # of NumPy's arithmetic, which gives a scalar in place of a 0-d array
+FLOATS = (float, np.floating)
+SCALARS = (*FLOATS, int, np.integer)
 
 
 def copy_in(data: Any, dtype: DTypeLike | None = None) -> Array:
     """A private copy of `data`, so that later changes to the original cannot reach the graph."""
     array = np.array(data, dtype=dtype, order="C")
     if array.dtype.kind not in "fiub":
-        raise TypeError(
-            f"a Value holds floats, integers or booleans, but this {type(data).__name__} has dtype {array.dtype}"
-        )
+        given = f"this {type(data).__name__} has dtype {array.dtype}"
+        raise TypeError(f"a Value holds floats, integers or booleans, but {given}")
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
@@ -29,18 +30,30 @@ def read_only(array: Array) -> Array:
     return view
 
 
+def beside(constant: Array, x: Array) -> Array:
+    """A NumPy array that a forward needs, on the same device as x."""
+    return np.asarray(constant, like=x)
+
+
+def floats(x: Array) -> Array:
+    """Integers and booleans as float64, for a forward whose steps would wrap around in them."""
+    return x if x.dtype.kind == "f" else x.astype(np.float64)
+
+
 def float_dtype(arrays: Sequence[Any]) -> np.dtype[Any] | None:
     """The widest float dtype among `arrays`, where a 0-d array has a say only if all the floats are 0-d."""
-    floats = [array for array in arrays if array.dtype.kind == "f"]
-    deciding = [array for array in floats if array.ndim] or floats
-    return max((array.dtype for array in deciding), default=None)
+    widest, best = None, (False, 0)
+    for array in arrays:
+        if array.dtype.kind == "f" and (rank := (array.ndim > 0, array.dtype.itemsize)) > best:
+            widest, best = array.dtype, rank
+    return widest
 
 
 def promote(arrays: Sequence[Array]) -> Sequence[Array]:
     """Cast numbers to one float dtype, so that scalars and integers never widen a float tensor."""
-    first = arrays[0].dtype
+    last = arrays[-1].dtype
     for array in arrays:
-        if array.dtype != first and array.dtype.kind != "b":
+        if array.dtype != last and array.dtype.kind != "b":
             break
     else:
         return arrays
@@ -52,6 +65,9 @@ def promote(arrays: Sequence[Array]) -> Sequence[Array]:
 
 def scalar_beside(number: Any, arrays: Sequence[Array]) -> Array:
     """A bare number as a 0-d array, in the dtype of the tensors that it is combined with."""
-    if len(arrays) == 1 and arrays[0].dtype.kind == "f":
-        return np.array(number, arrays[0].dtype)
-    return np.array(number, float_dtype(arrays) or np.result_type(number, *(a.dtype for a in arrays)))
+    if (dtype := float_dtype(arrays)) is not None:
+        return np.array(number, dtype)
+    try:
+        return np.array(number, np.result_type(number, *[array.dtype for array in arrays]))
+    except OverflowError:  # as when uint8 ids are compared with -100
+        return copy_in(number)

@@ -28,8 +28,8 @@ def _method(name: str) -> Method:
 def _operator(name: str) -> tuple[Method, Method, Method]:
     """The three spellings of a binary op: `x + y`, `y + x` and `x += y`."""
     return (
-        lambda x, y: getattr(tn.ops, name)(x, y),
-        lambda x, y: getattr(tn.ops, name)(y, x),
+        lambda x, y: getattr(tn.ops, name).apply((x, y), {}),
+        lambda x, y: getattr(tn.ops, name).apply((y, x), {}),
         lambda x, y: x._update(getattr(tn.ops, name), y),
     )
 
@@ -40,6 +40,8 @@ def _sizes(arguments: tuple[Any, ...]) -> Any:
 
 
 class ArrayMethods:
+    _array: Array
+
     __add__, __radd__, __iadd__ = _operator("add")
     __sub__, __rsub__, __isub__ = _operator("subtract")
     __mul__, __rmul__, __imul__ = _operator("multiply")
@@ -57,7 +59,6 @@ class ArrayMethods:
     __le__ = _method("less_equal")
     __gt__ = _method("greater")
     __ge__ = _method("greater_equal")
-    __getitem__ = _method("getitem")
 
     sum = _method("sum")
     mean = _method("mean")
@@ -74,7 +75,6 @@ class ArrayMethods:
     clip = _method("clip")
     dot = _method("dot")
     squeeze = _method("squeeze")
-    swapaxes = _method("swapaxes")
     exp = _method("exp")
     log = _method("log")
     sqrt = _method("sqrt")
@@ -82,7 +82,6 @@ class ArrayMethods:
     tanh = _method("tanh")
     sigmoid = _method("sigmoid")
     relu = _method("relu")
-    detach = _method("detach")
 
     def __eq__(self, other: Any) -> Value:  # type: ignore[override]
         return NotImplemented if other is None or isinstance(other, str) else tn.ops.equal(self, other)
@@ -95,12 +94,15 @@ class ArrayMethods:
     def __pos__(self) -> Value:
         return self._value
 
+    def __getitem__(self, subscript: Any) -> Value:
+        return tn.ops.getitem(self._value, subscript)
+
     def astype(self, dtype: DTypeLike) -> Value:
-        value = self._value
-        return value if value._array.dtype == dtype else tn.ops.astype(value, dtype=np.dtype(dtype))
+        return self._value if self._array.dtype == dtype else tn.ops.astype(self, dtype=np.dtype(dtype))
 
     def reshape(self, *shape: Any) -> Value:
-        return tn.ops.reshape(self, shape=_sizes(shape))
+        op = tn.ops.reshape
+        return op.apply((self,), {"shape": op.signature.frozen("shape", _sizes(shape))})
 
     def flatten(self) -> Value:
         return tn.ops.reshape(self, shape=(-1,))
@@ -110,14 +112,18 @@ class ArrayMethods:
     def transpose(self, *axes: Any) -> Value:
         return tn.ops.transpose(self, axes=_sizes(axes) if axes else None)
 
+    def swapaxes(self, axis1: int, axis2: int) -> Value:
+        axes = {"axis1": operator.index(axis1), "axis2": operator.index(axis2)}
+        return tn.ops.swapaxes.apply((self,), axes)
+
     @property
     def T(self) -> Value:
-        return tn.ops.transpose(self)
+        return tn.ops.transpose.apply((self,), {"axes": None})
 
     @property
     def mT(self) -> Value:
         """Each matrix of a batch, transposed."""
-        return tn.ops.swapaxes(self, axis1=-1, axis2=-2)
+        return tn.ops.swapaxes.apply((self,), {"axis1": -1, "axis2": -2})
 
     @property
     def at(self) -> At:
@@ -128,7 +134,7 @@ class ArrayMethods:
         raise TypeError("a Value cannot be changed in place: write `x = x.at[index].set(new)`")
 
     def __len__(self) -> int:
-        return len(self._value._array)
+        return len(self._array)
 
     def __iter__(self) -> Iterator[Value]:
         return (self[row] for row in range(len(self)))

@@ -9,16 +9,14 @@ from typing import Any, TypeVar, overload
 import numpy as np
 
 from . import errors
-from .dtypes import SCALARS, Array, copy_in, promote, read_only, scalar_beside
+from .dtypes import FLOATS, SCALARS, Array, copy_in, promote, read_only, scalar_beside
 from .modes import state
 from .places import is_library, user_site
 from .signatures import Signature
 from .value import Value, as_value
 
 Forward = Callable[..., Any]  # arrays and options in, one array out
-Rule = Callable[
-    ..., Value
-]  # the upstream gradient, the output, the inputs and the options in; a gradient out
+Rule = Callable[..., Value]  # the upstream gradient, the output, the inputs and options in; a gradient out
 AnyRule = TypeVar("AnyRule", bound=Rule)
 
 
@@ -49,44 +47,46 @@ class Op:
         return declare
 
     def __call__(self, *arguments: Any, **options: Any) -> Value:
-        operands, options = self.signature.bind(arguments, options)
-        inputs = self._as_values(operands)
-        arrays = tuple([value._array for value in inputs])
+        return self.apply(*self.signature.bind(arguments, options))
+
+    def apply(self, inputs: tuple[Any, ...], options: dict[str, Any]) -> Value:
+        """Compute, record and tell the observers. `inputs` are in order, and `options` are complete."""
+        arrays, tracked = [], False
+        for value in inputs:
+            if not isinstance(value, Value):
+                return self.apply(self._as_values(inputs), options)
+            arrays.append(value._array)
+            tracked = tracked or value.requires_grad
         try:
             result = self.forward(*(promote(arrays) if self.broadcasts else arrays), **options)
         except (ValueError, TypeError, IndexError) as error:
             raise errors.explain(error, self, inputs, options) from None
         out = Value._wrap(result if type(result) is np.ndarray else np.asarray(result))
 
-        if state.recording and self.differentiable:
-            for value in inputs:
-                if value.requires_grad and out._array.dtype.kind == "f":
-                    self._record(out, inputs, arrays, options)
-                    break
+        if tracked and state.recording and self.differentiable and out._array.dtype.kind == "f":
+            out.op, out.inputs, out._read, out.options = self, inputs, tuple(arrays), options
+            out.requires_grad = True
+            out.origin = origin = state.origin
+            # A node of a backward pass belongs where its forward node was written.
+            out.scope = origin[0].scope if origin else state.scope
+            out._site = origin[0]._site if origin else user_site()
         for observer in state.observers:
             observer.on_op(self, inputs, options, out)
         return out
 
-    def _record(
-        self, out: Value, inputs: tuple[Value, ...], arrays: tuple[Array, ...], options: dict[str, Any]
-    ) -> None:
-        out.op, out.inputs, out._read, out.options = self, inputs, arrays, options
-        out.requires_grad = True
-        out.origin = origin = state.origin
-        # A node of a backward pass belongs where its forward node was written.
-        out.scope, out._site = (origin[0].scope, origin[0]._site) if origin else (state.scope, user_site())
-
     def _as_values(self, operands: tuple[Any, ...]) -> tuple[Value, ...]:
         """Wrap arrays and numbers as constants. A number takes the dtype of the tensors beside it."""
-        for operand in operands:
-            if not isinstance(operand, Value):
-                break
-        else:
-            return operands
-        weak = SCALARS if self.broadcasts else (float, np.floating)  # elsewhere an integer may be an index
-        items = [x if isinstance(x, weak) and type(x) is not bool else as_value(x) for x in operands]
-        arrays = [x._array for x in items if isinstance(x, Value)]
-        return tuple([x if isinstance(x, Value) else constant(scalar_beside(x, arrays)) for x in items])
+        weak = SCALARS if self.broadcasts else FLOATS  # elsewhere an integer may be an index
+        values, arrays, numbers = list(operands), [], []
+        for position, operand in enumerate(operands):
+            if isinstance(operand, weak) and type(operand) is not bool:
+                numbers.append(position)
+            else:
+                values[position] = value = as_value(operand)
+                arrays.append(value._array)
+        for position in numbers:
+            values[position] = constant(scalar_beside(operands[position], arrays))
+        return tuple(values)
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"

@@ -26,8 +26,8 @@ def is_library(module: str) -> bool:
 def user_site() -> Site:
     """The innermost call that was made from outside the library."""
     frame = sys._getframe(2)
-    while is_library(frame.f_globals.get("__name__", "")) and frame.f_back:
-        frame = frame.f_back
+    while is_library(frame.f_globals.get("__name__", "")) and (caller := frame.f_back):
+        frame = caller
     return frame.f_code, frame.f_lasti
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import threading
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import ops
+from .dtypes import Shape
 from .modes import setting
 from .value import Value
 
@@ -45,12 +47,15 @@ def generator() -> np.random.Generator:
     return np.random.default_rng(next_key().item())
 
 
-def rand(*shape: int, dtype: DTypeLike = np.float32) -> Value:
+def rand(*shape: int | Shape, dtype: DTypeLike = np.float32) -> Value:
     """Uniform numbers in [0, 1), with 24 random bits each."""
-    return ops.uniform(next_key(), shape=np.broadcast_shapes(shape)).astype(dtype)
+    if np.dtype(dtype).char not in "fd":
+        raise TypeError(f"random numbers are float32 or float64, not {np.dtype(dtype)}")
+    sizes: Any = shape[0] if len(shape) == 1 else shape
+    return ops.uniform(next_key(), shape=np.broadcast_shapes(sizes)).astype(dtype)
 
 
-def randn(*shape: int, dtype: DTypeLike = np.float32) -> Value:
+def randn(*shape: int | Shape, dtype: DTypeLike = np.float32) -> Value:
     """Standard normal numbers, by the Box-Muller transform."""
     radius = ops.sqrt(-2 * ops.log1p(-rand(*shape, dtype=dtype)))
     return radius * ops.cos(2 * np.pi * rand(*shape, dtype=dtype))

@@ -10,7 +10,7 @@ import numpy as np
 
 from .dtypes import read_only
 
-_PLAIN = frozenset({int, float, bool, str, type(None)})
+_PLAIN = frozenset({int, float, bool, str, type(None), slice, type(...)})
 
 
 class Signature:
@@ -45,10 +45,10 @@ class Signature:
             arguments = self._sort(arguments, named)
         if not named:
             return arguments, self.option_defaults
-        options = self.option_defaults.copy()
         for name, option in named.items():
-            options[name] = option if type(option) in _PLAIN else self._frozen(name, option)
-        return arguments, options
+            if type(option) not in _PLAIN:
+                named[name] = self.frozen(name, option)
+        return arguments, self.option_defaults | named
 
     def _sort(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         """Return the inputs, and leave just the options in `named`."""
@@ -67,10 +67,12 @@ class Signature:
             inputs.append(self.input_defaults[name] if given is None else given)
         return tuple(inputs)
 
-    def _frozen(self, name: str, option: Any) -> Any:
+    def frozen(self, name: str, option: Any) -> Any:
         """The node keeps its options for the backward pass, so they must not change, or need a gradient."""
         if isinstance(option, (tuple, list)):
-            return tuple([item if type(item) in _PLAIN else self._frozen(name, item) for item in option])
+            if _PLAIN.issuperset(map(type, option)):
+                return tuple(option)
+            return tuple([self.frozen(name, item) for item in option])
         if hasattr(option, "requires_grad"):
             raise TypeError(
                 f"{name} is an option of {self.name} and cannot be a Value: pass plain Python data"

@@ -156,12 +156,14 @@ class Value(ArrayMethods):
         self._array = new._array
 
     def _like_self(self, data: Any, role: str) -> Value:
-        value = as_value(data)
-        if value._array.shape != self._array.shape:
+        """`data` as a `Value` of this shape and dtype."""
+        value = data if isinstance(data, Value) else as_value(data)
+        given, own = value._array, self._array
+        if given.shape != own.shape:
             raise ValueError(
-                f"{self.name or 'a Value'} of shape {self.shape} cannot take {role} of shape {value.shape}"
+                f"{self.name or 'a Value'} of shape {own.shape} cannot take {role} of shape {given.shape}"
             )
-        return value.astype(self._array.dtype)
+        return value if given.dtype == own.dtype else value.astype(own.dtype)
 
     def _update(self, op: Op, other: Any) -> Value:
         """`w -= step` updates a leaf that requires a gradient. On anything else it is `w = w - step`."""
@@ -169,13 +171,17 @@ class Value(ArrayMethods):
             return op(self, other)
         if state.recording:
             raise RuntimeError(
-                f"this would change {self.name or 'a leaf'}, which requires a gradient. For a training update, "
-                "do it under `with tn.no_grad():`. For a new node, write `x = x + y` instead of `x += y`"
+                f"this would change {self.name or 'a leaf'}, which requires a gradient. Do a training update "
+                "under `with tn.no_grad():`. For a new node, write `x = x + y` instead of `x += y`"
             )
         self.data = op(self, other)
         return self
 
     # Ways out of the graph
+
+    def detach(self) -> Value:
+        """The same numbers as a new leaf, which needs no gradient."""
+        return ops.detach(self) if state.observers else Value._wrap(self._array)
 
     def numpy(self) -> Array:
         """The numbers, as a read-only array. No gradient flows through what you compute from it."""
@@ -196,7 +202,7 @@ class Value(ArrayMethods):
 
 def holds_values(data: Any) -> bool:
     """Is this a `Value`, or a (nested) list with one in it?"""
-    return isinstance(data, Value) or (isinstance(data, list | tuple) and any(map(holds_values, data)))
+    return isinstance(data, Value) or (isinstance(data, (list, tuple)) and any(map(holds_values, data)))
 
 
 def as_value(data: Any) -> Value:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array
+from ..dtypes import Array, Result, floats
 from ..operation import op
 from ..value import Value
 from .elementary import exp, tanh
@@ -16,7 +16,7 @@ from .logic import where
 
 
 @op
-def relu(x: Array) -> Array:
+def relu(x: Array) -> Result:
     """max(x, 0). Its slope at 0 is 0."""
     return np.maximum(x, 0)
 
@@ -25,7 +25,7 @@ relu.rule("x")(lambda g, out, x: g * (out > 0))
 
 
 @op
-def leaky_relu(x: Array, *, negative_slope: float = 0.01) -> Array:
+def leaky_relu(x: Array, *, negative_slope: float = 0.01) -> Result:
     """x where it is positive, and negative_slope * x elsewhere."""
     return np.where(x > 0, x, x * float(negative_slope))
 
@@ -34,8 +34,9 @@ leaky_relu.rule("x")(lambda g, out, x, negative_slope: where(x > 0, g, g * negat
 
 
 @op
-def sigmoid(x: Array) -> Array:
+def sigmoid(x: Array) -> Result:
     """1 / (1 + exp(-x))"""
+    x = floats(x)
     return np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))  # no exponent is positive, so none overflows
 
 
@@ -43,8 +44,9 @@ sigmoid.rule("x")(lambda g, out, x: g * out * (1 - out))
 
 
 @op
-def softplus(x: Array) -> Array:
+def softplus(x: Array) -> Result:
     """log(1 + exp(x))"""
+    x = floats(x)
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
@@ -52,9 +54,10 @@ softplus.rule("x")(lambda g, out, x: g * sigmoid(x))
 
 
 @op
-def normal_cdf(x: Array) -> Array:
+def normal_cdf(x: Array) -> Result:
     """Phi(x), the chance that a standard normal number is below x."""
     # NumPy has no erf. The tail beyond |x| is exp(-x^2 / 2) times a factor that is nearly a polynomial in u.
+    x = floats(x)
     u = 8 / (4 + np.abs(x)) - 1
     highest, *others = _tail_polynomial(8 if u.dtype.itemsize <= 4 else 22)
     factor = highest
@@ -86,8 +89,9 @@ _SLOPE, _CUBIC = math.sqrt(2 / math.pi), 0.044715  # of GPT-2's approximation to
 
 
 @op
-def gelu(x: Array, *, approximate: str = "none") -> Array:
+def gelu(x: Array, *, approximate: str = "none") -> Result:
     """x Phi(x). With approximate="tanh", Phi(x) is (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2."""
+    x = floats(x)
     if approximate == "none":
         return x * normal_cdf.forward(x)
     if approximate == "tanh":

@@ -1,4 +1,4 @@
-"""Arithmetic. These ops broadcast, so a rule ignores shapes: the walk sums its result back to the input's."""
+"""Arithmetic. These ops broadcast, and a rule ignores shapes: the walk sums its result back down."""
 
 from __future__ import annotations
 
@@ -88,11 +88,10 @@ def power(a: Array, b: Array) -> Array:
 @power.rule("a")
 def _(g: Value, out: Value, a: Value, b: Value) -> Value:
     if b.op is CONSTANT and b.ndim == 0:  # written as a number, so it is part of the formula and not data
-        n = b._array.item()
+        n: float = b._array.item()
         return g * n if n in (0, 1) else g * n * (a if n == 2 else a ** (n - 1))
-    return (
-        g * b * where((a == 0) & (b == 0), 1, a) ** (b - 1)
-    )  # 0 ** 0 is flat, where the formula has 0 * inf
+    flat = (a == 0) & (b == 0)  # where the formula has 0 * inf
+    return g * b * where(flat, 1, a) ** (b - 1)
 
 
 @power.rule("b")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array, float_dtype, promote
+from ..dtypes import Array, Result, float_dtype, promote
 from ..value import Value, as_value
 from .fusing import fused
 from .shapes import broadcast_to
@@ -64,7 +64,7 @@ def _multiply(a: Value, left: str, b: Value, right: str, later: str) -> tuple[Va
 
 
 @fused(_contract)
-def _einsum(*operands: Array, subscripts: str) -> Array:
+def _einsum(*operands: Array, subscripts: str) -> Result:
     large = sum(x.size for x in operands) > 4096  # planning the products costs more than small ones do
     return np.einsum(subscripts, *promote(operands), optimize=large)
 

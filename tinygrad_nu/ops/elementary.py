@@ -68,15 +68,13 @@ def sin(x: Array) -> Array:
     return np.sin(x)
 
 
-sin.rule("x")(lambda g, out, x: g * cos(x))
-
-
 @op
 def cos(x: Array) -> Array:
     """The cosine."""
     return np.cos(x)
 
 
+sin.rule("x")(lambda g, out, x: g * cos(x))
 cos.rule("x")(lambda g, out, x: -g * sin(x))
 
 
@@ -89,6 +87,12 @@ def tanh(x: Array) -> Array:
 tanh.rule("x")(lambda g, out, x: g * (1 - out**2))
 
 
+@op(differentiable=False)
+def sign(x: Array) -> Array:
+    """-1, 0 or 1."""
+    return np.sign(x)
+
+
 @op
 def abs(x: Array) -> Array:
     """The absolute value. Its slope at 0 is 0."""
@@ -96,12 +100,6 @@ def abs(x: Array) -> Array:
 
 
 abs.rule("x")(lambda g, out, x: g * sign(x))
-
-
-@op(differentiable=False)
-def sign(x: Array) -> Array:
-    """-1, 0 or 1."""
-    return np.sign(x)
 
 
 @op(differentiable=False)

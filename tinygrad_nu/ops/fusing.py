@@ -15,7 +15,7 @@ from .copies import identity
 def fused(composition: Callable[..., Value]) -> Callable[[Forward], Op]:
     """Declare an op that computes the same as `composition`, a function of plain ops.
 
-    The composition is the definition. It gives the op its rules, and the compiler and `to_source` its meaning.
+    That is its definition, from which the walk, the compiler and `to_source` take its rules and its meaning.
     """
 
     def declare(forward: Forward) -> Op:

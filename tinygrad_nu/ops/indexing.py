@@ -5,17 +5,19 @@ from __future__ import annotations
 import enum
 import math
 import operator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..dtypes import Array, Shape
+from ..dtypes import Array, Shape, beside
 from ..operation import op
 from ..value import Value, as_value
+from .axes import along
 from .logic import where
 from .reductions import sum_to
-from .shapes import along, broadcast_to
+from .shapes import broadcast_to
 
 
 def _require_integers(index: Array, role: str) -> None:
@@ -39,9 +41,6 @@ def gather(x: Array, index: Array, *, axis: int = 0) -> Array:
     return np.take(x, index.astype(np.intp, copy=False), axis)
 
 
-gather.rule("x")(lambda g, out, x, index, axis: scatter_add(g, index, size=x.shape[axis], axis=axis % x.ndim))
-
-
 @op
 def scatter_add(x: Array, index: Array, *, size: int, axis: int = 0) -> Array:
     """The adjoint of `gather`: sum the slices of x into `size` places along an axis, as `index` directs."""
@@ -58,6 +57,7 @@ def scatter_add(x: Array, index: Array, *, size: int, axis: int = 0) -> Array:
     return out
 
 
+gather.rule("x")(lambda g, out, x, index, axis: scatter_add(g, index, size=x.shape[axis], axis=axis % x.ndim))
 scatter_add.rule("x")(lambda g, out, x, index, size, axis: gather(g, index, axis=axis))
 
 
@@ -66,11 +66,25 @@ def take(x: Any, indices: Any, axis: int | None = None) -> Value:
     return as_value(x).ravel()[indices] if axis is None else as_value(x)[along(axis, indices)]
 
 
+@lru_cache(maxsize=32)
+def _grid(shape: Shape) -> tuple[Array, ...]:
+    return np.indices(shape, sparse=True)
+
+
+def _lines(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
+    """The subscript with `indices` on one axis, and each line's own position on the others."""
+    _require_integers(indices, "each index")
+    if indices.ndim != x.ndim:
+        raise ValueError("x and the indices must have the same number of axes")
+    places = [beside(positions, x) for positions in _grid(x.shape)]
+    places[normalize_axis_index(axis, x.ndim)] = indices
+    return tuple(places)
+
+
 @op
 def take_along_axis(x: Array, indices: Array, *, axis: int = -1) -> Array:
     """From each line of x along an axis, the entries that the same line of `indices` names."""
-    _require_integers(indices, "each index")
-    return np.take_along_axis(x, indices, normalize_axis_index(axis, x.ndim))
+    return x[_lines(x, indices, axis)]
 
 
 @take_along_axis.rule("x")
@@ -83,12 +97,10 @@ def add_along_axis(x: Array, indices: Array, *, size: int, axis: int) -> Array:
     """The adjoint of `take_along_axis`: sum each line of x into a line of `size` zeros."""
     axis %= x.ndim
     out = np.zeros_like(x, shape=(*x.shape[:axis], size, *x.shape[axis + 1 :]), order="C")
-    places = [*np.indices(x.shape, sparse=True)]
-    places[axis] = indices
     if x.shape[axis] == 1:  # no line can have a repeat
-        out[tuple(places)] = x
+        out[_lines(x, indices, axis)] = x
     else:
-        np.add.at(out, tuple(places), x)
+        np.add.at(out, _lines(x, indices, axis), x)
     return out
 
 
@@ -107,7 +119,8 @@ Key = tuple[Any, ...]
 
 
 def _split(subscript: Any) -> tuple[Key, list[Value]]:
-    key, arrays = [], []
+    key: list[Any] = []
+    arrays = []
     for part in subscript if isinstance(subscript, tuple) else (subscript,):
         if isinstance(part, slice):
             key.append(

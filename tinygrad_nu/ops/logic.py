@@ -72,7 +72,7 @@ def logical_not(x: Array) -> Array:
 
 @op(broadcasts=True)
 def where(condition: Array, a: Array, b: Array) -> Array:
-    """a where the condition holds, and b elsewhere. Both are computed: a NaN in either rule still spreads."""
+    """a where the condition holds, and b elsewhere. Both are computed, so either can spread a NaN."""
     return np.where(require_boolean(condition, "the condition"), a, b)
 
 

@@ -6,11 +6,11 @@ import math
 
 import numpy as np
 
-from ..dtypes import Array, Shape
+from ..dtypes import Array, Result, Shape
 from ..operation import op
 
 
-def _scramble(bits: Array) -> Array:
+def _scramble(bits: Array) -> Result:
     """MurmurHash3's finaliser: each bit of a uint32 comes to depend on all the others."""
     bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
     bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
@@ -18,7 +18,7 @@ def _scramble(bits: Array) -> Array:
 
 
 @op(differentiable=False)
-def uniform(key: Array, *, shape: Shape) -> Array:
+def uniform(key: Array, *, shape: Shape) -> Result:
     """float32 numbers in [0, 1) that depend only on the 64-bit integer `key` and on their position."""
     low, high = key.reshape(1).astype(np.uint32), (key.reshape(1) >> 32).astype(np.uint32)
     first = _scramble(low ^ _scramble(high))

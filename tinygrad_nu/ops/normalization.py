@@ -6,33 +6,34 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array
+from ..dtypes import Array, Result, floats
 from ..operation import op
 from ..value import Value
+from .axes import Axes, add_up, axes_of
 from .elementary import exp, sqrt
 from .fusing import fused
 from .logic import require_boolean, where
-from .reductions import aligned, axes_of, mean, sum
-from .shapes import Axes
+from .reductions import aligned, mean, sum
 
 
-def _peak(x: Array, axis: Axes) -> Array:
+def _peak(x: Array, axis: Axes) -> Result:
     """Each row's largest entry, or 0 if that is infinite. Subtracting it keeps `exp` from overflowing."""
-    peak = np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf)
+    peak = x.max(axis, keepdims=True) if x.size else add_up(x, axis)
     return np.where(np.isinf(peak), 0, peak)
 
 
-def _floats(x: Array) -> Array:
-    return x if x.dtype.kind == "f" else x.astype(np.float64)
+def _total(weights: Array, axis: Axes) -> Result:
+    """Each row's sum of exp(x - peak). That is at least 1, except in a row of -inf, where it counts as 1."""
+    return np.maximum(add_up(weights, axis), 1)
 
 
 @op
-def logsumexp(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Array:
+def logsumexp(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Result:
     """log(sum(exp(x))), without overflow. A row of -inf gives -inf, with a gradient of 0."""
-    x = _floats(x)
+    x = floats(x)
     peak = _peak(x, axis)
     with np.errstate(divide="ignore"):
-        out = peak + np.log(sum.forward(np.exp(x - peak), axis=axis, keepdims=True))
+        out = peak + np.log(add_up(np.exp(x - peak), axis))
     return out if keepdims else out.squeeze(axes_of(axis, x.ndim))
 
 
@@ -42,12 +43,11 @@ def _(g: Value, out: Value, x: Value, *, axis: Axes, keepdims: bool) -> Value:
 
 
 @op
-def softmax(x: Array, *, axis: Axes = -1) -> Array:
+def softmax(x: Array, *, axis: Axes = -1) -> Result:
     """exp(x) / sum(exp(x)). A row of -inf gives zeros."""
-    x = _floats(x)
+    x = floats(x)
     weights = np.exp(x - _peak(x, axis))
-    total = sum.forward(weights, axis=axis, keepdims=True)
-    weights *= 1 / np.where(total == 0, 1, total)
+    weights /= _total(weights, axis)
     return weights
 
 
@@ -55,13 +55,14 @@ softmax.rule("x")(lambda g, out, x, axis: out * (g - sum(g * out, axis=axis, kee
 
 
 @op
-def masked_softmax(x: Array, mask: Array, *, axis: Axes = -1) -> Array:
-    """Softmax over the entries where the boolean mask is True. The others get exactly 0, whatever they hold."""
+def masked_softmax(x: Array, mask: Array, *, axis: Axes = -1) -> Result:
+    """Softmax over the entries where the mask is True. The others get exactly 0, whatever they hold."""
     kept = np.where(require_boolean(mask, "the mask"), x, -np.inf)
     if kept.shape != x.shape:
         raise ValueError("the mask must broadcast to the shape of x")
     out: Array = softmax.forward(kept, axis=axis)
-    return np.where(mask, out, 0) if np.isnan(out.max(initial=0)) else out  # a kept NaN spoils its whole row
+    spoiled = out.size and np.isnan(out.max())  # a kept NaN spreads over its whole row
+    return np.where(mask, out, 0) if spoiled else out
 
 
 @masked_softmax.rule("x")
@@ -71,11 +72,11 @@ def _(g: Value, out: Value, x: Value, mask: Value, *, axis: Axes) -> Value:
 
 
 @op
-def log_softmax(x: Array, *, axis: Axes = -1) -> Array:
+def log_softmax(x: Array, *, axis: Axes = -1) -> Result:
     """x - logsumexp(x): the logarithm of softmax, without its underflow."""
-    shifted = _floats(x) - _peak(_floats(x), axis)
-    total = sum.forward(np.exp(shifted), axis=axis, keepdims=True)
-    return shifted - np.log(np.where(total == 0, 1, total))
+    shifted = floats(x) - _peak(x, axis)
+    shifted -= np.log(_total(np.exp(shifted), axis))
+    return shifted
 
 
 log_softmax.rule("x")(lambda g, out, x, axis: g - exp(out) * sum(g, axis=axis, keepdims=True))
@@ -83,8 +84,10 @@ log_softmax.rule("x")(lambda g, out, x, axis: g - exp(out) * sum(g, axis=axis, k
 
 def _standardize(x: Array, eps: float) -> tuple[Array, Array]:
     """Each row with mean 0 and variance 1, and the 1 / sigma that it was scaled by."""
-    centred = x - mean.forward(x, axis=-1, keepdims=True)
-    scale = 1 / np.sqrt(np.einsum("...i,...i->...", centred, centred)[..., None] / x.shape[-1] + float(eps))
+    if not x.ndim:
+        raise ValueError("x needs an axis to normalise over")
+    centred = x - add_up(x, -1) / x.shape[-1]
+    scale = (add_up(centred * centred, -1) / x.shape[-1] + float(eps)) ** -0.5
     centred *= scale
     return centred, scale
 
@@ -93,16 +96,11 @@ def _standardize(x: Array, eps: float) -> tuple[Array, Array]:
 def layernorm(x: Array, weight: Any = 1.0, bias: Any = 0.0, *, eps: float = 1e-5) -> Array:
     """(x - mean) / sqrt(var + eps) * weight + bias, over the last axis. `None` leaves out weight or bias."""
     out, _ = _standardize(x, eps)
-    if weight.ndim or weight != 1:
+    if weight.ndim or float(weight) != 1:
         out *= weight
-    if bias.ndim or bias != 0:
+    if bias.ndim or float(bias) != 0:
         out += bias
     return out
-
-
-layernorm.rule("x")(lambda g, out, x, weight, bias, eps: layernorm_backward(g * weight, x, eps=eps))
-layernorm.rule("weight")(lambda g, out, x, weight, bias, eps: g * layernorm(x, eps=eps))
-layernorm.rule("bias")(lambda g, out, x, weight, bias, eps: g)
 
 
 def _layernorm_backward(g: Value, x: Value, *, eps: float) -> Value:
@@ -117,8 +115,13 @@ def _layernorm_backward(g: Value, x: Value, *, eps: float) -> Value:
 def layernorm_backward(g: Array, x: Array, *, eps: float) -> Array:
     """The gradient of `layernorm(x)` for x, given the upstream gradient g."""
     out, scale = _standardize(x.astype(g.dtype, copy=False), eps)
-    out *= np.einsum("...i,...i->...", g, out)[..., None] / -x.shape[-1]
+    out *= add_up(g * out, -1) / -x.shape[-1]
     out += g
-    out -= mean.forward(g, axis=-1, keepdims=True)
+    out -= add_up(g, -1) / x.shape[-1]
     out *= scale
     return out
+
+
+layernorm.rule("x")(lambda g, out, x, weight, bias, eps: layernorm_backward(g * weight, x, eps=eps))
+layernorm.rule("weight")(lambda g, out, x, weight, bias, eps: g * layernorm(x, eps=eps))
+layernorm.rule("bias")(lambda g, out, x, weight, bias, eps: g)

@@ -15,7 +15,9 @@ from .arithmetic import multiply
 def matmul(a: Array, b: Array) -> Array:
     """a @ b, as in NumPy: leading axes are batches that broadcast, and an operand may be a vector."""
     if a.ndim > 2 and b.ndim == 2 and a.size:  # one large product is quicker than a batch of small ones
-        return (a.reshape(-1, a.shape[-1]) @ b).reshape(*a.shape[:-1], b.shape[1])
+        return (a.reshape(-1, a.shape[-1]) @ b).reshape((*a.shape[:-1], b.shape[1]))
+    if b.ndim > 2 and a.ndim > 1 and b.strides[-1] > b.itemsize and b.shape[-1] <= a.shape[-2] <= 64:
+        b = b.copy()  # BLAS is slow on a small, transposed right operand
     return a @ b
 
 
@@ -45,12 +47,12 @@ def _rows(x: Value) -> Value:
 
 def dot(a: Any, b: Any) -> Value:
     """NumPy's dot: a sum over the last axis of a and the second-to-last of b."""
-    if as_value(a).ndim == 0 or as_value(b).ndim == 0:
+    left, right = as_value(a), as_value(b)
+    if left.ndim == 0 or right.ndim == 0:
         return multiply(a, b)
-    a, b = as_value(a), as_value(b)
-    if b.ndim <= 2 or a.ndim == 1:
-        return a @ b
-    return (a.reshape(*a.shape[:-1], *[1] * (b.ndim - 1), a.shape[-1]) @ b)[..., 0, :]
+    if right.ndim <= 2 or left.ndim == 1:
+        return left @ right
+    return (left.reshape(*left.shape[:-1], *[1] * (right.ndim - 1), left.shape[-1]) @ right)[..., 0, :]
 
 
 def outer(a: Any, b: Any) -> Value:

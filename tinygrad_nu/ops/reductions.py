@@ -2,37 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..dtypes import Array, Shape
+from ..dtypes import Array, Result, Shape
 from ..operation import op
 from ..value import Value, as_value
+from .axes import Axes, add_up, along, axes_of, count, kept_shape, stretched_axes
 from .logic import where
-from .shapes import Axes, along, broadcast_to, flip, pad
-
-
-def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
-    """The axes that `axis` names, counted from 0, in order."""
-    if axis is None:
-        return tuple(range(ndim))
-    if type(axis) is int and -ndim <= axis < ndim:
-        return (axis % ndim,)
-    return tuple(sorted(normalize_axis_tuple(axis, ndim)))
-
-
-def count(shape: Shape, axis: Axes) -> int:
-    """How many entries go into each result."""
-    return math.prod([shape[a] for a in axes_of(axis, len(shape))])
-
-
-def kept_shape(shape: Shape, axis: Axes) -> Shape:
-    """The result's shape with `keepdims=True`."""
-    axes = axes_of(axis, len(shape))
-    return tuple([1 if a in axes else size for a, size in enumerate(shape)])
+from .shapes import broadcast_to, flip, pad
 
 
 def aligned(reduced: Value, x: Value, axis: Axes) -> Value:
@@ -41,18 +20,9 @@ def aligned(reduced: Value, x: Value, axis: Axes) -> Value:
 
 
 @op
-def sum(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Array:
+def sum(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Result:
     """The sum over some axes; by default, over all."""
-    if x.size >= 1024 and x.dtype.char in "fd" and x.flags.c_contiguous and axis is not None:
-        # NumPy adds up short rows slowly, and BLAS multiplies by ones quickly.
-        axes, n = axes_of(axis, x.ndim), count(x.shape, axis)
-        leading, trailing = axes == tuple(range(len(axes))), axes == tuple(range(x.ndim - len(axes), x.ndim))
-        if (leading or trailing) and 1 < n <= 4096 and n < x.size:
-            ones = np.ones_like(x, shape=n)
-            total = ones @ x.reshape(n, -1) if leading else x.reshape(-1, n) @ ones
-            total = total.reshape(kept_shape(x.shape, axes))
-            return total if keepdims else total.squeeze(axes)
-    return np.add.reduce(x, axis, keepdims=keepdims)
+    return add_up(x, axis, keepdims)
 
 
 sum.rule("x")(lambda g, out, x, axis, keepdims: broadcast_to(aligned(g, x, axis), shape=x.shape))
@@ -64,17 +34,18 @@ def sum_to(x: Value, shape: Shape) -> Value:
         return x
     if (extra := x.ndim - len(shape)) < 0:  # an assignment may drop leading axes of size 1
         return sum_to(x, shape[-extra:]).reshape(shape)
-    stretched = [extra + a for a, size in enumerate(shape) if size != x.shape[extra + a]]
-    total = sum(x, axis=(*range(extra), *stretched), keepdims=bool(stretched))
-    return total.reshape(shape) if extra and stretched else total
+    axes = stretched_axes(shape, x.shape)
+    inner = len(axes) > extra
+    total = sum.apply((x,), {"axis": axes, "keepdims": inner})
+    return total.reshape(shape) if extra and inner else total
 
 
 @op
-def mean(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Array:
+def mean(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Result:
     """The average over some axes; by default, over all."""
     if x.dtype.char not in "fd":
         return np.mean(x, axis, keepdims=keepdims)  # adds up in a wider dtype
-    return sum.forward(x, axis=axis, keepdims=keepdims) / count(x.shape, axis)
+    return add_up(x, axis, keepdims) / count(x.shape, axis)
 
 
 @mean.rule("x")
@@ -83,10 +54,10 @@ def _(g: Value, out: Value, x: Value, *, axis: Axes, keepdims: bool) -> Value:
 
 
 @op
-def var(x: Array, *, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Array:
+def var(x: Array, *, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Result:
     """The variance: the sum of (x - mean)^2, over n - ddof."""
     centred = x - mean.forward(x, axis=axis, keepdims=True)
-    return sum.forward(centred * centred, axis=axis, keepdims=keepdims) / freedom(x.shape, axis, ddof)
+    return add_up(centred * centred, axis, keepdims) / freedom(x.shape, axis, ddof)
 
 
 @var.rule("x")
@@ -100,7 +71,7 @@ def freedom(shape: Shape, axis: Axes, ddof: int) -> int:
 
 
 @op
-def std(x: Array, *, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Array:
+def std(x: Array, *, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Result:
     """The standard deviation. Where it is 0, so is its gradient."""
     return np.sqrt(var.forward(x, axis=axis, ddof=ddof, keepdims=keepdims))
 
@@ -112,7 +83,7 @@ def _(g: Value, out: Value, x: Value, *, axis: Axes, ddof: int, keepdims: bool) 
 
 
 @op
-def prod(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Array:
+def prod(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Result:
     """The product over some axes; by default, over all."""
     return np.prod(x, axis, keepdims=keepdims)
 
@@ -142,15 +113,15 @@ def _product_before(x: Value, axis: int) -> Value:
 
 
 @op
-def max(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Array:
+def max(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Result:
     """The largest entry over some axes. Tied entries share the gradient."""
-    return np.maximum.reduce(x, axis, keepdims=keepdims)
+    return x.max(axis, keepdims=keepdims)
 
 
 @op
-def min(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Array:
+def min(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Result:
     """The smallest entry over some axes. Tied entries share the gradient."""
-    return np.minimum.reduce(x, axis, keepdims=keepdims)
+    return x.min(axis, keepdims=keepdims)
 
 
 @max.rule("x")
@@ -161,19 +132,19 @@ def _(g: Value, out: Value, x: Value, *, axis: Axes, keepdims: bool) -> Value:
 
 
 @op(differentiable=False)
-def argmax(x: Array, *, axis: int | None = None, keepdims: bool = False) -> Array:
+def argmax(x: Array, *, axis: int | None = None, keepdims: bool = False) -> Result:
     """The position of the first largest entry."""
-    return x.argmax(axis, keepdims=keepdims)
+    return np.argmax(x, axis, keepdims=keepdims)
 
 
 @op(differentiable=False)
-def argmin(x: Array, *, axis: int | None = None, keepdims: bool = False) -> Array:
+def argmin(x: Array, *, axis: int | None = None, keepdims: bool = False) -> Result:
     """The position of the first smallest entry."""
-    return x.argmin(axis, keepdims=keepdims)
+    return np.argmin(x, axis, keepdims=keepdims)
 
 
 @op
-def cumsum(x: Array, *, axis: int | None = None) -> Array:
+def cumsum(x: Array, *, axis: int | None = None) -> Result:
     """Running totals along an axis; by default, of the flattened tensor."""
     return np.cumsum(x, axis)
 

@@ -12,8 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from ..dtypes import Array, Shape, promote
 from ..operation import op
 from ..value import Value, as_value
-
-Axes = int | tuple[int, ...] | None
+from .axes import Axes, along
 
 
 @op
@@ -82,11 +81,6 @@ def broadcast_to(x: Array, *, shape: int | Shape) -> Array:
 
 
 broadcast_to.rule("x")(lambda g, out, x, shape: g)  # the walk sums over the copies
-
-
-def along(axis: int, index: Any) -> tuple[Any, ...]:
-    """The subscript that applies `index` to one axis."""
-    return (*[slice(None)] * axis, index) if axis >= 0 else (..., index, *[slice(None)] * (-axis - 1))
 
 
 @op
@@ -163,6 +157,8 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: float =
         return _pad(x, widths=widths.tolist(), fill=np.asarray(constant_values).item())
     if mode not in ("edge", "reflect", "symmetric", "wrap"):
         raise ValueError(f'mode is "constant", "edge", "reflect", "symmetric" or "wrap", not {mode!r}')
+    padded: Value = x
     for axis in np.flatnonzero(widths.any(axis=1)).tolist():
-        x = x[along(axis, np.pad(np.arange(x.shape[axis]), widths[axis], mode))]  # type: ignore[call-overload]
-    return x
+        sources = np.pad(np.arange(x.shape[axis]), widths[axis], mode)  # type: ignore[call-overload]
+        padded = padded[along(axis, sources)]
+    return padded

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dtypes import Array, Shape
+from ..dtypes import Array, Shape, beside
 from ..operation import op
 from .shapes import _pad, interior
 
@@ -26,10 +26,9 @@ class Windows(NamedTuple):
     padded: Shape  # the whole tensor's shape with that padding
     positions: Shape  # how many windows fit along each spatial axis
     taps: list[tuple[Any, ...]]  # for each entry of the kernel, the subscript of what it meets in all windows
-
-    @property
-    def columns(self) -> Shape:
-        return self.padded[0], self.padded[1] * math.prod(self.kernel), math.prod(self.positions)
+    places: Array | None  # on a small input, the same as positions in a flattened channel, which is quicker
+    overlapping: bool
+    columns: Shape  # the shape that `im2col` gives
 
 
 def per_axis(name: str, sizes: Sizes, axes: int, least: int) -> Shape:
@@ -54,17 +53,23 @@ def windows(shape: Shape, kernel: Sizes, stride: Sizes, padding: Sizes, dilation
         )
     positions = tuple((size - span) // step + 1 for size, span, step in zip(space, spans, stride))
     taps = [
-        (
-            ...,
-            *(
-                slice(k * d, k * d + (n - 1) * s + 1, s)
-                for k, d, n, s in zip(tap, dilation, positions, stride)
-            ),
-        )
-        for tap in itertools.product(*map(range, kernel))
+        (..., *map(_tap, offsets, dilation, positions, stride))
+        for offsets in itertools.product(*map(range, kernel))
     ]
+    places = None
+    if len(taps) * math.prod(space) <= 2048:
+        numbered = np.arange(math.prod(space)).reshape(space)
+        places = np.stack([numbered[tap] for tap in taps]).ravel()
     widths = ((0, 0), (0, 0), *((pad, pad) for pad in padding))
-    return Windows(kernel, stride, dilation, widths, (*shape[:2], *space), positions, taps)
+    overlapping = any(span > step for span, step in zip(spans, stride))
+    columns = shape[0], shape[1] * len(taps), math.prod(positions)
+    padded = (*shape[:2], *space)
+    return Windows(kernel, stride, dilation, widths, padded, positions, taps, places, overlapping, columns)
+
+
+def _tap(offset: int, dilation: int, count: int, stride: int) -> slice:
+    """What one entry of the kernel meets along one axis, in each of `count` windows."""
+    return slice(offset * dilation, offset * dilation + (count - 1) * stride + 1, stride)
 
 
 @op
@@ -73,13 +78,12 @@ def im2col(x: Array, *, kernel: Sizes, stride: Sizes = 1, padding: Sizes = 0, di
     layout = windows(x.shape, kernel, stride, padding, dilation)
     if layout.padded != x.shape:
         x = _pad.forward(x, widths=layout.widths, fill=0)
+    if layout.places is not None and x.size:
+        return x.reshape(*x.shape[:2], -1).take(beside(layout.places, x), 2).reshape(layout.columns)
     out = np.empty_like(x, shape=(*x.shape[:2], len(layout.taps), *layout.positions), order="C")
     for k, tap in enumerate(layout.taps):
         out[:, :, k] = x[tap]
     return out.reshape(layout.columns)
-
-
-im2col.rule("x")(lambda g, out, x, **window: col2im(g, shape=x.shape, **window))
 
 
 @op
@@ -90,11 +94,15 @@ def col2im(
     layout = windows(shape, kernel, stride, padding, dilation)
     if columns.shape != layout.columns:
         raise ValueError(f"these windows on shape {shape} make columns of shape {layout.columns}")
-    columns = columns.reshape(*shape[:2], len(layout.taps), *layout.positions)
     out = np.zeros_like(columns, shape=layout.padded, order="C")
-    for k, tap in enumerate(layout.taps):
-        out[tap] += columns[:, :, k]
+    if layout.places is not None and out.size and not layout.overlapping:
+        out.reshape(*shape[:2], -1)[:, :, beside(layout.places, out)] = columns.reshape(*shape[:2], -1)
+    else:
+        columns = columns.reshape(*shape[:2], len(layout.taps), *layout.positions)
+        for k, tap in enumerate(layout.taps):
+            out[tap] += columns[:, :, k]
     return out if layout.padded == shape else out[interior(shape, layout.widths)]
 
 
+im2col.rule("x")(lambda g, out, x, **window: col2im(g, shape=x.shape, **window))
 col2im.rule("columns")(lambda g, out, columns, shape, **window: im2col(g, **window))
