@@ -1,1 +1,3 @@
+"""Times a training step beside other frameworks, each in a process of its own."""
+
 __all__: list[str] = []

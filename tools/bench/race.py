@@ -1,0 +1,109 @@
+"""One workload, every contestant: start each, check that they agree, then time them in turn."""
+
+from __future__ import annotations
+
+import contextlib
+import statistics
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .contestants import CONTESTANTS
+from .process import Ask, WorkerFailed, worker
+
+BLAS_SIZE = 2048
+
+
+@dataclass
+class Result:
+    """How one contestant did on one workload. Times are in seconds."""
+
+    losses: list[float] = field(default_factory=list)  # of the first steps
+    first_call_cold: float | None = None
+    first_call_cached: float | None = None
+    rounds: list[float] = field(default_factory=list)  # the median step of each round
+    peak_bytes: int | None = None
+    error: str | None = None
+
+    @property
+    def step(self) -> float | None:
+        return None if self.error else statistics.median(self.rounds)
+
+
+@contextlib.contextmanager
+def empty_cache() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="tinygrad-nu-bench-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+def blas_gflops(threads: int) -> float:
+    with empty_cache() as cache, worker(threads, cache) as ask:
+        return float(ask("blas_gflops", BLAS_SIZE))
+
+
+def agree(losses: Sequence[float], expected: Sequence[float]) -> bool:
+    """Each loss must match to float32's rounding, plus 1% of what the updates have changed so far."""
+    return all(
+        abs(loss - wanted) <= 1e-5 * abs(expected[0]) + 0.01 * abs(wanted - expected[0])
+        for loss, wanted in zip(losses, expected, strict=True)
+    )
+
+
+def race(
+    workload: str,
+    contestants: Sequence[str],
+    threads: int,
+    rounds: int,
+    seconds: float,
+    progress: Callable[[str], object],
+) -> dict[str, Result]:
+    """Only one process works at a time. A contestant that fails or disagrees drops out, with its `error` set."""
+    results = {name: Result() for name in contestants}
+    running: dict[str, Ask] = {}
+
+    @contextlib.contextmanager
+    def attempt(name: str) -> Iterator[Result]:
+        try:
+            yield results[name]
+        except WorkerFailed as failure:
+            results[name].error = str(failure)
+            running.pop(name, None)
+
+    with empty_cache() as cache, contextlib.ExitStack() as workers:
+        with worker(threads, cache) as ask:
+            expected = ask("start", "eager", workload)["losses"]
+        for name in contestants:
+            progress(f"{workload}: starting {name}")
+            with attempt(name) as result:
+                running[name] = _start(name, workload, result, lambda: worker(threads, cache), workers)
+                if not agree(result.losses, expected):
+                    raise WorkerFailed(f"its losses are {result.losses}, but eager's are {expected}")
+        for number in range(rounds):
+            progress(f"{workload}: round {number + 1} of {rounds}")
+            for name in list(running)[:: -1 if number % 2 else 1]:
+                with attempt(name) as result:
+                    result.rounds.append(running[name]("time", seconds))
+                    result.peak_bytes = running[name]("peak_bytes") if number == rounds - 1 else None
+    return results
+
+
+def _start(
+    name: str,
+    workload: str,
+    result: Result,
+    new_worker: Callable[[], contextlib.AbstractContextManager[Ask]],
+    workers: contextlib.ExitStack,
+) -> Ask:
+    """A contestant with a build cache starts twice: one process fills the cache, and the next is timed."""
+    if CONTESTANTS[name].caches:
+        with new_worker() as ask:
+            result.first_call_cold = ask("start", name, workload)["seconds"]
+    ask = workers.enter_context(new_worker())
+    first = ask("start", name, workload)
+    result.losses = first["losses"]
+    if CONTESTANTS[name].caches:
+        result.first_call_cached = first["seconds"]
+    else:
+        result.first_call_cold = first["seconds"]
+    return ask

@@ -1,0 +1,102 @@
+"""The workloads in PyTorch, with its fused optimizers, its attention kernel and one product for q, k and v."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from ..by_hand.transformer import positions
+from .workloads import LEARNING_RATES, Classifier, Entry, Transformer, Weights, Workload
+
+Tensor = Any
+Loss = Callable[[Tensor, Tensor], Tensor]
+
+ACTIVATIONS = {"linear": lambda x: x, "relu": torch.relu, "sigmoid": torch.sigmoid, "tanh": torch.tanh}
+LOSSES = {"mse": functional.mse_loss, "cross_entropy": functional.cross_entropy}
+OPTIMIZERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}
+
+
+def enter(workload: Workload, weights: Weights, compiled: bool) -> Entry:
+    parameters = {name: torch.nn.Parameter(_tensor(array)) for name, array in _pack_qkv(weights).items()}
+    rate = LEARNING_RATES[workload.optimizer]
+    optimizer = OPTIMIZERS[workload.optimizer](parameters.values(), rate, fused=True)
+    if isinstance(workload, Classifier):
+        compute_loss = _classifier(workload, parameters)
+    else:
+        compute_loss = _transformer(workload, parameters)
+    if compiled:  # the backward pass is compiled with it
+        compute_loss = torch.compile(compute_loss, fullgraph=True, dynamic=False)
+
+    def step(x: Tensor, y: Tensor) -> Tensor:
+        optimizer.zero_grad()
+        loss = compute_loss(x, y)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return Entry(step, _tensor)
+
+
+def _tensor(array: Any) -> Tensor:
+    """Images and their filters are laid out with channels last, as PyTorch's tuning guide advises for CPUs."""
+    tensor = torch.from_numpy(array).clone()
+    return tensor.to(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
+
+
+def _pack_qkv(weights: Weights) -> Weights:
+    packed = dict(weights)
+    for name in weights:
+        if ".query." in name:
+            parts = [packed.pop(name.replace("query", part)) for part in ("query", "key", "value")]
+            packed[name.replace("query", "qkv")] = np.concatenate(parts)
+    return packed
+
+
+def _layers(parameters: dict[str, Tensor]) -> dict[str, tuple[Tensor, Tensor]]:
+    """Each layer's weight and bias, by the layer's name."""
+    names = [name.removesuffix(".bias") for name in parameters if name.endswith(".bias")]
+    return {name: (parameters[f"{name}.weight"], parameters[f"{name}.bias"]) for name in names}
+
+
+def _classifier(workload: Classifier, parameters: dict[str, Tensor]) -> Loss:
+    layers = list(_layers(parameters).values())
+    convolve = functional.conv1d if len(workload.sample) == 2 else functional.conv2d
+    max_pool = functional.max_pool1d if len(workload.sample) == 2 else functional.max_pool2d
+
+    def compute_loss(x: Tensor, y: Tensor) -> Tensor:
+        for convolution, layer in zip(workload.convolutions, layers):
+            x = max_pool(ACTIVATIONS[convolution.activation](convolve(x, *layer)), convolution.pool)
+        x = x.flatten(1)
+        for dense, layer in zip(workload.dense, layers[len(workload.convolutions) :]):
+            x = ACTIVATIONS[dense.activation](functional.linear(x, *layer))
+        return LOSSES[workload.loss](x, y)
+
+    return compute_loss
+
+
+def _transformer(workload: Transformer, parameters: dict[str, Tensor]) -> Loss:
+    layers = _layers(parameters)
+    batch, context, width, heads = workload.batch, workload.context, workload.width, workload.heads
+    table = torch.from_numpy(positions(context, width)).float()
+
+    def block(x: Tensor, name: str) -> Tensor:
+        h = functional.layer_norm(x, (width,), *layers[f"{name}.attention_norm"])
+        qkv = functional.linear(h, *layers[f"{name}.attention.qkv"]).split(width, dim=-1)
+        q, k, v = (part.view(batch, context, heads, -1).transpose(1, 2) for part in qkv)
+        h = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        x = x + functional.linear(h.transpose(1, 2).reshape(x.shape), *layers[f"{name}.attention.output"])
+        h = functional.layer_norm(x, (width,), *layers[f"{name}.feed_forward_norm"])
+        h = functional.linear(h, *layers[f"{name}.feed_forward.up"]).relu()
+        return x + functional.linear(h, *layers[f"{name}.feed_forward.down"])
+
+    def compute_loss(tokens: Tensor, targets: Tensor) -> Tensor:
+        x = (functional.embedding(tokens, parameters["embedding.weight"]) + table).flatten(0, 1)
+        for number in range(workload.blocks):
+            x = block(x, f"blocks.{number}")
+        return functional.cross_entropy(functional.linear(x, *layers["head"]), targets.flatten())
+
+    return compute_loss

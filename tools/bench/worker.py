@@ -1,0 +1,97 @@
+"""The process that one contestant runs in. It answers requests, one line of JSON each, until its input ends."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import statistics
+import sys
+import time
+from typing import Any
+
+import numpy as np
+
+from . import memory
+from .contestants import CONTESTANTS
+from .workloads import WORKLOADS, materials
+
+CHECKED_STEPS = 5
+
+
+class Worker:
+    """Each public method is a request."""
+
+    def start(self, contestant: str, workload: str) -> dict[str, Any]:
+        """Time the first step, then train on that batch a few more times, so that the loss shows the updates."""
+        weights, batches = materials(WORKLOADS[workload])
+        self._step, tensor = CONTESTANTS[contestant].enter(WORKLOADS[workload], weights)
+        tensors = [(tensor(x), tensor(y)) for x, y in batches]
+        self._batches = itertools.cycle(tensors)
+
+        began = time.perf_counter()
+        loss = self._step(*tensors[0])
+        losses = [loss.item()]
+        seconds = time.perf_counter() - began
+        if not str(loss.dtype).endswith("float32"):
+            raise TypeError(f"the step computes in {loss.dtype}, not float32")
+        losses += [self._step(*tensors[0]).item() for _ in range(CHECKED_STEPS - 1)]
+        return {"seconds": seconds, "losses": losses}
+
+    def time(self, seconds: float) -> float:
+        """The median time of a step, after a warm-up that refills the caches and wakes the threads."""
+        self._durations(seconds / 4, least=1)
+        return statistics.median(self._durations(seconds, least=2))
+
+    def _durations(self, seconds: float, least: int) -> list[float]:
+        durations: list[float] = []
+        deadline = time.perf_counter() + seconds
+        while len(durations) < least or time.perf_counter() < deadline:
+            x, y = next(self._batches)
+            began = time.perf_counter()
+            self._step(x, y).item()
+            durations.append(time.perf_counter() - began)
+        return durations
+
+    def train(self, steps: int) -> None:
+        for x, y in itertools.islice(self._batches, steps):
+            self._step(x, y).item()
+
+    def peak_bytes(self) -> int | None:
+        return memory.peak_bytes()
+
+    def blas_gflops(self, size: int) -> float:
+        """The best rate that NumPy's BLAS reaches on a product of two square float32 matrices."""
+        a, b, out = np.random.default_rng(0).standard_normal((3, size, size), np.float32)
+        durations = []
+        for _ in range(8):
+            began = time.perf_counter()
+            np.matmul(a, b, out=out)
+            durations.append(time.perf_counter() - began)
+        return 2 * size**3 / min(durations) / 1e9
+
+
+def _wait_until_idle(pause: float = 0.01, patience: int = 100) -> None:
+    """Thread pools spin for a while after their last job, which would slow whoever is timed next."""
+    for _ in range(patience):
+        used = time.process_time()
+        time.sleep(pause)
+        if time.process_time() - used < pause / 10:
+            return
+
+
+def serve() -> None:
+    worker = Worker()
+    with os.fdopen(os.dup(sys.stdout.fileno()), "w") as answers:
+        os.dup2(
+            sys.stderr.fileno(), sys.stdout.fileno()
+        )  # whatever a library prints stays out of the answers
+        for line in sys.stdin:
+            request, *arguments = json.loads(line)
+            answer = getattr(worker, request)(*arguments)
+            _wait_until_idle()
+            print(json.dumps(answer), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    serve()
