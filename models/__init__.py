@@ -1,8 +1,19 @@
-"""Ready-made models."""
+"""Ready-made models for signals and for text, with their tokenizers, generation and loading."""
 
 from .base import Model
-from .loading import from_config
+from .building import from_config
+from .generation import generate, stream
+from .language import LanguageModel
+from .loading import load
+from .pretrained import from_pretrained
 from .signals import ConvNet, SignalClassifier
+from .tokenizer import Tokenizer
 from .transformer import MiniTransformer
+from .window import WindowTransformer, text_to_windows
 
-__all__ = ["ConvNet", "MiniTransformer", "Model", "SignalClassifier", "from_config"]
+__all__ = [
+    "Model", "ConvNet", "SignalClassifier",
+    "LanguageModel", "MiniTransformer", "WindowTransformer",
+    "Tokenizer", "text_to_windows", "generate", "stream",
+    "from_config", "from_pretrained", "load",
+]  # fmt: skip

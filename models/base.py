@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -51,8 +52,10 @@ class Model(nn.Module):
 
     def config(self) -> dict[str, Any]:
         """Plain data from which `models.from_config` builds a model like this one, with new weights."""
-        dtype = next((p.dtype.name for p in self.parameters()), self._settings["dtype"])
-        return {"type": type(self).__name__, **self._settings, "dtype": dtype}
+        config = {"type": type(self).__name__, **copy.deepcopy(getattr(self, "_settings", {}))}
+        for parameter in self.parameters()[:1]:
+            config["dtype"] = parameter.dtype.name  # `astype` may have changed it
+        return config
 
     @classmethod
     def _build(cls, **settings: Any) -> Model:

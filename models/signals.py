@@ -25,7 +25,7 @@ def _as_signals(x: Any, channels: int, length: int) -> Value:
     if x.ndim in (1, 2) and x.shape[-1] == channels * length:
         return x.reshape(*x.shape[:-1], channels, length)
     raise mistake(
-        f"x {x.shape} must be one signal, ({channels * length},) or ({channels}, {length}), or a batch of them"
+        f"x {x.shape} must be one signal, ({channels * length},) or ({channels}, {length}), or a batch"
     )
 
 
@@ -56,7 +56,7 @@ class ConvNet(Model):
         return self.feature_shape[0] * self.feature_shape[1]
 
     def add_conv1d(self, filters: int, kernel: int, activation: str = "relu", lr: float = 0.01) -> Self:
-        """y[o, t] = activation(b[o] + sum over c, k of W[o, c, k] x[c, t + k]), with its own learning rate."""
+        """y[o, t] = activation(b[o] + sum over c, k of W[o, c, k] x[c, t + k]), learning at rate lr."""
         require_sizes(filters=filters)
         channels, length = self._shape_before("kernel", kernel)
         activation_named(activation)
@@ -234,5 +234,5 @@ class SignalClassifier(Model):
     def _size(config: dict[str, Any]) -> int:
         channels, width, classes = config["channels"], config["width"], config["classes"]
         convolutions, norms = width * (7 * channels + 10 * width), 3 * (4 * width + 1)
-        head = (width + 1) * (classes if isinstance(classes, int) else len(classes))
+        head = (width + 1) * (len(classes) if isinstance(classes, Sequence) else classes)
         return int(2 * channels + convolutions + norms + head)

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import nn
+from ..dtypes import Array
 from ..nn.checks import mistake, require_sizes
 from ..value import Value, as_value
-from .base import Model
+from .language import LanguageModel
 
 
-class MiniTransformer(Model):
+class MiniTransformer(LanguageModel):
     """Ids (..., T) to logits (..., T, vocab_size) for the token that follows each position.
 
     GPT-2 is this model with `learned_positions`, `activation="gelu_tanh"`, `final_norm` and `tied_head`.
@@ -62,7 +63,7 @@ class MiniTransformer(Model):
         self.optimizer = nn.optim.SGD(self.parameters(), lr)
 
     def _initialise(self, std: float) -> None:
-        """Matrices N(0, std^2) and biases 0. The 2 * layers matrices that add to x share one such variance."""
+        """Matrices N(0, std^2) and biases 0. The 2 * layers matrices that add to x share that variance."""
         for name, parameter in self.named_parameters():
             if name.endswith(("attention.output.weight", "feed_forward.down.weight")):
                 nn.init.normal_(parameter, std=std / math.sqrt(2 * len(self.blocks)))
@@ -75,18 +76,29 @@ class MiniTransformer(Model):
         tokens = as_value(tokens)
         if not tokens.ndim or not 0 < tokens.shape[-1] <= self.seq_len:
             raise mistake(f"tokens {tokens.shape} must be (..., T) with T from 1 to seq_len={self.seq_len}")
-        x = self.dropout(self.positions(self.embedding(tokens)))
+        return self.from_embeddings(self.embedding(tokens).named("embeddings"))
+
+    def from_embeddings(self, x: Any) -> Value:
+        """The logits for token embeddings (..., T, d_model). Unlike ids, these have a gradient."""
+        x = self.dropout(self.positions(x))
         for block in self.blocks:
             x = block(x)
         return self._logits(x)
 
     def _logits(self, x: Value) -> Value:
         x = self.norm(x)
-        return nn.functional.linear(x, self.embedding.weight) if self.head is None else as_value(self.head(x))
+        return nn.functional.linear(x, self.embedding.weight) if self.head is None else self.head(x)
 
-    def loss(self, x: Any, y: Any) -> Value:
-        """The mean cross-entropy per token, where y holds the token that follows each one of x."""
-        return nn.functional.cross_entropy(self(x), y)
+    def _next_logits(self, sequences: Array, caches: list[nn.KeyValueCache]) -> Value:
+        if sequences.shape[1] > self.seq_len:
+            caches.clear()  # the window has slid: every token has a new position, so new keys and values
+        if not caches:
+            caches += [nn.KeyValueCache() for _ in self.blocks]
+        known = caches[0].length
+        x = self.positions(self.embedding(sequences[:, -self.seq_len :][:, known:]), start=known)
+        for block, cache in zip(self.blocks, caches):
+            x = block(x, cache=cache)
+        return self._logits(x[:, -1])
 
     @staticmethod
     def _size(config: dict[str, Any]) -> int:

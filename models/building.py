@@ -1,0 +1,58 @@
+"""Building a model from its configuration."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from ..dtypes import Shape
+from ..randomness import stream
+from .base import Model
+from .signals import ConvNet, SignalClassifier
+from .transformer import MiniTransformer
+from .window import WindowTransformer
+
+_TYPES: dict[str, type[Model]] = {
+    kind.__name__: kind for kind in (ConvNet, SignalClassifier, MiniTransformer, WindowTransformer)
+}
+
+
+def from_config(config: Mapping[str, Any]) -> Any:
+    """A new model like the one whose `config()` this is."""
+    return _type_of(config)._build(**{name: setting for name, setting in config.items() if name != "type"})
+
+
+def _type_of(config: Mapping[str, Any]) -> type[Model]:
+    if config.get("type") not in _TYPES:
+        raise ValueError(
+            f"the model's type is {config.get('type')!r}, and not one of {', '.join(_TYPES)}: "
+            "build it yourself, and fill it with nn.load(path, model)"
+        )
+    return _TYPES[config["type"]]
+
+
+def build_for(config: dict[str, Any], shapes: Mapping[str, Shape]) -> Any:
+    """A model to fill with a file's tensors. A configuration cannot ask for more memory than they take."""
+    wanted, held = _type_of(config)._size(_as_floats(config)), sum(map(math.prod, shapes.values()))
+    if wanted > held or config.get("layers", 0) > len(shapes):
+        raise ValueError(
+            f"its configuration describes a model of {wanted:,} numbers, which does not fit "
+            f"its {len(shapes)} tensors of {held:,}: use another copy"
+        )
+    key = stream.key.numpy()
+    try:
+        return from_config(config)
+    finally:
+        stream.key.data = key  # the initial weights are thrown away, and should not move the random state
+
+
+def _as_floats(setting: Any) -> Any:
+    """For counting: no negative size can cancel a huge one, and no text or list is repeated by a product."""
+    if isinstance(setting, dict):
+        return {name: _as_floats(part) for name, part in setting.items()}
+    if isinstance(setting, list):
+        return [_as_floats(part) for part in setting]
+    if isinstance(setting, int | float) and not 0 <= setting < 2**53:
+        raise ValueError(f"its configuration holds the impossible setting {setting}: use another copy")
+    return float(setting) if isinstance(setting, int) else setting

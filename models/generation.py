@@ -1,0 +1,161 @@
+"""Continuing a sequence with any language model: by sampling, one token at a time, or by beam search."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+
+from .. import nn
+from ..dtypes import Array
+from ..nn.checks import mistake, require, require_sizes
+from ..randomness import generator
+from ..value import Value, as_value
+from .base import evaluating
+from .sampling import Sampler
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `generate` and `stream`."""
+
+    top_k: int | None  # draw among the k likeliest tokens
+    top_p: float | None  # draw among the fewest that hold this much probability
+    repetition_penalty: float  # above 1, lowers the logits of the tokens already in the sequence
+    stop: int | Iterable[int] | None  # ends the sequence; by default the model's `end_id`, and () for none
+    rng: np.random.Generator | int | None  # by default one that follows `tn.seed`
+    cache: bool  # False recomputes the window for every token
+    seq_len: int | None  # for a model of your own: how many of the latest tokens it reads
+    pad: int | None  # for a model of your own: the id that fills a short window on the left
+
+
+def generate(
+    model: Any,
+    prompt: Any,
+    length: int,
+    temperature: float = 1.0,
+    *,
+    beams: int = 1,
+    **options: Unpack[Options],
+) -> list[int]:
+    """Up to `length` ids that continue the ids `prompt`, without the prompt and without the stop token.
+
+    Each is drawn from softmax(logits / temperature), and temperature 0 takes the likeliest. With `beams`
+    above 1 nothing is drawn: the result is the likeliest continuation that a search of that width finds.
+    The model maps ids (N, T) to logits (N, T, vocab) or (N, vocab), and runs in evaluation mode.
+    """
+    require_sizes(beams=beams)
+    generation = _Generation(model, prompt, length, temperature, **options)
+    return list(generation.sample()) if beams == 1 else generation.search(beams)
+
+
+def stream(
+    model: Any, prompt: Any, length: int, temperature: float = 1.0, **options: Unpack[Options]
+) -> Iterator[int]:
+    """The ids of `generate`, each as soon as it is drawn."""
+    require("beams" not in options, "a beam search knows its first token only at the end: use generate")
+    return _Generation(model, prompt, length, temperature, **options).sample()
+
+
+class _Generation:
+    def __init__(
+        self,
+        model: Any,
+        prompt: Any,
+        length: int,
+        temperature: float,
+        *,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        repetition_penalty: float = 1.0,
+        stop: int | Iterable[int] | None = None,
+        rng: np.random.Generator | int | None = None,
+        cache: bool = True,
+        seq_len: int | None = None,
+        pad: int | None = None,
+    ) -> None:
+        require(
+            isinstance(length, int | np.integer) and length >= 0, f"length must be 0 or more, not {length!r}"
+        )
+        self.model, self.length, self.rng, self.cache = model, length, rng, cache
+        self.caches: list[nn.KeyValueCache] = []
+        self.next_logits: Callable[[Array, list[nn.KeyValueCache]], Value]
+        if hasattr(model, "_next_logits"):
+            require(seq_len is None and pad is None, f"{type(model).__name__} has its own seq_len and pad")
+            self.next_logits, pad = model._next_logits, model.pad_id
+        else:
+            self.next_logits = partial(_from_window, model, seq_len or getattr(model, "seq_len", None), pad)
+        end = getattr(model, "end_id", None)
+        stop = end if stop is None else stop
+        self.stops = set(stop) if isinstance(stop, Iterable) else {stop}
+        self.sampler = Sampler(temperature, top_k, top_p, repetition_penalty, banned=pad)
+        self.prompt = _prompt_ids(prompt, pad if end is None else end, getattr(model, "vocab_size", None))
+
+    def logits(self, sequences: Array) -> Array:
+        """Ids (N, T) to the next token's logits (N, vocab)."""
+        with evaluating(self.model):
+            return self.next_logits(sequences, self.caches if self.cache else []).numpy()
+
+    def sample(self) -> Iterator[int]:
+        follows_seed = self.rng is None and self.sampler.temperature > 0
+        rng, sequence = generator() if follows_seed else np.random.default_rng(self.rng), self.prompt
+        for _ in range(self.length):
+            token = self.sampler.choose(self.logits(sequence[None])[0], sequence, rng)
+            if token in self.stops:
+                return
+            yield token
+            sequence = np.append(sequence, token)
+
+    def search(self, beams: int) -> list[int]:
+        """Keep the `beams` likeliest sequences going. Those that end compete by mean log-probability."""
+        sampler = replace(self.sampler, temperature=self.sampler.temperature or 1.0)
+        sequences, totals = self.prompt[None], np.zeros(1)
+        ended: list[tuple[float, Array]] = []
+        for step in range(1, self.length + 1):
+            with np.errstate(divide="ignore"):
+                log_p = np.log(list(map(sampler.probabilities, self.logits(sequences), sequences)))
+            candidates = totals[:, None] + log_p
+            rows, tokens = _best(candidates, beams * (1 + len(self.stops)))  # enough to leave `beams` going
+            stopping = np.array([token in self.stops for token in tokens])
+            for rank in np.flatnonzero(stopping[:beams]):
+                ended.append((candidates[rows[rank], tokens[rank]] / step, sequences[rows[rank]]))
+            rows, tokens = rows[~stopping][:beams], tokens[~stopping][:beams]
+            sequences, totals = np.column_stack([sequences[rows], tokens]), candidates[rows, tokens]
+            if not len(rows) or (len(ended) >= beams and totals[0] / step <= max(mean for mean, _ in ended)):
+                break
+            for cache in self.caches:
+                cache.select(rows)
+        else:
+            ended.append((totals[0] / max(self.length, 1), sequences[0]))
+        return list(max(ended, key=lambda pair: pair[0])[1][len(self.prompt) :].tolist())
+
+
+def _best(scores: Array, count: int) -> tuple[Array, Array]:
+    """The rows and columns of the highest finite scores, highest first."""
+    flat = scores.ravel()
+    top = np.sort(np.argpartition(-flat, min(count, flat.size) - 1)[:count])
+    top = top[np.argsort(-flat[top], kind="stable")]
+    return np.divmod(top[np.isfinite(flat[top])], scores.shape[1])
+
+
+def _prompt_ids(prompt: Any, start: int | None, vocab_size: int | None) -> Array:
+    """An empty prompt stands for the beginning of a sequence, where the model has a token for that."""
+    ids = np.asarray(prompt)
+    if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
+        raise mistake("a prompt is one list of token ids: make it with tokenizer.encode(text)")
+    require(ids.size > 0 or start is not None, "the prompt is empty: give at least one token to continue")
+    outside = ids[(ids < 0) | (ids >= (vocab_size or np.inf))]
+    if outside.size:
+        raise IndexError(f"the prompt has token id {outside[0]}, outside [0, {vocab_size or 'vocab_size'})")
+    return ids.astype(np.int64) if ids.size else np.array([start])
+
+
+def _from_window(model: Any, seq_len: int | None, pad: int | None, sequences: Array, _: object) -> Value:
+    window = sequences[:, -seq_len:] if seq_len else sequences
+    if seq_len and pad is not None:
+        window = np.pad(window, [(0, 0), (seq_len - window.shape[1], 0)], constant_values=pad)
+    logits = as_value(model(window))
+    require(logits.ndim in (2, 3), f"the model gave {logits.shape}, not logits (N, T, vocab) or (N, vocab)")
+    return logits[:, -1] if logits.ndim == 3 else logits

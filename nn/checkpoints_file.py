@@ -1,0 +1,136 @@
+"""The checkpoint file: tensors in safetensors format, with one JSON description in its metadata."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+import shutil
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..dtypes import Array, Shape
+
+VERSION = 1
+PathLike = str | os.PathLike[str]
+_KEY = "tinygrad_nu"
+_DTYPES = {"F64", "F32", "F16", "I64", "I32", "I16", "I8", "U64", "U32", "U16", "U8", "BOOL"}
+_MALFORMED = (json.JSONDecodeError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+
+
+def write(path: PathLike, tensors: Mapping[str, Array], description: Mapping[str, Any]) -> None:
+    """Replace `path` in one step: whatever happens, it is the whole old file or the whole new one."""
+    from safetensors import SafetensorError
+    from safetensors.numpy import save_file
+
+    tensors = {name: np.asarray(array, order="C") for name, array in tensors.items()}
+    plain = json.loads(json.dumps({"version": VERSION, **description}, default=_as_plain))
+    metadata = {_KEY: json.dumps({**plain, "crc32": _checksum(plain, tensors)})}
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        raise OSError(f"cannot write the checkpoint {path}: it is a folder or a device, so name a file")
+    try:
+        with _replacing(target) as partial:
+            save_file(tensors, partial, metadata)
+    except (OSError, SafetensorError) as error:
+        cause, kind = (error.strerror, type(error)) if isinstance(error, OSError) else (error, OSError)
+        raise kind(
+            f"cannot write the checkpoint {path} ({cause}): check that its folder exists, can be written "
+            "and has room. An earlier file of that name is unchanged"
+        ) from None
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[Path]:
+    """A path to write, which takes the place of `target` once it is complete and on the disk."""
+    folder = target.with_name(f".partial-{secrets.token_hex(6)}")
+    folder.mkdir()
+    try:
+        partial, fresh = folder / "checkpoint", folder / "permissions"
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        fresh.touch()  # safetensors makes private files; this one shows what the user's umask allows
+        shutil.copymode(target if target.exists() else fresh, partial)
+        partial.replace(target)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _as_plain(item: Any) -> Any:
+    if isinstance(item, np.generic | np.ndarray):
+        return item.tolist()
+    raise TypeError(f"a checkpoint stores numbers, text, lists and dicts, not {type(item).__name__}")
+
+
+def _checksum(description: Mapping[str, Any], tensors: Mapping[str, Array]) -> int:
+    crc = zlib.crc32(json.dumps(description).encode())
+    for name in sorted(tensors):
+        crc = zlib.crc32(tensors[name].reshape(-1).view(np.uint8).data, crc)
+    return crc
+
+
+class File:
+    """An open safetensors file. Its `shapes` and `description` are known before any tensor is read.
+
+    The description is `None` in a file that another program wrote.
+    """
+
+    def __init__(self, path: PathLike, handle: Any) -> None:
+        self.path, self._handle = path, handle
+        names = handle.keys()
+        self.shapes: dict[str, Shape] = {name: tuple(handle.get_slice(name).get_shape()) for name in names}
+        self.description: dict[str, Any] | None = None
+        self._crc = None
+        if (text := (handle.metadata() or {}).get(_KEY)) is not None:
+            self.description = json.loads(text)
+            self._crc = self.description.pop("crc32", None)
+            self._check_version(self.description["version"])
+
+    def _check_version(self, version: Any) -> None:
+        if type(version) is not int or version < 1:
+            raise ValueError(f"its format version is {version!r}, so it is damaged: use another copy")
+        if version > VERSION:
+            raise ValueError(
+                f"it has format version {version}, newer than this release's {VERSION}: upgrade tinygrad_nu"
+            )
+
+    def tensor(self, name: str) -> Array:
+        if (dtype := self._handle.get_slice(name).get_dtype()) not in _DTYPES:
+            raise ValueError(f"{name} has dtype {dtype}, which a Value cannot hold: save it as float32")
+        return np.asarray(self._handle.get_tensor(name))
+
+    def tensors(self) -> dict[str, Array]:
+        """All of them, checked against the checksum if there is one."""
+        tensors = {name: self.tensor(name) for name in self.shapes}
+        if self.description and self._crc is not None and self._crc != _checksum(self.description, tensors):
+            raise ValueError("its checksum is wrong, so it was damaged after it was saved: use another copy")
+        return tensors
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[File]:
+    """Open a file. Whatever its contents break inside the block becomes a `ValueError` that names it."""
+    from safetensors import SafetensorError, safe_open
+
+    Path(path).open("rb").close()  # a missing file, a folder or a refusal raises its usual OSError
+    try:
+        with safe_open(os.fspath(path), "np") as handle:
+            yield File(path, handle)
+    except SafetensorError as error:
+        raise ValueError(
+            f"cannot load {path}: it is cut short, or not a safetensors file ({error}). "
+            "Use a whole file written by nn.save or by a safetensors library"
+        ) from None
+    except _MALFORMED as error:
+        raise ValueError(
+            f"cannot load {path}: its description is damaged ({type(error).__name__}: {error}). "
+            "Use another copy"
+        ) from error
+    except ValueError as error:
+        raise ValueError(f"cannot load {path}: {error}") from None
