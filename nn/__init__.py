@@ -21,16 +21,21 @@ from .losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, HingeLoss, MSE
 from .module import Buffer, Module, Parameter, Sequential
 from .normalization import BatchNorm1d, BatchNorm2d, LayerNorm
 from .pooling import AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
-from .transformer import PositionalEmbedding, SelfAttention, TransformerBlock
+from .recurrent import GRU, LSTM, RNN
+from .transformer import KeyValueCache, PositionalEmbedding, SelfAttention, TransformerBlock
+from .transposed import ConvTranspose1d, ConvTranspose2d
 
 __all__ = [
     "functional", "init", "optim",
     "Buffer", "Module", "Parameter", "Sequential",
     "Embedding", "Flatten", "Linear",
-    "Conv1d", "Conv2d", "AvgPool1d", "AvgPool2d", "MaxPool1d", "MaxPool2d",
+    "Conv1d", "Conv2d", "ConvTranspose1d", "ConvTranspose2d",
+    "AvgPool1d", "AvgPool2d", "MaxPool1d", "MaxPool2d",
     "BatchNorm1d", "BatchNorm2d", "LayerNorm",
-    "Dropout", "GELU", "Identity", "LeakyReLU", "LogSoftmax", "ReLU", "Sigmoid", "Softmax", "Softplus", "Tanh",
-    "PositionalEmbedding", "SelfAttention", "TransformerBlock",
+    "Dropout", "GELU", "Identity", "LeakyReLU", "LogSoftmax", "ReLU", "Sigmoid", "Softmax", "Softplus",
+    "Tanh",
+    "GRU", "LSTM", "RNN",
+    "KeyValueCache", "PositionalEmbedding", "SelfAttention", "TransformerBlock",
     "BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "HingeLoss", "MSELoss",
     "batches", "clip_grad_norm", "clip_grad_value",
 ]  # fmt: skip

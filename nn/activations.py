@@ -9,7 +9,7 @@ from typing import Any
 from .. import ops
 from ..randomness import rand
 from ..value import Value, as_value
-from .checks import mistake, require
+from .checks import mistake, require_probability
 from .module import Module
 
 _BY_NAME: dict[str, Callable[[Value], Value]] = {
@@ -32,8 +32,7 @@ def activation_named(name: str) -> Callable[[Value], Value]:
 def dropout(x: Any, p: float = 0.5, training: bool = True) -> Value:
     """In training, zero each entry with probability p and scale the rest by 1 / (1 - p)."""
     x = as_value(x)
-    if not 0 <= p <= 1:
-        raise mistake(f"a dropout probability lies in [0, 1], not {p}")
+    require_probability(p)
     if not training or p == 0:
         return x
     return x * ((rand(*x.shape) >= p).astype(x.dtype) * (1 / (1 - p) if p < 1 else 0))
@@ -43,7 +42,7 @@ class Dropout(Module):
     """`dropout` while the module is in training mode."""
 
     def __init__(self, p: float = 0.5) -> None:
-        require(0 <= p <= 1, f"a dropout probability lies in [0, 1], not {p}")
+        require_probability(p)
         self.p = p
 
     def forward(self, x: Any) -> Value:

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..dtypes import Shape
 from ..errors import here
+from ..ops.sliding import Sizes, per_axis
 from ..value import Value, as_value
 
 
@@ -16,6 +18,7 @@ def mistake(message: str) -> ValueError:
 
 
 def require(holds: bool, message: str) -> None:
+    """For set-up. Code that runs on every step raises `mistake` itself, and words it only on failure."""
     if not holds:
         raise mistake(message)
 
@@ -26,6 +29,19 @@ def require_sizes(**sizes: int) -> None:
             isinstance(size, int | np.integer) and size > 0,
             f"{name} must be a whole number above 0, not {size!r}",
         )
+
+
+def require_probability(p: float, name: str = "a dropout probability") -> None:
+    if not 0 <= p <= 1:
+        raise mistake(f"{name} lies in [0, 1], not {p}")
+
+
+def sizes_per_axis(axes: int, least: int, **sizes: Sizes) -> list[Shape]:
+    """Each of these settings as one size for each spatial axis."""
+    try:
+        return [per_axis(name, size, axes, least) for name, size in sizes.items()]
+    except ValueError as error:
+        raise mistake(str(error)) from None
 
 
 def cast_like(x: Any, weight: Value) -> Value:

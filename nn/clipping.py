@@ -7,16 +7,21 @@ from functools import reduce
 
 from .. import ops
 from ..value import Value
-from .checks import require
+from .checks import mistake
 
 
 def _gradients(params: Value | Iterable[Value]) -> dict[Value, Value]:
     return {p: g for p in ([params] if isinstance(params, Value) else params) if (g := p.grad) is not None}
 
 
+def _require_limit(name: str, limit: float | Value) -> None:
+    if not (isinstance(limit, Value) or limit > 0):
+        raise mistake(f"{name} must be above 0, not {limit}")
+
+
 def clip_grad_norm(params: Value | Iterable[Value], max_norm: float | Value) -> Value:
-    """Scale all gradients by one factor so that their joint length is at most `max_norm`. Returns the old length."""
-    require(isinstance(max_norm, Value) or max_norm > 0, f"max_norm must be above 0, not {max_norm}")
+    """Scale all gradients alike, to a joint length of at most `max_norm`. Returns the length before."""
+    _require_limit("max_norm", max_norm)
     gradients = _gradients(params)
     if not gradients:
         return Value(0.0)
@@ -27,8 +32,8 @@ def clip_grad_norm(params: Value | Iterable[Value], max_norm: float | Value) -> 
     return norm
 
 
-def clip_grad_value(params: Value | Iterable[Value], clip_value: float) -> None:
+def clip_grad_value(params: Value | Iterable[Value], clip_value: float | Value) -> None:
     """Limit every entry of every gradient to +-clip_value."""
-    require(clip_value > 0, f"clip_value must be above 0, not {clip_value}")
+    _require_limit("clip_value", clip_value)
     for parameter, g in _gradients(params).items():
         parameter.grad = ops.clip(g, -clip_value, clip_value)

@@ -10,9 +10,9 @@ from numpy.typing import DTypeLike
 
 from .. import ops
 from ..dtypes import Shape
-from ..ops.sliding import Sizes, Windows, per_axis, windows
+from ..ops.sliding import Sizes, Windows, windows
 from ..value import Value, as_value
-from .checks import cast_like, mistake, require, require_sizes
+from .checks import cast_like, mistake, require_sizes, sizes_per_axis
 from .init import fan_in_parameter
 from .module import Module
 
@@ -33,6 +33,11 @@ def layout_of(shape: Shape, *window: Sizes) -> Windows:
         raise mistake(f"x {shape}: {error}") from None
 
 
+def shaped(x: Value, shape: Shape) -> Value:
+    """x in this shape, with no new node if it has it already."""
+    return x if x.shape == shape else x.reshape(shape)
+
+
 def _convolve(
     axes: int, x: Any, weight: Any, bias: Any, stride: Sizes, padding: Sizes | str, dilation: Sizes
 ) -> Value:
@@ -51,23 +56,25 @@ def _convolve(
     y = weight.reshape(filters, -1) @ columns  # (out, in * K) @ (N, in * K, P) = (N, out, P)
     if bias is not None:
         y = y + as_value(bias).reshape(filters, 1)
-    shape = (*x.shape[: -axes - 1], filters, *positions)
-    return y if y.shape == shape else y.reshape(shape)
+    return shaped(y, (*x.shape[: -axes - 1], filters, *positions))
 
 
 def _pad_by_name(x: Value, padding: str, kernel: Shape, stride: Sizes, dilation: Sizes) -> Value:
-    require(padding in ("valid", "same"), f'padding is a size, "valid" or "same", not {padding!r}')
     if padding == "valid":
         return x
-    require(max(per_axis("stride", stride, len(kernel), 1)) == 1, 'padding="same" needs a stride of 1')
-    totals = [d * (k - 1) for k, d in zip(kernel, per_axis("dilation", dilation, len(kernel), 1))]
+    if padding != "same":
+        raise mistake(f'padding is a size, "valid" or "same", not {padding!r}')
+    stride, dilation = sizes_per_axis(len(kernel), 1, stride=stride, dilation=dilation)
+    if max(stride) > 1:
+        raise mistake(f'padding="same" needs a stride of 1, not {stride}')
+    totals = [d * (k - 1) for k, d in zip(kernel, dilation)]
     return ops.pad(x, [(0, 0), (0, 0), *((total // 2, total - total // 2) for total in totals)])
 
 
 def conv1d(
     x: Any, weight: Any, bias: Any = None, stride: Sizes = 1, padding: Sizes | str = 0, dilation: Sizes = 1
 ) -> Value:
-    """y[n, o, t] = bias[o] + sum over c, k of weight[o, c, k] x[n, c, t * stride + k * dilation - padding]."""
+    """y[n, o, t] = bias[o] + sum over c, k of weight[o, c, k] x[n, c, t stride + k dilation - padding]"""
     return _convolve(1, x, weight, bias, stride, padding, dilation)
 
 
@@ -95,7 +102,9 @@ class _Conv(Module):
     ) -> None:
         require_sizes(in_channels=in_channels, out_channels=out_channels)
         self.in_channels, self.out_channels = in_channels, out_channels
-        self.kernel_size = per_axis("kernel_size", kernel_size, self._axes, 1)
+        self.kernel_size, _, _ = sizes_per_axis(
+            self._axes, 1, kernel_size=kernel_size, stride=stride, dilation=dilation
+        )
         self.stride, self.padding, self.dilation = stride, padding, dilation
         fan_in = in_channels * math.prod(self.kernel_size)
         self.weight = fan_in_parameter((out_channels, in_channels, *self.kernel_size), fan_in, dtype)

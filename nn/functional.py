@@ -13,10 +13,11 @@ from .losses import (
 )
 from .pooling import avg_pool1d, avg_pool2d, max_pool1d, max_pool2d
 from .transformer import attention
+from .transposed import conv_transpose1d, conv_transpose2d
 
 __all__ = [
     "gelu", "leaky_relu", "log_softmax", "relu", "sigmoid", "softmax", "softplus", "tanh", "dropout",
-    "attention", "conv1d", "conv2d", "embedding", "linear",
+    "attention", "conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d", "embedding", "linear",
     "avg_pool1d", "avg_pool2d", "max_pool1d", "max_pool2d",
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "hinge_loss", "mse_loss",
 ]  # fmt: skip

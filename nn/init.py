@@ -3,24 +3,46 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .. import ops
+from ..dtypes import Array, Shape
 from ..randomness import generator
 from ..value import Value
 from .checks import require
-from .module import Parameter
+from .module import Buffer, Parameter
 
 __all__ = [
-    "calculate_gain", "constant_", "kaiming_normal_", "kaiming_uniform_", "normal_", "ones_", "uniform_",
-    "xavier_normal_", "xavier_uniform_", "zeros_",
+    "calculate_gain", "constant_", "kaiming_normal_", "kaiming_uniform_", "normal_", "ones_", "skipped",
+    "uniform_", "xavier_normal_", "xavier_uniform_", "zeros_",
 ]  # fmt: skip
+
+_skipping = ContextVar("skipping", default=False)
+
+
+@contextmanager
+def skipped() -> Iterator[None]:
+    """Layers made in this block get weights of zero that take no time or memory, for a load to replace."""
+    token = _skipping.set(True)
+    try:
+        yield
+    finally:
+        _skipping.reset(token)
+
+
+def _fill(tensor: Value, numbers: Callable[[Shape], Array]) -> Value:
+    if not _skipping.get():
+        tensor.data = numbers(tensor.shape)
+    return tensor
 
 
 def constant_(tensor: Value, val: float) -> Value:
-    tensor.data = np.full(tensor.shape, val, tensor.dtype)
-    return tensor
+    return _fill(tensor, lambda shape: np.full(shape, val, tensor.dtype))
 
 
 def zeros_(tensor: Value) -> Value:
@@ -32,13 +54,13 @@ def ones_(tensor: Value) -> Value:
 
 
 def uniform_(tensor: Value, a: float = 0.0, b: float = 1.0) -> Value:
-    tensor.data = generator().random(tensor.shape, np.float32) * float(b - a) + float(a)
-    return tensor
+    return _fill(tensor, lambda shape: generator().random(shape, np.float32) * float(b - a) + float(a))
 
 
 def normal_(tensor: Value, mean: float = 0.0, std: float = 1.0) -> Value:
-    tensor.data = generator().standard_normal(tensor.shape, np.float32) * float(std) + float(mean)
-    return tensor
+    return _fill(
+        tensor, lambda shape: generator().standard_normal(shape, np.float32) * float(std) + float(mean)
+    )
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
@@ -92,8 +114,14 @@ def kaiming_normal_(
     return normal_(tensor, std=_kaiming_std(tensor, a, mode, nonlinearity))
 
 
-def fan_in_parameter(shape: tuple[int, ...], fan_in: int, dtype: DTypeLike) -> Parameter:
+def blank(shape: Shape, dtype: DTypeLike, kind: type[Parameter | Buffer] = Parameter) -> Value:
+    """A leaf for one of the functions above to fill. Until then it is a single zero, repeated."""
+    require(np.dtype(dtype).kind == "f", f"a layer's dtype must be a float, not {np.dtype(dtype)}")
+    leaf = kind(0, dtype=dtype)
+    leaf._assign(ops.broadcast_to(leaf.detach(), shape=shape))
+    return leaf
+
+
+def fan_in_parameter(shape: Shape, fan_in: int, dtype: DTypeLike) -> Value:
     """The layers' default: uniform in +-1 / sqrt(fan_in)."""
-    parameter = Parameter(np.zeros(shape, dtype))
-    uniform_(parameter, -(fan_in**-0.5), fan_in**-0.5)
-    return parameter
+    return uniform_(blank(shape, dtype), -(fan_in**-0.5), fan_in**-0.5)

@@ -11,8 +11,8 @@ from numpy.typing import DTypeLike
 from .. import ops
 from ..value import Value, as_value
 from . import init
-from .checks import cast_like, require, require_sizes
-from .module import Module, Parameter
+from .checks import cast_like, mistake, require_sizes
+from .module import Module
 
 
 def linear(x: Any, weight: Any, bias: Any = None) -> Value:
@@ -47,7 +47,7 @@ class Embedding(Module):
     def __init__(self, num_embeddings: int, embedding_dim: int, dtype: DTypeLike = np.float32) -> None:
         require_sizes(num_embeddings=num_embeddings, embedding_dim=embedding_dim)
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
-        self.weight = init.normal_(Parameter(np.zeros((num_embeddings, embedding_dim), dtype)))
+        self.weight = init.normal_(init.blank((num_embeddings, embedding_dim), dtype))
 
     def forward(self, ids: Any) -> Value:
         return embedding(ids, self.weight)
@@ -62,5 +62,6 @@ class Flatten(Module):
     def forward(self, x: Any) -> Value:
         x = as_value(x)
         start, end = (axis + x.ndim * (axis < 0) for axis in (self.start_dim, self.end_dim))
-        require(0 <= start <= end < x.ndim, f"shape {x.shape} has no axes {self.start_dim} to {self.end_dim}")
+        if not 0 <= start <= end < x.ndim:
+            raise mistake(f"x {x.shape} has no axes {self.start_dim} to {self.end_dim}")
         return x.reshape(*x.shape[:start], math.prod(x.shape[start : end + 1]), *x.shape[end + 1 :])

@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from .. import ops
 from ..value import Value, as_value
-from .checks import mistake, require
-from .module import Module
+from .checks import mistake, require_probability
+from .module import Module, as_part
 
 
 def _reduce(losses: Value, reduction: str, count: Value | None = None) -> Value:
     """`count` is how many of the losses a mean is over, where that is not all."""
     if reduction == "mean":
         return losses.mean() if count is None else losses.sum() / ops.maximum(count, 1)
-    require(reduction in ("sum", "none"), f'reduction is "mean", "sum" or "none", not {reduction!r}')
+    if reduction not in ("sum", "none"):
+        raise mistake(f'reduction is "mean", "sum" or "none", not {reduction!r}')
     return losses.sum() if reduction == "sum" else losses
 
 
@@ -27,12 +30,14 @@ def _pair(prediction: Any, target: Any) -> tuple[Value, Value]:
     return prediction, target.astype(prediction.dtype) if prediction.dtype.kind == "f" else target
 
 
+@as_part
 def mse_loss(prediction: Any, target: Any, reduction: str = "mean") -> Value:
     """(prediction - target)^2"""
     prediction, target = _pair(prediction, target)
-    return _reduce((prediction - target) ** 2, reduction)
+    return _reduce(ops.square(prediction - target), reduction)
 
 
+@as_part
 def cross_entropy(
     logits: Any,
     target: Any,
@@ -50,12 +55,16 @@ def cross_entropy(
     soft = target.dtype.kind == "f" and target.shape == logits.shape
     if not logits.ndim or not (soft or target.shape == logits.shape[:-1]):
         raise mistake(
-            f"logits {logits.shape} have their classes last, so they need ids {logits.shape[:-1]}, not {target.shape}"
+            f"logits {logits.shape} have their classes last, so the target must be ids {logits.shape[:-1]} "
+            f"or float probabilities {logits.shape}, not {target.dtype} {target.shape}"
         )
+    require_probability(label_smoothing, "label_smoothing")
     log_p = ops.log_softmax(logits)
     if soft:
         log_likelihood = (log_p * target.astype(log_p.dtype)).sum(-1)
     else:
+        if target.dtype.kind == "u":  # `ignore_index` may be negative
+            target = target.astype(np.int64)
         counted = target != ignore_index
         ids = ops.check_ids(ops.where(counted, target, 0), size=logits.shape[-1], role="class id")
         log_likelihood = ops.take_along_axis(log_p, ids[..., None], axis=-1).squeeze(-1)
@@ -66,22 +75,26 @@ def cross_entropy(
     return _reduce(ops.where(counted, -log_likelihood, 0), reduction, counted.sum())
 
 
+@as_part
 def binary_cross_entropy(probability: Any, target: Any, reduction: str = "mean") -> Value:
-    """-(y log p + (1 - y) log(1 - p)), where a logarithm of 0 counts as -100. Prefer the version with logits."""
+    """-(y log p + (1 - y) log(1 - p)), with each logarithm at least -100. Prefer the version with logits."""
     p, y = _pair(probability, target)
     return _reduce(-(y * _bounded_log(p) + (1 - y) * _bounded_log(1 - p)), reduction)
 
 
 def _bounded_log(p: Value) -> Value:
-    return ops.where(p == 0, -100, ops.log(ops.where(p == 0, 1, p)))
+    zero = p == 0  # kept away from the logarithm, whose slope there is infinite
+    return ops.where(zero, -100, ops.maximum(ops.log(ops.where(zero, 1, p)), -100))
 
 
+@as_part
 def binary_cross_entropy_with_logits(logits: Any, target: Any, reduction: str = "mean") -> Value:
     """`binary_cross_entropy` of sigmoid(logits), computed without overflow."""
     z, y = _pair(logits, target)
     return _reduce(ops.softplus(z) - y * z, reduction)
 
 
+@as_part
 def hinge_loss(score: Any, target: Any, reduction: str = "mean") -> Value:
     """max(0, 1 - target * score), for targets of -1 and +1."""
     score, target = _pair(score, target)
@@ -91,38 +104,50 @@ def hinge_loss(score: Any, target: Any, reduction: str = "mean") -> Value:
 class _Loss(Module):
     _function: Callable[..., Value]
 
-    def __init__(self, **options: Any) -> None:
-        self.options = options
+    def __init__(self, *, reduction: str = "mean") -> None:
+        self.reduction = reduction
 
     def forward(self, prediction: Any, target: Any) -> Value:
-        return self._function(prediction, target, **self.options)
+        return self._function(prediction, target, self.reduction)
 
 
 class MSELoss(_Loss):
-    """`mse_loss` as a module, with the same keywords."""
+    """`mse_loss` as a module."""
 
     _function = staticmethod(mse_loss)
 
 
-class CrossEntropyLoss(_Loss):
-    """`cross_entropy` as a module, with the same keywords."""
+class CrossEntropyLoss(Module):
+    """`cross_entropy` as a module."""
 
-    _function = staticmethod(cross_entropy)
+    def __init__(
+        self, *, ignore_index: int = -100, reduction: str = "mean", label_smoothing: float = 0.0
+    ) -> None:
+        self.ignore_index, self.reduction, self.label_smoothing = ignore_index, reduction, label_smoothing
+
+    def forward(self, logits: Any, target: Any) -> Value:
+        return cross_entropy(
+            logits,
+            target,
+            ignore_index=self.ignore_index,
+            reduction=self.reduction,
+            label_smoothing=self.label_smoothing,
+        )
 
 
 class BCELoss(_Loss):
-    """`binary_cross_entropy` as a module, with the same keywords."""
+    """`binary_cross_entropy` as a module."""
 
     _function = staticmethod(binary_cross_entropy)
 
 
 class BCEWithLogitsLoss(_Loss):
-    """`binary_cross_entropy_with_logits` as a module, with the same keywords."""
+    """`binary_cross_entropy_with_logits` as a module."""
 
     _function = staticmethod(binary_cross_entropy_with_logits)
 
 
 class HingeLoss(_Loss):
-    """`hinge_loss` as a module, with the same keywords."""
+    """`hinge_loss` as a module."""
 
     _function = staticmethod(hinge_loss)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any, Self
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ParamSpec, Protocol, Self, TypeVar, cast
 
 from numpy.typing import DTypeLike
 
@@ -11,6 +12,15 @@ from ..dtypes import Array
 from ..modes import consult, state
 from ..places import Scope
 from ..value import Value, as_value
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result", covariant=True)
+
+
+class _HasForward(Protocol[Arguments, Result]):
+    """Tells a type checker that calling a module takes and returns what its own `forward` does."""
+
+    def forward(self, *arguments: Arguments.args, **options: Arguments.kwargs) -> Result: ...
 
 
 class Parameter(Value):
@@ -37,13 +47,16 @@ class Module:
     def forward(self, *arguments: Any, **options: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
 
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
+    def __call__(
+        self: _HasForward[Arguments, Result], *arguments: Arguments.args, **options: Arguments.kwargs
+    ) -> Result:
+        module: Any = self
         outer = state.scope
         if state.observers and outer is None:
-            list(self._members())  # consults every part, also those whose `forward` is called directly
+            list(module._members())  # consults every part, also those whose `forward` is called directly
         elif state.observers:
             consult(vars(self))
-        state.scope = Scope(self, outer)
+        state.scope = Scope(module, outer)
         try:
             return self.forward(*arguments, **options)
         finally:
@@ -145,20 +158,39 @@ class Module:
             own[path].data = new
 
     def __repr__(self) -> str:
-        plain = (int, float, str, tuple)
-        settings = [f"{k}={v!r}" for k, v in vars(self).items() if isinstance(v, plain) and k != "training"]
-        count = sum(parameter.size for parameter in self.parameters())
-        return f"{type(self).__name__}({', '.join(settings)})" + (
-            f" with {count:,} parameters" if count else ""
-        )
+        """One line for this module, and one for each inside it."""
+        return "\n  ".join(f"{path}: " * bool(path) + _describe(part) for path, part in self.named_modules())
+
+
+def _describe(module: Module) -> str:
+    settings = [
+        f"{name}={setting!r}"
+        for name, setting in vars(module).items()
+        if _is_plain(setting) and name != "training" and not name.startswith("_")
+    ]
+    count = sum(parameter.size for parameter in module.parameters())
+    return f"{type(module).__name__}({', '.join(settings)})" + f" with {count:,} parameters" * bool(count)
+
+
+def _is_plain(setting: Any) -> bool:
+    return (
+        all(map(_is_plain, setting)) if isinstance(setting, tuple) else isinstance(setting, int | float | str)
+    )
 
 
 def _is_parameter(value: Value) -> bool:
     return isinstance(value, Parameter) or (value.requires_grad and value.is_leaf)
 
 
+def as_part(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run a function as a module of the same name, so that drawings fold its ops and errors name it."""
+    name = function.__name__
+    part = type(name, (Module,), {"forward": staticmethod(function), "__name__": name})()
+    return functools.wraps(function)(lambda *arguments, **options: part(*arguments, **options))
+
+
 class Sequential(Module):
-    """Applies its layers in order. They are named 0, 1, 2 and so on, and any of them may be a plain function."""
+    """Applies its layers in order. They are named 0, 1, 2 and so on, and may be plain functions."""
 
     def __init__(self, *layers: Any) -> None:
         for layer in layers:
@@ -182,7 +214,7 @@ class Sequential(Module):
         layers = list(self)
         return Sequential(*layers[index]) if isinstance(index, slice) else layers[index]
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Value:
         for layer in self:
             x = layer(x)
-        return x
+        return cast(Value, x)

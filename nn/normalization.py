@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,8 +10,9 @@ from numpy.typing import DTypeLike
 
 from .. import ops
 from ..value import Value, as_value
-from .checks import cast_like, mistake, require, require_sizes
-from .module import Buffer, Module, Parameter
+from .checks import cast_like, mistake, require_sizes
+from .init import blank, ones_, zeros_
+from .module import Buffer, Module
 
 
 class LayerNorm(Module):
@@ -24,9 +26,11 @@ class LayerNorm(Module):
         bias: bool = True,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        self.normalized_shape, self.eps = np.broadcast_shapes(normalized_shape), eps
-        self.weight = Parameter(np.ones(normalized_shape, dtype)) if elementwise_affine else None
-        self.bias = Parameter(np.zeros(normalized_shape, dtype)) if elementwise_affine and bias else None
+        shape = tuple(np.ravel(normalized_shape).tolist())
+        require_sizes(normalized_shape=min(shape, default=0))
+        self.normalized_shape, self.eps = shape, eps
+        self.weight = ones_(blank(shape, dtype)) if elementwise_affine else None
+        self.bias = zeros_(blank(shape, dtype)) if elementwise_affine and bias else None
 
     def forward(self, x: Any) -> Value:
         x = as_value(x) if self.weight is None else cast_like(x, self.weight)
@@ -36,7 +40,8 @@ class LayerNorm(Module):
         if axes == 1:
             return ops.layernorm(x, self.weight, self.bias, eps=self.eps)
         weight, bias = (p if p is None else p.ravel() for p in (self.weight, self.bias))
-        return ops.layernorm(x.reshape(*x.shape[:-axes], -1), weight, bias, eps=self.eps).reshape(x.shape)
+        rows = x.reshape(*x.shape[:-axes], math.prod(self.normalized_shape))
+        return ops.layernorm(rows, weight, bias, eps=self.eps).reshape(x.shape)
 
 
 class _BatchNorm(Module):
@@ -52,10 +57,10 @@ class _BatchNorm(Module):
     ) -> None:
         require_sizes(num_features=num_features)
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
-        self.weight = Parameter(np.ones(num_features, dtype)) if affine else None
-        self.bias = Parameter(np.zeros(num_features, dtype)) if affine else None
-        self.running_mean = Buffer(np.zeros(num_features, dtype))
-        self.running_var = Buffer(np.ones(num_features, dtype))
+        self.weight = ones_(blank((num_features,), dtype)) if affine else None
+        self.bias = zeros_(blank((num_features,), dtype)) if affine else None
+        self.running_mean = zeros_(blank((num_features,), dtype, Buffer))
+        self.running_var = ones_(blank((num_features,), dtype, Buffer))
         self.num_batches_tracked = Buffer(0)
 
     def forward(self, x: Any) -> Value:
@@ -66,11 +71,15 @@ class _BatchNorm(Module):
             )
         per_channel = (self.num_features, *[1] * (x.ndim - 2))
         if self.training:
-            others = (0, *range(2, x.ndim))
+            others, count = (0, *range(2, x.ndim)), x.size // self.num_features
+            if count < 2:
+                raise mistake(
+                    f"x {x.shape} has under two numbers per channel: use a larger batch, or .eval()"
+                )
             mean = x.mean(others)
             centred = x - mean.reshape(per_channel)
             var = (centred * centred).mean(others)
-            self._track(mean.detach(), var.detach(), x.size // self.num_features)
+            self._track(mean.detach(), var.detach(), count)
         else:
             centred, var = x - self.running_mean.reshape(per_channel), self.running_var
         scale = (1 if self.weight is None else self.weight) / ops.sqrt(var + self.eps)
@@ -78,16 +87,13 @@ class _BatchNorm(Module):
         return y if self.bias is None else y + self.bias.reshape(per_channel)
 
     def _track(self, mean: Value, var: Value, n: int) -> None:
-        require(
-            n > 1, "batch statistics need more than one number per channel: use a larger batch, or .eval()"
-        )
         self.running_mean.data += self.momentum * (mean - self.running_mean)
         self.running_var.data += self.momentum * (var * (n / (n - 1)) - self.running_var)
         self.num_batches_tracked.data += 1
 
 
 class BatchNorm1d(_BatchNorm):
-    """Standardises each channel of (N, C) or (N, C, L): by the batch in training, by running averages in eval."""
+    """Standardises each channel of (N, C) or (N, C, L) by the batch, or in eval by running averages."""
 
     _layouts: ClassVar = {2: "(N, C)", 3: "(N, C, L)"}
 

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import ops
+from ..dtypes import Array, read_only
+from ..modes import consult
+from ..operation import constant
 from ..value import Value, as_value
 from . import init
 from .activations import Dropout, activation_named, dropout
-from .checks import cast_like, mistake, require, require_sizes
+from .checks import cast_like, mistake, require, require_probability, require_sizes
 from .linear import Linear
-from .module import Module, Parameter
+from .module import Module
 from .normalization import LayerNorm
 
 
@@ -27,20 +31,56 @@ def attention(
     sees no later key, and the queries are the last Tq of the Tk positions.
     """
     q, k = as_value(q), as_value(k)
+    if q.ndim < 2 or k.ndim < 2:
+        raise mistake(f"q {q.shape} and k {k.shape} must be sequences (..., T, d)")
     scores = (q @ k.mT) * (1 / math.sqrt(q.shape[-1]))
-    if causal:
-        queries, keys = scores.shape[-2:]
-        earlier = np.tri(queries, keys, keys - queries, dtype=bool)
+    if causal and q.shape[-2] > 1:  # a lone query is the last position, and sees every key
+        earlier = constant(_causal_mask(*scores.shape[-2:])).named("causal")
         mask = earlier if mask is None else ops.logical_and(mask, earlier)
     weights = ops.softmax(scores) if mask is None else ops.masked_softmax(scores, mask)
     return dropout(weights.named("attention_weights"), dropout_p) @ v
+
+
+@lru_cache(maxsize=8)
+def _causal_mask(queries: int, keys: int) -> Array:
+    return read_only(np.tri(queries, keys, keys - queries, dtype=bool))
+
+
+class KeyValueCache:
+    """The keys and values, each (..., heads, T, d_k), that one attention layer has computed so far.
+
+    Pass it as `cache=` with each new piece of a sequence, and the earlier pieces are not computed again.
+    """
+
+    def __init__(self) -> None:
+        self.keys: Value | None = None
+        self.values: Value | None = None
+
+    @property
+    def length(self) -> int:
+        """How many positions it holds."""
+        return 0 if self.keys is None else self.keys.shape[-2]
+
+    def extend(self, k: Value, v: Value) -> tuple[Value, Value]:
+        """Append these positions, and return the keys and values of all."""
+        consult(vars(self))
+        if self.keys is not None:
+            k, v = ops.concatenate([self.keys, k], axis=-2), ops.concatenate([self.values, v], axis=-2)
+        self.keys, self.values = k, v
+        return k, v
+
+    def select(self, rows: Any) -> None:
+        """Keep these sequences of the batch, in this order and with repeats, as a beam search does."""
+        if self.keys is not None:
+            self.keys, self.values = ops.gather(self.keys, rows), ops.gather(self.values, rows)
 
 
 class SelfAttention(Module):
     """Multi-head attention of a sequence (..., T, d_model) to itself. Its parts are four `Linear` layers.
 
     A `mask` is (..., T, T), or (..., 1, T) to hide keys such as padding, and holds for every head. One with
-    an axis more than x is (..., heads, T, T).
+    an axis more than x is (..., heads, T, T). With a `cache`, x continues the sequence that is in it, and
+    the mask's last axis covers the whole.
     """
 
     def __init__(
@@ -55,17 +95,20 @@ class SelfAttention(Module):
     ) -> None:
         require_sizes(d_model=d_model, heads=heads)
         require(d_model % heads == 0, f"the width d_model={d_model} must divide by heads={heads}")
+        require_probability(dropout)
         self.d_model, self.heads, self.causal, self.dropout = d_model, heads, causal, dropout
         self.query = Linear(d_model, d_model, bias, dtype)
         self.key = Linear(d_model, d_model, bias, dtype)
         self.value = Linear(d_model, d_model, bias, dtype)
         self.output = Linear(d_model, d_model, bias, dtype)
 
-    def forward(self, x: Any, mask: Any = None) -> Value:
+    def forward(self, x: Any, mask: Any = None, cache: KeyValueCache | None = None) -> Value:
         x = as_value(x)
         if x.ndim < 2:
             raise mistake(f"x {x.shape} must be a sequence (..., T, {self.d_model})")
         q, k, v = self._split(self.query(x)), self._split(self.key(x)), self._split(self.value(x))
+        if cache is not None:
+            k, v = cache.extend(k, v)
         if mask is not None and 2 < (mask := as_value(mask)).ndim <= x.ndim:
             mask = ops.expand_dims(mask, -3)  # the same for every head
         y = attention(q, k, v, mask, self.causal, self.dropout if self.training else 0.0)
@@ -118,9 +161,9 @@ class TransformerBlock(Module):
         self.feed_forward = FeedForward(d_model, d_ff, activation, bias, dtype)
         self.dropout = Dropout(dropout)
 
-    def forward(self, x: Any, mask: Any = None) -> Value:
+    def forward(self, x: Any, mask: Any = None, cache: KeyValueCache | None = None) -> Value:
         x = cast_like(x, self.attention.query.weight)
-        x = x + self.dropout(self.attention(self.attention_norm(x), mask=mask))
+        x = x + self.dropout(self.attention(self.attention_norm(x), mask, cache))
         return x + self.dropout(self.feed_forward(self.feed_forward_norm(x)))
 
 
@@ -137,22 +180,26 @@ class PositionalEmbedding(Module):
         require_sizes(seq_len=seq_len, d_model=d_model)
         self.seq_len, self.d_model, self.learned = seq_len, d_model, learned
         if learned:
-            self.weight = init.normal_(Parameter(np.zeros((seq_len, d_model), dtype)), std=0.02)
-        else:  # kept in float64, so that a model converted to float64 has it in full precision
-            column = np.arange(d_model)
-            angles = np.arange(seq_len)[:, None] / 10000 ** (column // 2 * 2 / d_model)
-            self._table = np.where(column % 2 == 0, np.sin(angles), np.cos(angles))
+            self.weight = init.normal_(init.blank((seq_len, d_model), dtype), std=0.02)
 
     def forward(self, x: Any, start: int = 0) -> Value:
         """`start` is the position of x's first row."""
         x = as_value(x)
-        if x.ndim < 2 or start + x.shape[-2] > self.seq_len:
+        if x.ndim < 2 or x.shape[-1] != self.d_model or not 0 <= start <= self.seq_len - x.shape[-2]:
             raise mistake(
-                f"x {x.shape} must be (..., T, {self.d_model}) with T at most {self.seq_len - start}"
+                f"x {x.shape}, from position {start}, must be (..., T, {self.d_model}) "
+                f"and end within seq_len={self.seq_len}"
             )
-        rows = slice(start, start + x.shape[-2])
+        stop = start + x.shape[-2]
         if self.learned:
-            return cast_like(x, self.weight) + self.weight[rows]
-        return x + Value(
-            self._table[rows], name="positions", dtype=x.dtype if x.dtype.kind == "f" else np.float32
-        )
+            rows = self.weight if x.shape[-2] == self.seq_len else self.weight[start:stop]
+            return cast_like(x, self.weight) + rows
+        dtype = x.dtype if x.dtype.kind == "f" else np.dtype(np.float32)
+        return x + constant(_sinusoids(start, stop, self.d_model, dtype)).named("positions")
+
+
+@lru_cache(maxsize=8)
+def _sinusoids(start: int, stop: int, d_model: int, dtype: np.dtype[Any]) -> Array:
+    column = np.arange(d_model)
+    angles = np.arange(start, stop)[:, None] / 10000 ** (column // 2 * 2 / d_model)
+    return read_only(np.where(column % 2 == 0, np.sin(angles), np.cos(angles)).astype(dtype))

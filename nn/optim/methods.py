@@ -72,7 +72,7 @@ class RMSprop(Optimizer):
 
 
 class Adam(Optimizer):
-    """w -= lr * m / (sqrt(v) + eps), where m and v are moving averages of g and g^2, corrected for their start at 0."""
+    """w -= lr * m / (sqrt(v) + eps), where m and v are unbiased moving averages of g and g^2."""
 
     memory = ("step", "exp_avg", "exp_avg_sq")
 

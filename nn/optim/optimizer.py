@@ -15,7 +15,7 @@ Params = Iterable[Value] | Iterable[Mapping[str, Any]]
 
 
 class Group(MutableMapping[str, Any]):
-    """Parameters that share their settings. It reads like a dict, but the learning rate is kept as a tensor."""
+    """Parameters that share their settings. It reads like a dict, but keeps the learning rate as a tensor."""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.lr = Value(0.0, name="lr")
@@ -111,11 +111,11 @@ class Optimizer:
                     self.update(parameter, gradient, self.state[parameter], settings)
 
     def update(self, w: Value, g: Value, state: dict[str, Value], settings: dict[str, Any]) -> None:
-        """Assign the new weights to `w.data`, and likewise the new state. `settings["lr"]` is a 0-d `Value`."""
+        """Assign the new weights to `w.data`, and likewise the state. `settings["lr"]` is a 0-d `Value`."""
         raise NotImplementedError
 
     def state_dict(self) -> dict[str, Any]:
-        """`state` has each parameter's arrays under its number; `param_groups` has the settings, as plain data."""
+        """`state` has each parameter's arrays under its number; `param_groups` has the plain settings."""
         numbers = {parameter: number for number, parameter in enumerate(self.state)}
         return {
             "state": {

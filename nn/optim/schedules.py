@@ -60,7 +60,7 @@ def _half_cosine(progress: Value) -> Value:
 
 
 class LinearLR(Schedule):
-    """A warm-up: the rate's factor goes in a line from `start_factor` to `end_factor` in `total_iters` steps."""
+    """A warm-up: the rate's factor goes evenly from `start_factor` to `end_factor` in `total_iters` steps."""
 
     def __init__(
         self, optimizer: Optimizer, start_factor: float = 1 / 3, end_factor: float = 1.0, total_iters: int = 5
@@ -87,7 +87,7 @@ class CosineAnnealingLR(Schedule):
 
 
 class WarmupCosineLR(Schedule):
-    """Up in a line for `warmup_steps`, then half a cosine down to `final_factor` of the rate at `total_steps`."""
+    """Up in a line for `warmup_steps`, then half a cosine down to `final_factor` at `total_steps`."""
 
     def __init__(
         self, optimizer: Optimizer, warmup_steps: int, total_steps: int, final_factor: float = 0.0

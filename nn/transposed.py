@@ -1,0 +1,122 @@
+"""Transposed convolution runs a convolution's two steps backwards: a matrix product, then `col2im`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .. import ops
+from ..ops.sliding import Sizes
+from ..value import Value, as_value
+from .checks import cast_like, mistake, require_sizes, sizes_per_axis
+from .convolution import batch_of, shaped
+from .init import fan_in_parameter
+from .module import Module
+
+
+def _spread(
+    axes: int, x: Any, weight: Any, bias: Any, stride: Sizes, padding: Sizes, extra: Sizes, dilation: Sizes
+) -> Value:
+    x, weight = as_value(x), as_value(weight)
+    batch = batch_of(x, axes)
+    samples, channels = batch.shape[:2]
+    if weight.ndim != axes + 2 or weight.shape[0] != channels:
+        raise mistake(f"x {x.shape} has {channels} channels, but weight {weight.shape} is (in, out, *kernel)")
+    filters, kernel = weight.shape[1], weight.shape[2:]
+    stride, dilation = sizes_per_axis(axes, 1, stride=stride, dilation=dilation)
+    padding, extra = sizes_per_axis(axes, 0, padding=padding, output_padding=extra)
+    if any(e >= max(s, d) for e, s, d in zip(extra, stride, dilation)):
+        raise mistake(f"output_padding {extra} must be less than the stride {stride} or dilation {dilation}")
+    space = tuple(
+        (n - 1) * s + d * (k - 1) + 1 - 2 * p + e
+        for n, k, s, p, e, d in zip(batch.shape[2:], kernel, stride, padding, extra, dilation)
+    )
+    if min(*space, *batch.shape[2:]) < 1:
+        raise mistake(f"x {x.shape} is too short: with padding {padding} the output would have size {space}")
+    if any(e >= s for e, s in zip(extra, stride)):  # the output has room for more windows than x has entries
+        batch = ops.pad(batch, [(0, 0), (0, 0), *((0, e // s) for e, s in zip(extra, stride))])
+
+    rows = shaped(batch, (samples, channels, math.prod(batch.shape[2:])))
+    columns = weight.reshape(channels, -1).T @ rows  # (out * K, in) @ (N, in, P) = (N, out * K, P)
+    y = ops.col2im(columns, (samples, filters, *space), kernel, stride, padding, dilation)
+    if bias is not None:
+        y = y + as_value(bias).reshape(filters, *[1] * axes)
+    return shaped(y, (*x.shape[: -axes - 1], filters, *space))
+
+
+def conv_transpose1d(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    *,
+    dilation: Sizes = 1,
+) -> Value:
+    """The adjoint of `conv1d`: x[n, c, t] weight[c, o, k] adds to y[n, o, t stride + k dilation - padding].
+
+    `output_padding` lengthens y at its end, to choose among the lengths that a stride maps to that of x.
+    """
+    return _spread(1, x, weight, bias, stride, padding, output_padding, dilation)
+
+
+def conv_transpose2d(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    *,
+    dilation: Sizes = 1,
+) -> Value:
+    """`conv_transpose1d` over two axes: x is (N, in, H, W) and weight is (in, out, kH, kW)."""
+    return _spread(2, x, weight, bias, stride, padding, output_padding, dilation)
+
+
+class _ConvTranspose(Module):
+    _axes: ClassVar[int]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        *,
+        dilation: Sizes = 1,
+        bias: bool = True,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        require_sizes(in_channels=in_channels, out_channels=out_channels)
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.kernel_size, _, _ = sizes_per_axis(
+            self._axes, 1, kernel_size=kernel_size, stride=stride, dilation=dilation
+        )
+        self.stride, self.padding = stride, padding
+        self.output_padding, self.dilation = output_padding, dilation
+        fan = out_channels * math.prod(self.kernel_size)
+        self.weight = fan_in_parameter((in_channels, out_channels, *self.kernel_size), fan, dtype)
+        self.bias = fan_in_parameter((out_channels,), fan, dtype) if bias else None
+
+    def forward(self, x: Any) -> Value:
+        window = self.stride, self.padding, self.output_padding, self.dilation
+        return _spread(self._axes, cast_like(x, self.weight), self.weight, self.bias, *window)
+
+
+class ConvTranspose1d(_ConvTranspose):
+    """`conv_transpose1d` from (N, in, L) to (N, out, L'). Weights start uniform in +-1 / sqrt(out kernel)."""
+
+    _axes = 1
+
+
+class ConvTranspose2d(_ConvTranspose):
+    """`conv_transpose2d` from (N, in, H, W) to (N, out, H', W'), initialised like `ConvTranspose1d`."""
+
+    _axes = 2
