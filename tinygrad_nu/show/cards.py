@@ -5,35 +5,33 @@ from __future__ import annotations
 import html
 from typing import NamedTuple
 
+from .. import spelling
 from ..dtypes import Array
 from . import summaries
+from .captions import Caption
 
-INK, FAINT, LINE, GRADIENT = "#1f2933", "#616e7c", "#7b8794", "#b8420a"
-TINTS = {"op": "#e8ecf1", "leaf": "#d5e8f7", "data": "#ffffff", "module": "#e4def3"}
-GRADIENT_TINT, ZERO_TINT, ALARM = "#fff3e8", "#0072b2", "#f0e442"
-LONGEST_TEXT = 80
+INK, FAINT, LINE, GRADIENT = "#1f2933", "#52606d", "#8793a1", "#b8420a"
+TINTS = {"op": "#e6eaef", "leaf": "#cfe5f7", "data": "#fafbfc", "module": "#e1daf3", "backward": "#fbdfc6"}
+GRADIENT_TINT, ZERO_TINT, ALARM = "#fff1e4", "#0072b2", "#f0e442"
+LONGEST_TEXT = 120
 HEAT_ROWS, HEAT_COLUMNS, HEAT_CELL = 6, 10, 5
 
 
 class Card(NamedTuple):
-    kind: str  # a key of TINTS
-    title: str
-    detail: str  # what follows the title, such as its formula
-    notes: list[str]
+    caption: Caption
     value: Array
     gradient: Array | None
-    reached: bool = True  # False if no gradient can ever arrive
-    shares: int = 0  # how many contributions add up to the gradient
-    warning: str | None = None
+    reached: bool  # False if the backward pass cannot get here
+    shares: int  # how many contributions add up to the gradient
+    hides_nan: bool
 
 
 def text(words: str, size: int = 11, colour: str = INK, bold: bool = False) -> str:
     """Words that show as typed: Graphviz reads both entities and backslashes in a label."""
     if len(words) > LONGEST_TEXT:
         words = words[: LONGEST_TEXT - 1] + "…"
-    printable = "".join(c if c.isprintable() else repr(c)[1:-1] for c in words) or " "
-    escaped = html.escape(printable, quote=False).replace("\\", "\\\\")
-    return f'<FONT POINT-SIZE="{size}" COLOR="{colour}">{f"<B>{escaped}</B>" if bold else escaped}</FONT>'
+    escaped = html.escape(spelling.comment(words) or " ", quote=False).replace("\\", "\\\\")
+    return _tag("FONT", f"<B>{escaped}</B>" if bold else escaped, {"point-size": size, "color": colour})
 
 
 def _tag(name: str, content: str, attributes: dict[str, object]) -> str:
@@ -46,73 +44,63 @@ def cell(content: str, **attributes: object) -> str:
 
 
 def table(rows: list[str], **attributes: object) -> str:
-    plain = {"border": 0, "cellspacing": 0, "cellpadding": 0}
+    plain = {"border": 0, "cellborder": 0, "cellspacing": 0, "cellpadding": 0}
     return _tag("TABLE", "".join(f"<TR>{row}</TR>" for row in rows), plain | attributes)
 
 
-def lines(*parts: str) -> str:
-    return table([cell(part, align="left") for part in parts])
+def lines(parts: list[str], **attributes: object) -> str:
+    return table([cell(part, **attributes) for part in parts])
 
 
 def label(card: Card) -> str:
-    heading = cell(text(card.title, 14, bold=True), align="left")
-    if card.detail:
-        heading += cell(text(f" {card.detail}", 13), align="left")
-    top = table([cell(table([heading])), *(cell(text(note, 10, FAINT)) for note in card.notes)])
-    rows = [
-        cell(top, colspan=2, bgcolor=TINTS[card.kind], cellpadding=4),
-        _row("value", _contents(card.value, INK), FAINT, _tint(card.value, "white")),
-        *_gradient_rows(card),
-    ]
-    if card.warning:
-        rows.append(cell(text(card.warning, 11, bold=True), colspan=2, bgcolor=ALARM))
-    return "<" + table(rows, border=1, color=LINE, cellpadding=3, bgcolor="white") + ">"
+    kind, title, notes = card.caption
+    heading = lines([text(title, 14, bold=True), *(text(note, 10, FAINT) for note in notes)])
+    rows = [cell(heading, colspan=2), _numbers_row("value", card.value, INK, "white"), *_gradient_rows(card)]
+    if card.hides_nan:
+        rows.append(_banner("NaN inside", INK, ALARM))
+    frame = {"border": 1, "style": "rounded", "color": LINE, "bgcolor": TINTS[kind], "cellpadding": 4}
+    return f"<{table([cell(table(rows, cellpadding=2))], **frame)}>"
 
 
 def _gradient_rows(card: Card) -> list[str]:
     if not card.reached:
-        return [cell(text("no gradient reaches here", 9, FAINT), colspan=2)]
+        return [cell(text("no gradient", 10, FAINT), colspan=2)]
     if card.gradient is None:
         return []
-    if card.gradient.size and not card.gradient.any():
-        words = "0" if card.gradient.size == 1 else "all zero"
-        rows = [_row("grad", text(words, 12, "white", bold=True), "white", ZERO_TINT)]
-    else:
-        rows = [
-            _row("grad", _contents(card.gradient, GRADIENT), GRADIENT, _tint(card.gradient, GRADIENT_TINT))
-        ]
-    if card.shares > 1:
-        rows.append(
-            cell(text(f"+ {card.shares} gradients add up", 10, "white", True), colspan=2, bgcolor=GRADIENT)
+    if summaries.is_zero(card.gradient):
+        row = _row(
+            "grad", text("all zero" if card.gradient.size > 1 else "0", 12, "white", True), "white", ZERO_TINT
         )
-    return rows
+    else:
+        row = _numbers_row("grad", card.gradient, GRADIENT, GRADIENT_TINT)
+    return [row] + [_banner(f"+  {card.shares} gradients add up", "white", GRADIENT)] * (card.shares > 1)
 
 
-def _tint(array: Array, usual: str) -> str:
-    return ALARM if summaries.trouble(array) else usual
+def _banner(words: str, colour: str, tint: str) -> str:
+    return cell(text(words, 10, colour, bold=True), colspan=2, bgcolor=tint)
 
 
 def _row(name: str, contents: str, colour: str, tint: str) -> str:
-    return cell(text(name, 10, colour), align="left", bgcolor=tint) + cell(contents, bgcolor=tint)
+    return cell(text(name, 9, colour), align="left", bgcolor=tint) + cell(contents, bgcolor=tint)
 
 
-def _contents(array: Array, colour: str) -> str:
+def _numbers_row(name: str, array: Array, colour: str, tint: str) -> str:
+    if trouble := summaries.trouble(array):
+        colour, tint = INK, ALARM
     if not array.size:
-        return text("empty", 11, FAINT)
-    trouble = summaries.trouble(array)
-    colour = INK if trouble else colour
+        return _row(name, text("empty", 11, FAINT), colour, tint)
     if summaries.is_small(array):
         rows = summaries.numbers(array)
-        align = "right" if len(rows) > 1 else "center"
-        return table(["".join(cell(text(f" {x}", 12, colour), align=align) for x in row) for row in rows])
-    facts = [text(f" {name} {x}", 10, colour) for name, x in list(summaries.statistics(array).items())[:2]]
-    facts += [text(f" {trouble}", 10, bold=True)] if trouble else []
-    return table(
-        [
-            cell(_heat_map(array), align="left", width=HEAT_COLUMNS * HEAT_CELL + 4)
-            + cell(lines(*facts), width=66)
-        ]
-    )
+        place = {
+            "align": "right" if len(rows) > 1 else "center",
+            "width": 7 * max(len(x) for r in rows for x in r) + 6,
+        }
+        entries = ["".join(cell(text(x, 12, colour), **place) for x in row) for row in rows]
+        return _row(name, table(entries), colour, tint)
+    facts = [text(f"{fact} {x}", 10, colour) for fact, x in list(summaries.statistics(array).items())[:2]]
+    facts += [text(trouble, 10, bold=True)] if trouble else []
+    picture = cell(_heat_map(array), align="left", width=HEAT_COLUMNS * HEAT_CELL + 6)
+    return _row(name, table([picture + cell(lines(facts, align="left"), width=70)]), colour, tint)
 
 
 def _heat_map(array: Array) -> str:

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import os
-from collections import defaultdict
-from collections.abc import Sequence
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import graphviz
 import numpy as np
 
-from .. import errors
-from ..backward import Contribution, first_upstream, walk
 from ..dtypes import Array
-from ..modes import no_grad
 from ..value import Value
 from . import cards, summaries
-from .folding import Edge, Folding, fold
-from .outline import Box, Item, Outline
+from .captions import Captions
+from .folding import SCREEN_CARDS, Edge, Folding, fold
+from .outline import Box, Item, Outline, whole_pass
 from .rendering import Picture, render
+from .stepping import Step
 
+RULE_WIDTH = 18  # characters in a line of an edge's label
 FORMATS = (".svg", ".png", ".pdf", ".dot")
 FONT = "Helvetica,Arial,sans-serif"
 LONGEST_ROW = 10  # a longer chain of cards runs down the page
@@ -72,86 +75,102 @@ def _encoded(picture: Picture, format: str) -> bytes:
 
 class _Drawing:
     def __init__(self, outline: Outline, folding: Folding, backward: bool) -> None:
-        self.outline, self.folding, self.backward = outline, folding, backward
+        self.outline, self.captions = outline, Captions(outline)
         self.ids = {item: f"n{index}" for index, item in enumerate(folding.items)}
         self.gradients = {node: node._grad._array for node in outline.nodes if node._grad is not None}
-        self.flows: dict[tuple[Value, int], Contribution] = {}
-        self.shares: dict[Value, int] = defaultdict(int)
+        self.steps: dict[tuple[Value, int], Step] = {}
         if backward:
-            self._run_backward(outline.outputs[0])
+            record = whole_pass(outline.outputs[0])
+            self.steps = {(step.node, step.position): step for step in record.steps}
+            self.gradients = record.gradients
+        self.shares = Counter(edge.value for edge in folding.edges if self._steps_along(edge))
+        self.writes_rules = not outline.boxes and len(folding.items) <= SCREEN_CARDS
 
-        self.picture = Picture(
-            "computation",
-            graph_attr={
-                "rankdir": "LR" if folding.length <= LONGEST_ROW else "TB",
-                "fontname": FONT, "nodesep": "0.25", "ranksep": "0.35", "pad": "0.15", "labeljust": "l",
-            },
-            node_attr={"shape": "plain", "fontname": FONT},
-            edge_attr={"color": cards.LINE, "arrowsize": "0.7", "penwidth": "1.2", "fontname": FONT},
-        )  # fmt: skip
-        self._add_members(self.picture, outline.page)
+        self.picture = _blank_picture(across=folding.length <= LONGEST_ROW)
+        if backward and outline.outputs[0].size != 1:
+            name = self.captions.name(outline.outputs[0])
+            self.picture.attr(label=f"<{cards.text(f'gradients of the sum of {name}', 11, cards.FAINT)}>")
+        self._add_members(self.picture, outline.page, itertools.count())
         for edge in folding.edges:
             self.picture.edge(self.ids[edge.tail], self.ids[edge.head], **self._edge_style(edge))
 
-    def _run_backward(self, output: Value) -> None:
-        if not output.requires_grad:
-            raise errors.no_graph()
-        with no_grad(), np.errstate(all="ignore"):  # the picture shows any NaN
-            upstream = first_upstream(output, np.ones(output.shape))
-            self.gradients = {output: upstream._array}
-            for step in walk(output, upstream):
-                self.flows[step.node, step.position] = step
-                self.gradients[step.input] = step.total._array
-        for edge in self.folding.edges:
-            self.shares[edge.value] += any(use in self.flows for use in edge.uses)
-
-    def _add_members(self, graph: graphviz.Digraph, box: Box) -> None:
+    def _add_members(self, graph: graphviz.Digraph, box: Box, numbers: Iterator[int]) -> None:
         for item in box.members:
             if item in self.ids:
                 graph.node(self.ids[item], cards.label(self._card(item)))
             elif isinstance(item, Box):
-                heading = cards.cell(cards.text(item.title, 13, "#4b3a7c", bold=True))
-                heading += cards.cell(cards.text(f"  {item.subtitle}", 10, cards.FAINT), valign="bottom")
-                style = {"style": "rounded,filled", "color": "#b3a7d6", "margin": "10"}
-                style["fillcolor"] = "#f7f5fc" if item.depth % 2 else "#eeeaf8"
-                name = f"cluster_{len(self.ids)}"
-                self.ids[item] = name
-                cluster = graphviz.Digraph(name, graph_attr={"label": f"<{cards.table([heading])}>", **style})
-                self._add_members(cluster, item)
+                cluster = graphviz.Digraph(f"cluster_{next(numbers)}", graph_attr=_box_style(item))
+                self._add_members(cluster, item, numbers)
                 graph.subgraph(cluster)
 
     def _card(self, item: Item) -> cards.Card:
         node = self.outline.result(item)
-        array = self.outline.arrays[node]
-        shape = [str(array.shape)] * bool(array.ndim)
-        if isinstance(item, Box):
-            kind, title, detail, notes = "module", item.title, "", [*filter(None, [item.subtitle]), *shape]
-        else:
-            kind = "op" if node.inputs else "leaf" if node.requires_grad else "data"
-            name = node.name or self.outline.parameter_names.get(node)
-            title, detail, notes = (
-                name or node.op.name,
-                f"= {node.op.name}" if name and node.inputs else "",
-                shape,
-            )
-        reached = node.requires_grad or not self.gradients
+        hidden = item.nodes if isinstance(item, Box) else []
+        arrays = [table[n] for table in (self.outline.arrays, self.gradients) for n in hidden if n in table]
         return cards.Card(
-            kind, title, detail, notes, array, self.gradients.get(node), reached, self.shares[node]
+            caption=self.captions.of(item),
+            value=self.outline.arrays[node],
+            gradient=self.gradients.get(node),
+            reached=self._is_reached(node),
+            shares=self.shares[node],
+            hides_nan=any(np.isnan(array).any() for array in arrays),
         )
 
+    def _is_reached(self, node: Value) -> bool:
+        """Before any backward pass there is nothing to tell, so every node counts."""
+        return node.requires_grad or not self.gradients
+
+    def _steps_along(self, edge: Edge) -> list[Step]:
+        return [self.steps[use] for use in edge.uses if use in self.steps]
+
     def _edge_style(self, edge: Edge) -> dict[str, str]:
-        steps = [self.flows[use] for use in edge.uses if use in self.flows]
+        steps = self._steps_along(edge)
         if not steps:
-            return {} if edge.value.requires_grad or not self.gradients else {"style": "dashed"}
+            return {} if self._is_reached(edge.value) else {"style": "dashed"}
+        with np.errstate(all="ignore"):
+            share = functools.reduce(np.add, [step.adds._array for step in steps])
         style = {"dir": "back", "color": cards.GRADIENT, "penwidth": "1.6"}
-        share: Array = sum((step.share._array for step in steps[1:]), steps[0].share._array)
-        words = []
-        if share.size <= 3:
-            words.append(
-                cards.text(" ".join(x for row in summaries.numbers(share) for x in row), 11, cards.GRADIENT)
-            )
-        if isinstance(edge.head, Value) and steps[0].raw.shape != share.shape:
-            words.append(cards.text(f"Σ {steps[0].raw.shape} → {share.shape}", 10, cards.GRADIENT))
+        if summaries.trouble(share):
+            style |= {"color": cards.INK, "penwidth": "3"}
+        elif summaries.is_zero(share):
+            style["color"] = cards.ZERO_TINT
+        words = self._edge_words(edge, steps[0], share, style["color"])
         if words:
-            style["label"] = f"<{cards.table([cards.cell(w) for w in words])}>"
+            style["label"] = f"<{cards.table([cards.cell(cards.lines(words))], cellpadding=3)}>"
         return style
+
+    def _edge_words(self, edge: Edge, step: Step, share: Array, colour: str) -> list[str]:
+        words = []
+        rule = textwrap.wrap(step.rule.partition(" += ")[2], RULE_WIDTH, break_long_words=False)
+        if isinstance(edge.head, Value) and step.summed_from is not None:
+            words.append(cards.text("Σ over broadcast", 11, colour, bold=True))
+            words.append(cards.text(f"{step.summed_from} → {share.shape}", 11, colour))
+        elif self.writes_rules and len(rule) <= 2:
+            words += [cards.text(line, 12, colour) for line in rule]
+        if share.size == 1:
+            words.append(cards.text(summaries.number(share.item()), 12, colour, bold=True))
+        return words
+
+
+def _blank_picture(across: bool) -> Picture:
+    page = {"rankdir": "LR" if across else "TB", "nodesep": "0.25", "ranksep": "0.3", "pad": "0.15"}
+    return Picture(
+        "computation",
+        graph_attr={"fontname": FONT, "labeljust": "l", **page},
+        node_attr={"fontname": FONT, "shape": "plain"},
+        edge_attr={"fontname": FONT, "color": cards.LINE, "arrowsize": "0.7", "penwidth": "1.2"},
+    )
+
+
+def _box_style(box: Box) -> dict[str, str]:
+    note = " · ".join(filter(None, [box.kind if box.path else "", box.parameters]))
+    words = [cards.text(box.title, 13, "#4b3a7c", bold=True)] + [cards.text(note, 10, cards.FAINT)] * bool(
+        note
+    )
+    return {
+        "label": f"<{cards.lines(words, align='left')}>",
+        "style": "rounded,filled",
+        "color": "#b3a7d6",
+        "fillcolor": "#f9f7fd" if box.depth % 2 else "#f0ecf9",
+        "margin": "10",
+    }

@@ -5,12 +5,16 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
 
 from ..backward import ancestors
 from ..dtypes import Array
-from ..operation import CONSTANT
 from ..places import ModuleLike, Scope
 from ..value import Value
+from .naming import is_number
+from .stepping import Step, steps
 
 
 @dataclass(eq=False)
@@ -34,11 +38,11 @@ class Box:
         return "∇" * self.order + " " * bool(self.order) + (self.path or self.kind)
 
     @property
-    def subtitle(self) -> str:
+    def parameters(self) -> str:
+        """Their count in words, or nothing if there are none."""
         parameters = self.module.named_parameters() if self.module is not None and not self.order else ()
         count = sum(parameter.size for _, parameter in parameters)
-        parts = [self.kind] * bool(self.path) + [f"{count:,} parameter{'s' * (count > 1)}"] * bool(count)
-        return " · ".join(parts)
+        return f"{count:,} parameter{'s' * (count > 1)}" if count else ""
 
     def outwards(self) -> Iterator[Box]:
         """This box, and each that holds it."""
@@ -51,9 +55,17 @@ class Box:
 Item = Value | Box  # what one card can stand for
 
 
-def is_number(value: Value) -> bool:
-    """A bare number, such as the 2 of `x ** 2`, is written into its op's card and has none of its own."""
-    return value.op is CONSTANT and value.ndim == 0
+class Pass(NamedTuple):
+    steps: list[Step]
+    gradients: dict[Value, Array]
+
+
+def whole_pass(output: Value) -> Pass:
+    """The backward pass from the sum of `output`. It touches no `.grad`, and leaves NaNs for the picture to tell."""
+    upstream = np.ones_like(output._array)
+    with np.errstate(all="ignore"):
+        listed = list(steps(output, upstream))
+    return Pass(listed, {output: upstream} | {step.input: step.after._array for step in listed})
 
 
 def common_box(first: Box, second: Box) -> Box:

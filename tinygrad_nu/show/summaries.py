@@ -32,6 +32,10 @@ def is_small(array: Array) -> bool:
     return bool(rows <= 4 and columns <= 4)
 
 
+def is_zero(array: Array) -> bool:
+    return bool(array.size and not array.any())
+
+
 def trouble(array: Array) -> str | None:
     """How many entries are NaN or infinite, in words, if any are."""
     counts = {"NaN": np.count_nonzero(np.isnan(array)), "inf": np.count_nonzero(np.isinf(array))}

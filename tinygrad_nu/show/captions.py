@@ -1,0 +1,58 @@
+"""The words on a card. They use the names that `tn.steps` uses, cut short where a box already says the rest."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from ..spelling import Code
+from ..value import Value
+from .outline import Box, Item, Outline
+from .stepping import _spell as spell
+from .stepping import labels
+from .tape import Call
+
+LONGEST_FORMULA = 30
+
+
+class Caption(NamedTuple):
+    kind: str  # "op", "module", "backward" if a rule made it, "leaf" if it requires a gradient, or "data"
+    title: str
+    notes: list[str]
+
+
+class Captions:
+    def __init__(self, outline: Outline) -> None:
+        self.outline = outline
+        self._names = labels(outline.outputs[0])
+        self._short = {node: Code(self._shortened(node, name)) for node, name in self._names.items()}
+
+    def _shortened(self, node: Value, name: str) -> str:
+        """The last word of an attribute path, with its numbers: `query`, `blocks.0`."""
+        if node.name is not None:
+            return name
+        last = re.search(r"[^.\d][^.]*(\.\d+)*$", name)
+        return self.outline.parameter_names.get(node) or (last[0] if last else name)
+
+    def name(self, node: Value) -> str:
+        return self._names.get(node, "constant")
+
+    def of(self, item: Item) -> Caption:
+        shape = self.outline.result(item).shape
+        shapes = [str(shape)] * bool(shape)
+        if isinstance(item, Box):
+            notes = [" · ".join([item.kind] * bool(item.path) + shapes), item.parameters]
+            return Caption("backward" if item.order else "module", item.title, list(filter(None, notes)))
+        name = str(self._short.get(item) or self.name(item))
+        if item.is_leaf:
+            return Caption("leaf" if item.requires_grad else "data", name, shapes)
+        formula = spell(Call.of(item), self._short).text
+        if len(formula) > LONGEST_FORMULA:
+            formula = f"{item.op.name}(…)"
+        facts = [item.op.name] * (not formula.startswith(f"{item.op.name}(")) + shapes
+        notes = [" · ".join(facts)] * bool(facts)
+        if item.origin:
+            return Caption(
+                "backward", f"{name} = {formula}", [*notes, f"from {item.origin[0].op.name}'s rule"]
+            )
+        return Caption("op", f"{name} = {formula}", notes)
