@@ -19,13 +19,14 @@ from .base import Model, evaluating
 
 def _as_signals(x: Any, channels: int, length: int) -> Value:
     """x as (channels, length) or (N, channels, length). A flat signal has one channel after the other."""
-    x = as_value(x)
-    if x.ndim in (2, 3) and x.shape[-2:] == (channels, length):
-        return x
-    if x.ndim in (1, 2) and x.shape[-1] == channels * length:
-        return x.reshape(*x.shape[:-1], channels, length)
+    signals = as_value(x)
+    shape = signals.shape
+    if len(shape) in (2, 3) and shape[-2:] == (channels, length):
+        return signals
+    if len(shape) in (1, 2) and shape[-1] == channels * length:
+        return signals.reshape(*shape[:-1], channels, length)
     raise mistake(
-        f"x {x.shape} must be one signal, ({channels * length},) or ({channels}, {length}), or a batch"
+        f"x {shape} must be one signal, ({channels * length},) or ({channels}, {length}), or a batch"
     )
 
 
@@ -83,7 +84,9 @@ class ConvNet(Model):
 
     def set_fc_head(self, sizes: Sequence[int | tuple[int, str]], lr: float = 0.01) -> Self:
         """`flat_feature_size`, then `(size, activation)` for each dense layer. A bare size is linear."""
-        layers = [list(size) if isinstance(size, tuple | list) else [size, "linear"] for size in sizes]
+        layers: list[list[Any]] = [
+            list(size) if isinstance(size, tuple | list) else [size, "linear"] for size in sizes
+        ]
         require(
             len(layers) > 1 and all(len(layer) == 2 for layer in layers),
             f'a head is its input size and then its layers, as in [{self.flat_feature_size}, (2, "sigmoid")]',

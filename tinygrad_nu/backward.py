@@ -96,12 +96,12 @@ def apply_rule(node: Value, position: int, upstream: Value) -> Value:
 
 def _fit(gradient: Value, node: Value, position: int) -> Value:
     """Give a rule's result the shape and dtype of the input that it is for."""
-    like = node._read[position]
-    if gradient._array.shape != like.shape:
-        if not (node.op.broadcasts and stretches(like.shape, gradient.shape)):
+    like, given = node._read[position], gradient._array
+    if given.shape != like.shape:
+        if not (node.op.broadcasts and stretches(like.shape, given.shape)):
             raise errors.wrong_shape(node, position, gradient)
         gradient = ops.sum_to(gradient, like.shape)
-    return gradient if gradient._array.dtype == like.dtype else gradient.astype(like.dtype)
+    return gradient if given.dtype == like.dtype else gradient.astype(like.dtype)
 
 
 def stretches(shape: Shape, target: Shape) -> bool:
@@ -115,7 +115,7 @@ def first_upstream(output: Value, upstream: Any = None) -> Value:
     if upstream is None:
         if output.size != 1:
             raise errors.needs_upstream(output)
-        return constant(np.ones_like(output._array))
+        return constant(np.ones(output.shape, output.dtype, like=output._array))
     return output._like_self(upstream, "an upstream gradient")
 
 

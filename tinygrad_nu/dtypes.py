@@ -13,6 +13,7 @@ Shape = tuple[int, ...]
 Result = Array | Any  # of NumPy's arithmetic, which gives a scalar in place of a 0-d array
 FLOATS = (float, np.floating)
 SCALARS = (*FLOATS, int, np.integer)
+_HOLDS = {("f", float), ("f", int), ("i", int)}  # a dtype's kind, and a number that plainly fits it
 
 
 def copy_in(data: Any, dtype: DTypeLike | None = None) -> Array:
@@ -65,9 +66,9 @@ def promote(arrays: Sequence[Array]) -> Sequence[Array]:
 
 def scalar_beside(number: Any, arrays: Sequence[Array]) -> Array:
     """A bare number as a 0-d array, in the dtype of the tensors that it is combined with."""
-    if (dtype := float_dtype(arrays)) is not None:
-        return np.array(number, dtype)
     try:
-        return np.array(number, np.result_type(number, *[array.dtype for array in arrays]))
+        if len(arrays) == 1 and (arrays[0].dtype.kind, type(number)) in _HOLDS:
+            return np.array(number, arrays[0].dtype)
+        return np.array(number, float_dtype(arrays) or np.result_type(number, *[a.dtype for a in arrays]))
     except OverflowError:  # as when uint8 ids are compared with -100
         return copy_in(number)

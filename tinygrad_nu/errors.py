@@ -35,6 +35,11 @@ def operand_name(value: Value, scope: Scope | None) -> str | None:
     return value.name or (scope.name_of(value) if scope else None)
 
 
+def full_name(value: Value, scope: Scope | None) -> str | None:
+    """A value's own name, or a parameter's path from the outermost module."""
+    return value.name or (scope.chain()[0].name_of(value) if scope else None)
+
+
 def describe_call(op: Op, inputs: Sequence[Value], scope: Scope | None) -> str:
     """`x (2, 3) @ weight (4, 5)`, or `gather(x (3, 4), index (2,))`."""
     operands = [

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ContextDecorator, contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -48,22 +48,27 @@ class _State(threading.local):
 state = _State()
 
 
-@contextmanager
-def setting(**modes: Any) -> Iterator[None]:
-    """Change some of the thread's modes for the length of a `with` block."""
-    before = {name: getattr(state, name) for name in modes}
-    vars(state).update(modes)
-    try:
-        yield
-    finally:
-        vars(state).update(before)
+class setting(ContextDecorator):
+    """Change some of the thread's modes for the length of a `with` block, or of each call of a function."""
+
+    def __init__(self, **modes: Any) -> None:
+        self.modes = modes
+        self.earlier: list[dict[str, Any]] = []
+
+    def __enter__(self) -> None:
+        self.earlier.append({name: getattr(state, name) for name in self.modes})
+        vars(state).update(self.modes)
+
+    def __exit__(self, *error: object) -> None:
+        vars(state).update(self.earlier.pop())
+
+    def _recreate_cm(self) -> setting:
+        return setting(**self.modes)  # threads may run a decorated function at the same time
 
 
-@contextmanager
-def no_grad() -> Iterator[None]:
+def no_grad() -> setting:
     """Compute without recording a graph. Works as a `with` block and as a decorator."""
-    with setting(recording=False):
-        yield
+    return setting(recording=False)
 
 
 @contextmanager

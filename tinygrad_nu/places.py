@@ -6,7 +6,6 @@ import linecache
 import os
 import sys
 from collections.abc import Iterator
-from functools import cache
 from types import CodeType
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -17,16 +16,25 @@ if TYPE_CHECKING:
 Site = tuple[CodeType, int]
 
 
-@cache
 def is_library(module: str) -> bool:
     """Is this module ours? The command line's trainers count as users of the library."""
     return module.partition(".")[0] == "tinygrad_nu" and not module.startswith("tinygrad_nu.tools")
 
 
+class _Verdicts(dict[str, bool]):
+    """Remembers `is_library` of each module, since it is asked of a dozen frames for every recorded op."""
+
+    def __missing__(self, module: str) -> bool:
+        return self.setdefault(module, is_library(module))
+
+
+_IS_LIBRARY = _Verdicts()
+
+
 def user_site() -> Site:
     """The innermost call that was made from outside the library."""
     frame = sys._getframe(2)
-    while is_library(frame.f_globals.get("__name__", "")) and (caller := frame.f_back):
+    while _IS_LIBRARY[frame.f_globals.get("__name__", "")] and (caller := frame.f_back):
         frame = caller
     return frame.f_code, frame.f_lasti
 

@@ -124,10 +124,10 @@ def invoke(function: str, operands: Iterable[object], options: Mapping[str, str]
 
 
 def chosen(op: Op, options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that differ from the op's defaults."""
+    """The options that differ from the op's defaults, with `axis=(0,)` as `axis=0`."""
     defaults = op.signature.option_defaults
     return {
-        name: option
+        name: option[0] if name == "axis" and is_built_in(op) and np.shape(option) == (1,) else option
         for name, option in options.items()
         if name not in defaults or repr(option) != repr(defaults[name])
     }

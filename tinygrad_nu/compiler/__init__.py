@@ -1,1 +1,5 @@
-__all__: list[str] = []
+"""`tn.jit`: trace a function to a program, simplify that, and run it as C or as generated NumPy."""
+
+from .compiled import Compiled, jit
+
+__all__ = ["Compiled", "jit"]

@@ -49,7 +49,7 @@ def scatter_add(x: Array, index: Array, *, size: int, axis: int = 0) -> Array:
     before, after = x.shape[:axis], x.shape[axis + index.ndim :]
     if x.shape != before + index.shape + after:
         raise ValueError(f"from axis {axis} on, x must have one slice for each index")
-    out = np.zeros_like(x, shape=(*before, size, *after), order="C")
+    out = np.zeros((*before, size, *after), x.dtype, like=x)
     # `np.add.at` counts every repeat, as `out[index] += x` would not. It is quick only on flat arrays.
     outer, inner = np.arange(math.prod(before), like=x), np.arange(math.prod(after), like=x)
     places = (outer[:, None, None] * size + index.astype(np.intp).reshape(-1, 1)) * inner.size + inner
@@ -96,7 +96,7 @@ def _(g: Value, out: Value, x: Value, indices: Value, *, axis: int) -> Value:
 def add_along_axis(x: Array, indices: Array, *, size: int, axis: int) -> Array:
     """The adjoint of `take_along_axis`: sum each line of x into a line of `size` zeros."""
     axis %= x.ndim
-    out = np.zeros_like(x, shape=(*x.shape[:axis], size, *x.shape[axis + 1 :]), order="C")
+    out = np.zeros((*x.shape[:axis], size, *x.shape[axis + 1 :]), x.dtype, like=x)
     if x.shape[axis] == 1:  # no line can have a repeat
         out[_lines(x, indices, axis)] = x
     else:

@@ -42,7 +42,8 @@ def _(g: Value, out: Value, a: Value, b: Value) -> Value:
 
 
 def _rows(x: Value) -> Value:
-    return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    *batch, width = x.shape
+    return x if len(batch) == 1 else x.reshape(math.prod(batch), width)
 
 
 def dot(a: Any, b: Any) -> Value:

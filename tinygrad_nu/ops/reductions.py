@@ -30,11 +30,11 @@ sum.rule("x")(lambda g, out, x, axis, keepdims: broadcast_to(aligned(g, x, axis)
 
 def sum_to(x: Value, shape: Shape) -> Value:
     """The adjoint of broadcasting: sum x over the axes along which `shape` was stretched."""
-    if x.shape == shape:
+    if (whole := x.shape) == shape:
         return x
-    if (extra := x.ndim - len(shape)) < 0:  # an assignment may drop leading axes of size 1
+    if (extra := len(whole) - len(shape)) < 0:  # an assignment may drop leading axes of size 1
         return sum_to(x, shape[-extra:]).reshape(shape)
-    axes = stretched_axes(shape, x.shape)
+    axes = stretched_axes(shape, whole)
     inner = len(axes) > extra
     total = sum.apply((x,), {"axis": axes, "keepdims": inner})
     return total.reshape(shape) if extra and inner else total
@@ -132,15 +132,15 @@ def _(g: Value, out: Value, x: Value, *, axis: Axes, keepdims: bool) -> Value:
 
 
 @op(differentiable=False)
-def argmax(x: Array, *, axis: int | None = None, keepdims: bool = False) -> Result:
+def argmax(x: Array, *, axis: Any = None, keepdims: bool = False) -> Result:
     """The position of the first largest entry."""
-    return np.argmax(x, axis, keepdims=keepdims)
+    return x.argmax(axis=axis, keepdims=keepdims)
 
 
 @op(differentiable=False)
-def argmin(x: Array, *, axis: int | None = None, keepdims: bool = False) -> Result:
+def argmin(x: Array, *, axis: Any = None, keepdims: bool = False) -> Result:
     """The position of the first smallest entry."""
-    return np.argmin(x, axis, keepdims=keepdims)
+    return x.argmin(axis=axis, keepdims=keepdims)
 
 
 @op

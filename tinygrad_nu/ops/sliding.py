@@ -80,7 +80,7 @@ def im2col(x: Array, *, kernel: Sizes, stride: Sizes = 1, padding: Sizes = 0, di
         x = _pad.forward(x, widths=layout.widths, fill=0)
     if layout.places is not None and x.size:
         return x.reshape(*x.shape[:2], -1).take(beside(layout.places, x), 2).reshape(layout.columns)
-    out = np.empty_like(x, shape=(*x.shape[:2], len(layout.taps), *layout.positions), order="C")
+    out = np.empty((*x.shape[:2], len(layout.taps), *layout.positions), x.dtype, like=x)
     for k, tap in enumerate(layout.taps):
         out[:, :, k] = x[tap]
     return out.reshape(layout.columns)
@@ -94,7 +94,7 @@ def col2im(
     layout = windows(shape, kernel, stride, padding, dilation)
     if columns.shape != layout.columns:
         raise ValueError(f"these windows on shape {shape} make columns of shape {layout.columns}")
-    out = np.zeros_like(columns, shape=layout.padded, order="C")
+    out = np.zeros(layout.padded, columns.dtype, like=columns)
     if layout.places is not None and out.size and not layout.overlapping:
         out.reshape(*shape[:2], -1)[:, :, beside(layout.places, out)] = columns.reshape(*shape[:2], -1)
     else:

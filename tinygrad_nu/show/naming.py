@@ -10,8 +10,19 @@ from types import CodeType
 
 from ..operation import CONSTANT
 from ..places import Scope
+from ..spelling import Names, comment
 from ..value import Value
 from .tape import Call
+
+
+class Labels(Names):
+    """Unique names that stay as they were typed, since nothing runs them."""
+
+    def __init__(self) -> None:
+        self._uses = {}
+
+    def _stem(self, wanted: str) -> str:
+        return comment(wanted)
 
 
 def wanted_names(calls: Sequence[Call], output: Value) -> dict[Value, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import ChainMap, Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from ..places import Source
 from ..spelling import Code
 from ..value import Value
 from .formulas import formula
-from .naming import is_number, wanted_names
+from .naming import Labels, is_number, wanted_names
 from .tape import Call, Tape, leading_to
 
 SHOWN = 8  # a tensor with more entries prints as statistics
@@ -91,9 +92,8 @@ def steps(output: Value, upstream: Any = None) -> Iterator[Step]:
 
 
 def _steps(output: Value, upstream: Value) -> Iterator[Step]:
-    nodes = ancestors(output)
-    writer = _Writer(nodes, output)
-    expected = _expected(nodes)
+    writer = _Writer(output)
+    expected = _expected(ancestors(output))
     count = expected.total()
     arrived: Counter[Value] = Counter()
     totals: dict[Value, Value] = {}
@@ -132,24 +132,19 @@ def _expected(nodes: Sequence[Value]) -> Counter[Value]:
     return expected
 
 
-class _Labels(spelling.Names):
-    """Unique names that stay as they were typed, since nothing runs them."""
-
-    def __init__(self) -> None:
-        self._uses = {}
-
-    def _stem(self, wanted: str) -> str:
-        return spelling.comment(wanted)
+def labels(output: Value) -> dict[Value, str]:
+    """What the steps call each node of the graph. Bare numbers have no name."""
+    wanted = wanted_names([Call.of(node) for node in ancestors(output) if node.inputs], output)
+    unique = Labels()
+    given_first = sorted(wanted, key=lambda value: value.name is None)
+    return {value: unique.fresh(wanted[value]) for value in given_first if not is_number(value)}
 
 
 class _Writer:
     """Writes the ops of one graph, and of its rules, as a user of the library would."""
 
-    def __init__(self, nodes: Sequence[Value], output: Value) -> None:
-        wanted = wanted_names([Call.of(node) for node in nodes if node.inputs], output)
-        labels = _Labels()
-        by_right = sorted(wanted, key=lambda value: value.name is None)  # a name that was given is kept
-        self.names = {value: Code(labels.fresh(wanted[value])) for value in by_right if not is_number(value)}
+    def __init__(self, output: Value) -> None:
+        self.names = {value: Code(name) for value, name in labels(output).items()}
         self._taken = {code.text for code in self.names.values()}
 
     def forward(self, node: Value) -> str:
@@ -158,12 +153,10 @@ class _Writer:
     def rule(self, use: Contribution, share: Value, calls: list[Call]) -> tuple[str, dict[str, Value]]:
         """The text of the rule that has just run, and the forward values in it."""
         known = ChainMap({use.upstream: Code(_gradient(self.names[use.node].text))}, self.names)
-        spare = (
-            name for n in range(1, len(calls) + len(self._taken) + 1) if (name := f"u{n}") not in self._taken
-        )
+        spare = (name for n in itertools.count(1) if (name := f"u{n}") not in self._taken)
         lines, code = formula(share, calls, known, _spell, spare.__next__)
         text = f"{_gradient(self.names[use.input].text)} += {code or _nameless(share)}"
-        where = ", ".join(f"{line.name} = {line.code}" for line in lines)
+        where = "; ".join(f"{line.name} = {line.code}" for line in lines)
         as_read = dict(zip(use.node.inputs, use.node._read))
         used = (value for call in leading_to([share], calls, known) for value in call.inputs)
         reads = {
@@ -176,11 +169,14 @@ class _Writer:
 
 def _spell(call: Call, codes: Mapping[Value, Code]) -> Code:
     operands = [codes.get(value) or _nameless(value) for value in call.inputs]
-    options = {name: _option(option) for name, option in spelling.chosen(call.op, call.options).items()}
-    operator = spelling.as_operator(call.op, operands, call.inputs, call.options)
-    if operator is None and spelling.is_built_in(call.op) and call.op.name in ("add_at", "set_at"):
+    name = call.op.name if spelling.is_built_in(call.op) else None
+    if name in ("add_at", "set_at"):
         place = spelling.subscript(call.options["key"], operands[2:])
         return operands[0].then(f".at{place}.{call.op.name.removesuffix('_at')}({operands[1]})")
+    if name == "broadcast_to" and operands[0].text == "0":
+        return Code(f"zeros({call.out.shape})")
+    options = {key: _option(option) for key, option in spelling.chosen(call.op, call.options).items()}
+    operator = spelling.as_operator(call.op, operands, call.inputs, call.options)
     return operator or spelling.invoke(spelling.comment(call.op.name), operands, options)
 
 

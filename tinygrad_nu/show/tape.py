@@ -33,13 +33,15 @@ class Tape(Observer):
     def __init__(self) -> None:
         self.calls: list[Call] = []
         self.escapes: dict[Value, Site] = {}  # what Python read, and where
-        self._made: set[Value] = set()
+        self.leaves: set[Value] = set()  # made from data while the tape ran
         self._first_arrays: dict[Value, Array] = {}  # of the leaves that were assigned to
         self._assigned: dict[tuple[Value, int], Value] = {}  # a leaf and an array's id: where that came from
 
     def on_op(self, op: Op, inputs: tuple[Value, ...], options: dict[str, Any], out: Value) -> None:
         self.calls.append(Call(op, tuple(map(self.meant, inputs)), options, out, state.scope, user_site()))
-        self._made.add(out)
+
+    def on_leaf(self, leaf: Value) -> None:
+        self.leaves.add(leaf)
 
     def on_assign(self, leaf: Value, new: Value) -> None:
         self._first_arrays.setdefault(leaf, leaf._array)
@@ -50,7 +52,7 @@ class Tape(Observer):
 
     def meant(self, value: Value) -> Value:
         """What `value` stands for: a leaf for what it was last given, and `as_it_was` for its leaf."""
-        stand_in = value.op is ops.identity and value not in self._made and _is_stand_in(value)
+        stand_in = value.op is ops.identity and value._site is None  # every recorded op has a site
         leaf = value.inputs[0] if stand_in else value
         return self._assigned.get((leaf, id(value._array)), leaf)
 
@@ -74,11 +76,6 @@ class Tape(Observer):
             if contribution is None:
                 return
             yield contribution, self.take()
-            self._made.clear()
-
-
-def _is_stand_in(value: Value) -> bool:
-    return value._site is None  # every recorded op has one
 
 
 def leading_to(results: Iterable[Value], calls: Sequence[Call], known: Container[Value] = ()) -> list[Call]:

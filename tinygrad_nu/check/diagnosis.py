@@ -1,0 +1,163 @@
+"""Why a rule failed its trial. A cause is named only if it explains the failure in full."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..dtypes import Array
+from . import mistakes
+from .differences import scattered
+from .report import Diagnosis
+from .trials import Trial
+
+
+def diagnose(trial: Trial) -> Diagnosis:
+    """The first cause that fits, and that also fits at other inputs: one number is a multiple of any other."""
+    again = Trial(trial.use.moved(trial.rng, 0.2), trial.rng)
+    for explain in _EXPLANATIONS:
+        found = next(explain(trial), None)
+        if found and (again.passed or any(_same(found, other) for other in explain(again))):
+            return found
+    if trial.error:
+        return Diagnosis("unknown", f"the rule raises {type(trial.error).__name__}: {trial.error}")
+    if not trial.has_shape:
+        return Diagnosis("unknown", f"it has shape {trial.claimed.shape} in place of {trial.use.x.shape}")
+    if not np.isfinite(trial.claimed[trial.judged]).all():
+        return Diagnosis("unknown", "it is NaN or infinite at a point where the op is smooth")
+    return mistakes.UNKNOWN
+
+
+def _same(one: Diagnosis, other: Diagnosis) -> bool:
+    return one.cause == other.cause and math.isclose(one.factor or 0, other.factor or 0, rel_tol=1e-3)
+
+
+def _constant(trial: Trial) -> Iterator[Diagnosis]:
+    """The answer is the same whatever the upstream gradient."""
+    use, (one, other) = trial.use, (scattered(trial.rng, trial.upstream.shape) for _ in range(2))
+    try:
+        answer = use.gradient(one)
+        if np.isnan(answer).all() or not np.array_equal(answer, use.gradient(other), equal_nan=True):
+            return
+        # Softmax's rule comes to 0 for an upstream gradient of ones, but only while its rows sum to 1.
+        is_zero = not answer.any() and not use.rule(one, use.out * 2, *use.arrays).any()
+    except Exception:
+        return
+    yield mistakes.ZERO if is_zero else mistakes.UPSTREAM
+
+
+def _multiple(trial: Trial) -> Iterator[Diagnosis]:
+    if not trial.has_shape:
+        return
+    claimed = trial.slopes.directions @ np.where(trial.judged, trial.claimed, 0).ravel()
+    measured = trial.slopes.responses @ trial.upstream.ravel()
+    factor = float(claimed @ measured / (measured @ measured))
+    if np.abs(measured).max() > 100 * trial.slopes.noise(trial.upstream):
+        for guess in (-1.0, factor):
+            if guess and trial.fits(trial.claimed / guess):
+                yield mistakes.scaled(guess, [trial.use.x.shape, trial.use.out.shape])
+
+
+def _unsummed(trial: Trial) -> Iterator[Diagnosis]:
+    if trial.error or trial.has_shape:
+        return
+    if found := mistakes.misshapen(trial.claimed, trial.use.x.shape, trial.fits):
+        yield found
+
+
+def _repeated_index(trial: Trial) -> Iterator[Diagnosis]:
+    """An input or option holds an index twice, and each entry kept one contribution."""
+    use = trial.use
+    if trial.has_shape and any(map(_has_repeats, [*use.arrays, *_arrays_in(list(use.options.values()))])):
+        axes = range(use.out.ndim)
+        # A contribution is one entry of the output, or all those that one index leads to.
+        for summed in [(), *(tuple(axes[first:]) for first in axes[1:])]:
+            if _kept(trial, summed):
+                yield mistakes.OVERWRITE
+
+
+def _has_repeats(array: Array) -> bool:
+    """Could this be an index that names a place twice? A negative one may be another's other name."""
+    return array.dtype.kind in "iu" and array.size > 1 and (np.unique(array).size < array.size or array.min() < 0)
+
+
+def _arrays_in(options: Any) -> Iterator[Array]:
+    if isinstance(options, np.ndarray):
+        yield options
+    elif isinstance(options, list | tuple):
+        if len(options) > 3 and all(type(item) is int for item in options):  # too long to be a window's size
+            yield np.array(options)
+        for item in options:
+            yield from _arrays_in(item)
+
+
+def _kept(trial: Trial, summed: tuple[int, ...] = ()) -> dict[int, tuple[Array, int]]:
+    """For each entry: which outputs contribute to it, and the one that it kept. Empty unless all kept one."""
+    kept = {}
+    for entry, column in trial.columns.items():
+        parts = (column.reshape(trial.upstream.shape) * trial.upstream).sum(summed).ravel()
+        sources, claimed = np.flatnonzero(np.abs(parts) > 1e-8), trial.claimed.flat[entry]
+        matches = sources[np.isclose(parts[sources], claimed, rtol=1e-5, atol=1e-9)]
+        if matches.size:
+            kept[entry] = sources, int(matches[0])
+        elif sources.size or not abs(claimed) <= 1e-8:
+            return {}
+    return kept if any(sources.size > 1 for sources, _ in kept.values()) else {}
+
+
+def _one_slice(trial: Trial) -> Iterator[Diagnosis]:
+    """The answer is right for one slice of the upstream gradient, along axes that all reach the same entries."""
+    if not trial.has_shape:
+        return
+    for found, mask in mistakes.single_slices(trial.upstream.shape):
+        if trial.fits(trial.claimed, trial.upstream * mask):
+            repeated = mistakes.stretched_axes(trial.use.x.shape, mask.shape)
+            reaches = ((c != 0).reshape(mask.shape) for c in trial.columns.values())
+            if set(found.axes or ()) <= set(repeated) or all(_spans(reach, found) for reach in reaches):
+                yield found
+
+
+def _spans(reach: Array, found: Diagnosis) -> bool:
+    """Does an entry that reaches one slice along these axes reach them all?"""
+    return bool(np.array_equal(reach.any(found.axes), reach.all(found.axes)))
+
+
+def _overlap(trial: Trial) -> Iterator[Diagnosis]:
+    """There is no index, but the op reads entries more than once, as overlapping windows do."""
+    if not trial.has_shape or not (kept := _kept(trial)):
+        return
+    read = np.concatenate([sources for sources, _ in kept.values()])
+    copies = np.unique(read).size == read.size
+    first, last = (all(one == sources[end] for sources, one in kept.values()) for end in (0, -1))
+    diagonal = trial.use.x.size == trial.use.out.size and all(one == entry for entry, (_, one) in kept.items())
+    if copies and first and len({sources.size for sources, _ in kept.values()}) == 1:
+        hint = "the op repeats each entry, and the gradient counts only the first copy: their sum is missing"
+        yield Diagnosis("broadcast", hint)
+    elif copies or ((first or last) and not diagonal):
+        yield mistakes.OVERWRITE
+
+
+def _transposed(trial: Trial) -> Iterator[Diagnosis]:
+    use = trial.use
+    if not trial.error:
+        yield from (found for found, mended in mistakes.reorderings(trial.claimed, use.x.shape) if trial.fits(mended))
+    for names, mended in mistakes.with_transposes(use, trial.upstream):
+        if trial.fits(mended):
+            axes = mistakes.stretched_axes(use.x.shape, use.out.shape)
+            if axes and names[0] == "the upstream gradient":
+                yield mistakes.missing_sum(axes, use.out.shape, "it sums over the wrong axis")
+            else:
+                yield mistakes.transposed(names)
+    if trial.has_shape and use.x.shape == use.out.shape:
+        forwards = trial.along(trial.upstream.reshape(1, -1)).responses.reshape(use.x.shape)
+        if np.allclose(trial.claimed, forwards, rtol=1e-5, atol=1e-8):
+            hint = "it multiplies by the Jacobian, as the forward does, in place of the Jacobian's transpose"
+            yield Diagnosis("transpose", hint)
+
+
+_EXPLANATIONS: list[Callable[[Trial], Iterator[Diagnosis]]] = [
+    _constant, _multiple, _unsummed, _repeated_index, _one_slice, _overlap, _transposed
+]  # fmt: skip

@@ -1,0 +1,132 @@
+"""The usual mistakes in a backward pass: the forms that each can take, and the words for it."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from ..backward import stretches
+from ..dtypes import Array, Shape
+from .report import Diagnosis
+from .trials import Use
+
+ZERO = Diagnosis("zero", "it is 0 everywhere, but the result does depend on this input")
+SIGN = Diagnosis("sign", "it is the negative of the right gradient")
+UPSTREAM = Diagnosis("upstream", "it ignores the upstream gradient, which the chain rule multiplies it by")
+OVERWRITE = Diagnosis(
+    "overwrite",
+    "an entry that is read more than once keeps one contribution and loses the others. "
+    "Add them up, with scatter_add, .at[index].add or np.add.at",
+)
+UNKNOWN = Diagnosis("unknown", "it matches none of the usual mistakes")
+
+
+def scaled(factor: float, shapes: Iterable[Shape]) -> Diagnosis:
+    """A gradient that is `factor` times the right one. Where that is a count of entries, say of which."""
+    if math.isclose(factor, -1, rel_tol=1e-4):
+        return SIGN
+    hint = f"it is {factor:.6g} times the right gradient"
+    for count, where in counts(shapes):
+        if math.isclose(factor, count, rel_tol=1e-4):
+            hint = f"it is {count} times the right gradient, like a sum in place of a mean over {where}"
+            break
+        if math.isclose(factor * count, 1, rel_tol=1e-4):
+            hint = f"it is 1/{count} of the right gradient, like a mean in place of a sum over {where}"
+            break
+    return Diagnosis("factor", hint, factor=float(f"{factor:.6g}"))
+
+
+def counts(shapes: Iterable[Shape]) -> Iterator[tuple[int, str]]:
+    for shape in shapes:
+        for axes in axis_sets(shape):
+            yield math.prod(shape[axis] for axis in axes), f"{in_words(axes)} of {shape}"
+
+
+def axis_sets(shape: Shape) -> Iterator[Shape]:
+    """Every choice among the axes longer than 1, the small choices first."""
+    long = [axis for axis, size in enumerate(shape) if size > 1][:6]
+    for count in range(1, len(long) + 1):
+        yield from itertools.combinations(long, count)
+
+
+def in_words(axes: Shape) -> str:
+    return f"axis {axes[0]}" if len(axes) == 1 else f"axes {axes}"
+
+
+def missing_sum(axes: Shape, shape: Shape, symptom: str) -> Diagnosis:
+    return Diagnosis("broadcast", f"{symptom}: the sum over {in_words(axes)} of {shape} is missing", axes=axes)
+
+
+def stretched_axes(shape: Shape, target: Shape) -> Shape:
+    """The axes of `target` along which broadcasting repeats a tensor of this shape, if it can."""
+    if not stretches(shape, target):
+        return ()
+    padded = (1,) * (len(target) - len(shape)) + shape
+    return tuple(axis for axis, size in enumerate(target) if size != padded[axis])
+
+
+def single_slices(shape: Shape) -> Iterator[tuple[Diagnosis, Array]]:
+    """Masks that keep the first or the last slice of an upstream gradient, as `g[0]` for `g.sum(0)` does."""
+    for axes, (end, word) in itertools.product(axis_sets(shape), [(0, "first"), (-1, "last")]):
+        mask = np.zeros(shape, bool)
+        mask[tuple(end if axis in axes else slice(None) for axis in range(len(shape)))] = True
+        yield missing_sum(axes, shape, f"it counts only the {word} slice"), mask
+
+
+def misshapen(gradient: Array, shape: Shape, fits: Callable[[Array], bool]) -> Diagnosis | None:
+    """Why a gradient does not have its input's shape, where a sum would make it right."""
+    symptom = f"it has shape {gradient.shape} in place of {shape}"
+    for axes in [stretched_axes(shape, gradient.shape), *axis_sets(gradient.shape)]:
+        total = gradient.sum(axes)
+        if axes and total.size == math.prod(shape) and fits(total.reshape(shape)):
+            return missing_sum(axes, gradient.shape, symptom)
+    if gradient.size == math.prod(shape) and fits(gradient.reshape(shape)):
+        if gradient.ndim > len(shape):
+            ones = tuple(axis for axis, size in enumerate(gradient.shape) if size == 1)
+            return missing_sum(ones, gradient.shape, symptom) if ones else None
+        if gradient.ndim == len(shape) and sorted(gradient.shape) == sorted(shape):
+            return Diagnosis("transpose", f"{symptom}: it is the transpose of the right gradient")
+    return None
+
+
+def reorderings(gradient: Array, shape: Shape) -> Iterator[tuple[Diagnosis, Array]]:
+    """`gradient` in `shape`, after each way to undo a stray transpose, or a reshape that stood in for one."""
+    if gradient.size != math.prod(shape):
+        return
+    for order in _orders(gradient.ndim):
+        hint = f"its axes are in the wrong order: .transpose{order} makes it right"
+        yield Diagnosis("transpose", hint), gradient.transpose(order).reshape(shape)
+    for order in _orders(len(shape)):
+        hint = "it has the right entries in transposed places, as when a reshape stands in for a transpose"
+        mixed = gradient.reshape([shape[axis] for axis in order])
+        yield Diagnosis("transpose", hint), mixed.transpose(np.argsort(order))
+
+
+def _orders(ndim: int) -> list[Shape]:
+    """The permutations of the axes, except the identity. Beyond five axes, those of the last five."""
+    fixed = tuple(range(max(0, ndim - 5)))
+    return [fixed + order for order in itertools.permutations(range(len(fixed), ndim))][1:]
+
+
+def with_transposes(use: Use, upstream: Array) -> Iterator[tuple[tuple[str, ...], Array]]:
+    """What the rule returns when some of its matrices, or its result, are transposed; and which those are."""
+    signature = use.node.op.signature
+    names = ["the upstream gradient", "the output", *map(signature.input_name, range(len(use.arrays)))]
+    arguments = [upstream, use.out, *use.arrays]
+    matrices = [i for i, array in enumerate(arguments) if array.ndim > 1][:6]
+    for count in range(1, len(matrices) + 1):
+        for chosen in itertools.combinations(matrices, count):
+            try:
+                result = use.rule(*(a.mT if i in chosen else a for i, a in enumerate(arguments)))
+            except Exception:  # most of these shapes cannot be combined
+                continue
+            yield tuple(names[i] for i in chosen), result
+            if result.ndim > 1:
+                yield (*(names[i] for i in chosen), "the result"), result.mT
+
+
+def transposed(names: tuple[str, ...]) -> Diagnosis:
+    return Diagnosis("transpose", f"a transpose of {' and of '.join(names)} is missing, or is one too many")

@@ -1,0 +1,192 @@
+"""One rule of one node, taken out of its graph and tried in float64 against the op's own forward."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..backward import apply_rule, stretches
+from ..dtypes import Array, promote
+from ..operation import CONSTANT, Op, constant
+from ..value import Value
+from .differences import Slopes, measure, nearby, scattered, steps_for
+from .report import Entry
+
+QUICK_STEP = 1e-5
+
+
+def widened(array: Array) -> Array:
+    return array.astype(np.float64, copy=False) if array.dtype.kind == "f" else array
+
+
+def wide_options(op: Op, options: dict[str, Any]) -> dict[str, Any]:
+    """The same options, except that a cast to a float is a cast to float64."""
+    to_float = op is ops.astype and np.dtype(options["dtype"]).kind == "f"
+    return {"dtype": np.dtype(np.float64)} if to_float else options
+
+
+def run_forward(op: Op, arrays: Sequence[Array], options: dict[str, Any]) -> Array:
+    return np.asarray(op.forward(*(promote(arrays) if op.broadcasts else arrays), **options))
+
+
+@dataclass(frozen=True, eq=False)
+class Use:
+    """A node's op at some float64 inputs, seen as a function of the input number `position`."""
+
+    node: Value
+    position: int
+    arrays: tuple[Array, ...]
+
+    @classmethod
+    def of(cls, node: Value, position: int) -> Use:
+        return cls(node, position, tuple(map(widened, node._read)))
+
+    @property
+    def name(self) -> str:
+        return self.node.op.signature.input_name(self.position)
+
+    @property
+    def x(self) -> Array:
+        return self.arrays[self.position]
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        return wide_options(self.node.op, self.node.options)
+
+    @cached_property
+    def out(self) -> Array:
+        return self.forward(self.x)
+
+    def forward(self, x: Array) -> Array:
+        """The op's result with x as this input: all NaN, if the forward refuses it."""
+        arrays = [*self.arrays[: self.position], np.asarray(x), *self.arrays[self.position + 1 :]]
+        try:
+            out = run_forward(self.node.op, arrays, self.options)
+        except Exception:
+            return np.full(self.node.shape, np.nan)
+        return widened(out) if out.shape == self.node.shape else np.full(self.node.shape, np.nan)
+
+    def values(self, arrays: Sequence[Array]) -> tuple[Value, ...]:
+        """Stand-ins for the node's inputs."""
+        wraps = (constant if value.op is CONSTANT else Value._wrap for value in self.node.inputs)
+        return tuple(wrap(array) for wrap, array in zip(wraps, arrays))
+
+    def rule(self, upstream: Array, out: Array, *arrays: Array) -> Array:
+        """What the rule returns for any arguments, summed to the input's shape where the walk would do that."""
+        node = Value._wrap(out)
+        node.op, node.options = self.node.op, self.options
+        node.inputs, node._read = self.values(arrays), arrays
+        node.scope, node._site = self.node.scope, self.node._site
+        gradient = apply_rule(node, self.position, Value._wrap(np.asarray(upstream)))
+        if node.op.broadcasts and stretches(self.x.shape, gradient.shape):
+            gradient = ops.sum_to(gradient, self.x.shape)
+        return gradient._array.astype(np.float64)
+
+    def gradient(self, upstream: Array) -> Array:
+        return self.rule(upstream, self.out, *self.arrays)
+
+    def moved(self, rng: np.random.Generator, distance: float) -> Use:
+        """The same op, with the inputs that have gradients moved a little."""
+        pairs = zip(self.node.inputs, self.arrays)
+        return replace(self, arrays=tuple(nearby(a, rng, distance) if v.requires_grad else a for v, a in pairs))
+
+
+class Trial:
+    """A rule's answer for one random upstream gradient, and the slopes that it should agree with."""
+
+    def __init__(self, use: Use, rng: np.random.Generator, careful: bool = True) -> None:
+        self.use, self.rng = use, rng
+        self.steps = steps_for(use.x) if careful else [QUICK_STEP]
+        self.count = 12 if careful else 2
+        self._run(np.isfinite(use.x))
+        if self.has_shape and not self.slopes.smooth.all() and not np.isfinite(self.claimed).all():
+            self._run(self.judged & np.isfinite(self.claimed))  # at a singularity, 0 * inf is nobody's fault
+
+    def _run(self, judged: Array) -> None:
+        self.judged = judged
+        self.slopes = self.along(scattered(self.rng, (self.count, judged.size)) * judged.ravel())
+        self.upstream = self.slopes.random_upstream(self.rng).reshape(self.use.out.shape)
+        self.error: Exception | None = None
+        try:
+            self.claimed = self.use.gradient(self.upstream)
+        except Exception as error:
+            self.error, self.claimed = error, np.full(self.use.x.shape, np.nan)
+
+    def along(self, directions: Array) -> Slopes:
+        return measure(self.use.forward, self.use.x, directions, self.steps)
+
+    @property
+    def has_shape(self) -> bool:
+        return self.error is None and self.claimed.shape == self.use.x.shape
+
+    def fits(self, gradient: Array, upstream: Array | None = None) -> bool:
+        """Is this the right gradient, for the trial's upstream gradient or for another?"""
+        if gradient.shape != self.use.x.shape:
+            return False
+        gradient = np.where(self.judged, gradient, 0)
+        upstream = self.upstream if upstream is None else upstream
+        return bool(np.isfinite(gradient).all()) and self.slopes.fits(gradient, upstream)
+
+    @property
+    def passed(self) -> bool:
+        return self.has_shape and self.fits(self.claimed)
+
+    @property
+    def coverage(self) -> float:
+        """The share of the finite outputs that were smooth, and so were checked."""
+        return int(self.slopes.smooth.sum()) / max(1, int(np.isfinite(self.use.out).sum()))
+
+    @cached_property
+    def columns(self) -> dict[int, Array]:
+        """Columns of the Jacobian: all of a small one, and of a large one a sample that includes wrong ones."""
+        entries = np.flatnonzero(self.judged)
+        most = int(np.clip(1_000_000 // max(1, self.use.out.size), 8, 512))
+        if entries.size > most:
+            largest = entries[np.argsort(np.abs(self.claimed.ravel()[entries]))[-2:]]
+            suspects = [self._bisect(self.rng.permutation(entries)) for _ in range(3)]
+            entries = np.unique([*self.rng.choice(entries, most), *largest, *suspects])
+        return {int(i): self._response(np.eye(1, self.judged.size, i)[0]) for i in entries}
+
+    def _response(self, direction: Array) -> Array:
+        x, step = self.use.x, QUICK_STEP
+        right, left = (self.use.forward(x + sign * step * direction.reshape(x.shape)) for sign in (1, -1))
+        response = ((right - left) / (2 * step)).ravel()
+        return np.where(self.slopes.smooth & np.isfinite(response), response, 0)
+
+    def _bisect(self, entries: Array) -> int:
+        """An entry that is wrong, found by following the half that disagrees more."""
+
+        def gap(part: Array) -> float:
+            direction = np.zeros(self.judged.size)
+            direction[part] = self.slopes.directions[0, part]
+            claimed = self.claimed.ravel()[part] @ direction[part]
+            return float(np.nan_to_num(abs(claimed - self._response(direction) @ self.upstream.ravel()), nan=np.inf))
+
+        while entries.size > 1:
+            entries = max(np.array_split(entries, 2), key=gap)
+        return int(entries[0])
+
+    def worst(self) -> Entry | None:
+        if not self.has_shape or not self.columns:
+            return None
+        claimed = self.claimed.ravel()
+        expected = {i: float(column @ self.upstream.ravel()) for i, column in self.columns.items()}
+        i = max(expected, key=lambda i: np.nan_to_num(abs(claimed[i] - expected[i]), nan=np.inf))
+        at = tuple(map(int, np.unravel_index(i, self.claimed.shape)))
+        return Entry(at, float(claimed[i]), expected[i])
+
+
+def examine(use: Use, rng: np.random.Generator) -> Trial:
+    """The trial that decides about a rule. Most pass a quick one; a kink is looked at from beside it too."""
+    trial = Trial(use, rng, careful=False)
+    if not (trial.passed and trial.coverage > 0.99):
+        trial = Trial(use, rng)
+    if trial.passed and trial.coverage <= 0.99:
+        beside = Trial(use.moved(rng, 0.1), rng)
+        return beside if not beside.passed or beside.coverage > trial.coverage else trial
+    return trial

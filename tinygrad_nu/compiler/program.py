@@ -1,0 +1,81 @@
+"""What a trace leaves behind: a straight line of ops on tensors of known shapes, with no side effects."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..dtypes import Array, Shape
+from ..operation import Op
+from ..places import is_library
+
+
+@dataclass(eq=False, slots=True)
+class Tensor:
+    """An array that exists when the program runs. Only a constant's numbers are known beforehand."""
+
+    shape: Shape
+    dtype: np.dtype[Any]
+    name: str | None = None
+    constant: Array | None = None
+
+    @classmethod
+    def like(cls, array: Array, name: str | None = None) -> Tensor:
+        return cls(array.shape, array.dtype, name)
+
+    @property
+    def type(self) -> str:
+        return f"{self.dtype.name}{list(self.shape)}"
+
+
+class Step(NamedTuple):
+    """output = op(*inputs, **options)"""
+
+    op: Op
+    inputs: tuple[Tensor, ...]
+    options: dict[str, Any]
+    output: Tensor
+    place: str  # where the user wrote it
+
+    @property
+    def kind(self) -> str | None:
+        """The name of a built-in op. A user's op has none: the compiler assumes nothing about it."""
+        return self.op.name if is_library(self.op.__module__ or "") else None
+
+    def reading(self, replacements: dict[Tensor, Tensor]) -> Step:
+        return self._replace(inputs=tuple([replacements.get(x, x) for x in self.inputs]))
+
+
+class Program(NamedTuple):
+    """Steps in the order in which they run. The old weights are among the inputs, and the new are outputs."""
+
+    inputs: list[Tensor]
+    steps: list[Step]
+    outputs: list[Tensor]
+
+    def rewritten(self, steps: list[Step], replacements: dict[Tensor, Tensor]) -> Program:
+        return Program(self.inputs, steps, [replacements.get(x, x) for x in self.outputs])
+
+    def users(self) -> dict[Tensor, list[Step]]:
+        """For each tensor, the steps that read it."""
+        users: dict[Tensor, list[Step]] = defaultdict(list)
+        for step in self.steps:
+            for tensor in dict.fromkeys(step.inputs):
+                users[tensor].append(step)
+        return users
+
+    def __str__(self) -> str:
+        names = {x: f"in{number}" for number, x in enumerate(self.inputs)}
+        names |= {step.output: f"t{number}" for number, step in enumerate(self.steps)}
+
+        def show(x: Tensor) -> str:
+            return names.get(x) or (f"constant{list(x.shape)}" if x.shape else str(x.constant))
+
+        lines = [f"given {', '.join(f'{show(x)}: {x.type}' for x in self.inputs)}"]
+        for step in self.steps:
+            arguments = [*map(show, step.inputs), *(f"{k}={v!r}" for k, v in step.options.items())]
+            lines.append(f"{show(step.output)}: {step.output.type} = {step.op.name}({', '.join(arguments)})")
+        return "\n".join([*lines, f"return {', '.join(map(show, self.outputs))}"])

@@ -1,0 +1,32 @@
+"""Which nodes of a graph are the outputs of its layers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..places import Scope
+from ..value import Value
+
+
+def layer_outputs(nodes: Sequence[Value], depth: int | None) -> dict[Value, str]:
+    """Each layer's last node and its name, in the order of `nodes`; without modules, the named results."""
+    if depth is not None and depth < 0:
+        raise ValueError(f"depth counts levels of modules from 0 up, so it cannot be {depth}")
+    results = [node for node in nodes if node.inputs and node.size]
+    last: dict[Scope, Value] = {}
+    containers: set[Scope] = set()
+    for node in results:
+        chain = node.scope.chain() if node.scope else []
+        modules = [scope for scope in chain if callable(scope.module)]  # a function's scope is no layer
+        if modules := modules[: None if depth is None else depth + 1]:
+            last[modules[-1]] = node
+            containers.update(modules[:-1])
+    names = {node: _name(scope) for scope, node in last.items() if scope not in containers}
+    names = names or {node: node.name for node in results if node.name is not None}
+    return {node: names[node] for node in results if node in names}
+
+
+def _name(scope: Scope) -> str:
+    """The path, and the class too where the path is only a place in a list."""
+    path = str(scope)
+    return f"{path} {type(scope.module).__name__}" if path[-1].isdigit() else path

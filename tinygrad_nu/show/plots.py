@@ -1,0 +1,257 @@
+"""Plots of training: loss curves, statistics per layer, and attention maps. They need the `draw` extra.
+
+Each function returns a matplotlib `Figure`, and writes it to `path` (.png, .svg or .pdf) if there is one.
+"""
+
+from __future__ import annotations
+
+import io
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..backward import ancestors, gradients
+from ..dtypes import Array
+from ..modes import no_grad
+from ..spelling import comment
+from ..value import Value
+from .layers import layer_outputs
+
+try:
+    import matplotlib
+    from matplotlib.axes import Axes
+    from matplotlib.colors import PowerNorm
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator, MaxNLocator
+except ImportError as error:
+    raise ImportError('plots need matplotlib: run pip install "tinygrad_nu[draw]"') from error
+
+__all__ = ["attention", "layers", "losses"]
+
+Path = str | os.PathLike[str]
+
+MOST_LAYERS, MOST_MAPS = 200, 64  # beyond these, a picture is neither quick nor legible
+_COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]  # Okabe and Ito's
+_STYLE: Any = {
+    "text.parse_math": False,  # a name with two dollar signs is not a formula
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "font.size": 12,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": "#e6e6e6",
+}
+
+
+class _Picture(Figure):
+    """A figure that shows itself in a notebook, with no need for pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
+@contextmanager
+def _figure(width: float, height: float, path: Path | None) -> Iterator[Figure]:
+    if path is not None and os.path.splitext(path)[1].lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError(f"a plot is written as .png, .svg or .pdf, not as {os.fspath(path)!r}")
+    with matplotlib.rc_context(_STYLE):
+        figure = _Picture(figsize=(width, height), layout="constrained")
+        yield figure
+        if path is not None:
+            figure.savefig(path, dpi=150)
+
+
+def _label(text: object) -> str:
+    shown = comment(text)
+    return shown if len(shown) <= 48 else f"{shown[:20]}…{shown[-27:]}"
+
+
+def losses(curves: Mapping[str, tuple[ArrayLike, ArrayLike]], path: Path | None = None) -> Figure:
+    """Loss against step, from a mapping of each curve's name to its `(steps, values)`.
+
+    A long curve is drawn faintly behind its running mean. Losses that span two decades get a log scale.
+    """
+    pairs = {name: _curve(name, curve) for name, curve in curves.items()}
+    pairs = {name: pair for name, pair in pairs.items() if pair[0].size}
+    if not pairs:
+        raise ValueError('there is nothing to plot: give curves such as {"train": (steps, values)}')
+    with _figure(8, 4.5, path) as figure:
+        axes = figure.subplots()
+        lines = [_draw_curve(axes, *pair, _COLOURS[n % len(_COLOURS)]) for n, pair in enumerate(pairs.values())]
+        names = [_label(name) + _first_fault(*pair) for name, pair in pairs.items()]
+        axes.legend(lines, names, frameon=False, loc="upper right")
+        finite = np.concatenate([values[np.isfinite(values)] for _, values in pairs.values()])
+        if finite.size and finite.max() > 100 * finite.min() > 0:
+            axes.set_yscale("log")
+            if finite.max() < 1e4 * finite.min():
+                axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axes.yaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+        axes.set(xlabel="step", ylabel="loss")
+        axes.grid(axis="y")
+    return figure
+
+
+def _curve(name: str, curve: Any) -> tuple[Array, Array]:
+    parts = [np.asarray(part, np.float64) for part in curve[:3]]
+    if len(parts) != 2 or parts[0].ndim != 1 or parts[0].shape != parts[1].shape:
+        raise ValueError(f"curve {name!r} must be (steps, values): two lists of one length")
+    return parts[0], parts[1]
+
+
+def _draw_curve(axes: Axes, steps: Array, values: Array, colour: str) -> Any:
+    if len(values) >= 200:
+        axes.plot(steps, values, color=colour, linewidth=0.8, alpha=0.25)
+        values = _running_mean(values, reach=len(values) // 60)
+    marker = "o" if len(values) <= 30 else ""
+    return axes.plot(steps, values, color=colour, linewidth=2, marker=marker, markersize=5)[0]
+
+
+def _running_mean(values: Array, reach: int) -> Array:
+    """Centred, over a window that narrows towards both ends, so that a steep start keeps its place."""
+    places = np.arange(len(values))
+    reaches = np.minimum(reach, np.minimum(places, places[::-1] + reach // 2))
+    low, high = places - reaches, np.minimum(places + reaches + 1, len(values))
+    finite = np.isfinite(values)
+    sums, counts = (np.concatenate([[0], np.cumsum(x)]) for x in (np.where(finite, values, 0), finite))
+    return np.where(finite, (sums[high] - sums[low]) / np.maximum(counts[high] - counts[low], 1), np.nan)
+
+
+def _first_fault(steps: Array, values: Array) -> str:
+    faults = np.flatnonzero(~np.isfinite(values))
+    return f" ({values[faults[0]]} at step {steps[faults[0]]:g})" if faults.size else ""
+
+
+def layers(loss: Value, path: Path | None = None, depth: int | None = None) -> Figure:
+    """For each layer behind `loss`: the spread of its output, its share of zeros, and its gradient's size.
+
+    A layer is a module with none inside it, or with `depth`, one that far below the outermost. In a graph
+    without modules, it is a named result. No `.grad` is read or touched.
+    """
+    outputs = layer_outputs(_graph(loss), depth)
+    if not outputs:
+        raise ValueError("this graph has no layers: call nn modules, or mark results with .named(...)")
+    if len(outputs) > MOST_LAYERS:
+        raise ValueError(f"{len(outputs)} layers are more than the {MOST_LAYERS} that fit: try depth=1")
+    with no_grad():
+        slopes = gradients(loss, list(outputs))
+    with _figure(12, 1.4 + 0.3 * max(len(outputs), 5), path) as figure:
+        arrays = [value._array.astype(np.float64) for value in outputs]
+        zeros = [100 * np.mean(x == 0) for x in arrays]
+        widths = [3, 1.3, 3] if max(zeros) >= 1 else [3, 3]
+        spread, *middle, sizes = figure.subplots(1, len(widths), sharey=True, width_ratios=widths)
+        _draw_spreads(spread, arrays)
+        for axes in middle:
+            axes.barh(range(len(zeros)), zeros, height=0.6, color="#8c8c8c")
+            axes.set(title="Zeros", xlabel="% of entries", xlim=(0, 100))
+        _draw_sizes(sizes, [slope._array.astype(np.float64) for slope in slopes])
+        spread.set_yticks(range(len(outputs)), [_label(name) for name in outputs.values()])
+        spread.set_ylim(len(outputs) - 0.5, -0.5)
+        for axes in figure.axes:
+            axes.grid()
+            axes.tick_params(axis="y", length=0)
+    return figure
+
+
+def _graph(value: Value) -> list[Value]:
+    if not isinstance(value, Value) or value.is_leaf:
+        raise ValueError("there is no graph to plot: pass a Value computed outside no_grad() and jit")
+    return ancestors(value)
+
+
+def _note(axes: Axes, row: int, text: str) -> None:
+    axes.text(0.02, row, text, transform=axes.get_yaxis_transform(), va="center", weight="bold")
+
+
+def _draw_spreads(axes: Axes, arrays: Sequence[Array]) -> None:
+    for row, x in enumerate(arrays):
+        if not np.isfinite(x).all():
+            _note(axes, row, "NaN or inf")
+            continue
+        low, quarter, median, upper, high = np.percentile(x, [1, 25, 50, 75, 99])
+        axes.hlines([row, row], [low, quarter], [high, upper], _COLOURS[0], linewidth=[1.5, 8])
+        axes.plot(median, row, "o", markersize=5, color="white", markeredgecolor="black")
+    axes.set(title="Activations", xlabel="median, quartiles, 1st to 99th percentile")
+
+
+def _draw_sizes(axes: Axes, arrays: Sequence[Array]) -> None:
+    sizes = np.array([np.sqrt(np.mean(x * x)) for x in arrays])
+    drawn = np.isfinite(sizes) & (sizes > 0)
+    for row in np.flatnonzero(~drawn):
+        _note(axes, int(row), "zero" if sizes[row] == 0 else "NaN or inf")
+    decades = np.log10(sizes[drawn]) if drawn.any() else np.zeros(1)
+    axes.set(title="Gradients", xlabel="root mean square", xscale="log")
+    axes.set_xlim(10.0 ** np.floor(decades.min() - 0.05), 10.0 ** np.ceil(decades.max() + 0.05))
+    axes.plot(np.where(drawn, sizes, np.nan), range(len(sizes)), "o-", color=_COLOURS[1], linewidth=1)
+    axes.xaxis.set_major_formatter("{x:.0e}")
+    axes.xaxis.set_minor_formatter("")
+
+
+def attention(
+    output: Value, path: Path | None = None, tokens: Sequence[object] | None = None, sample: int = 0
+) -> Figure:
+    """A heat map for each head of each attention behind `output`. Rows are queries, and columns keys.
+
+    It draws the nodes named "attention_weights". `tokens` labels the positions, and `sample` picks one
+    sequence from a batch.
+    """
+    nodes = [node for node in _graph(output) if node.name == "attention_weights" and node.ndim >= 2]
+    if not nodes:
+        raise ValueError('this graph has no attention: mark your weights with .named("attention_weights")')
+    rows = [_heads(node._array, sample) for node in nodes]
+    columns = max(map(len, rows))
+    if len(rows) * columns > MOST_MAPS:
+        raise ValueError(
+            f"{len(rows)} layers of {columns} heads are more than the {MOST_MAPS} maps that fit: "
+            "pass the output of an earlier layer"
+        )
+    side = 3.2 if tokens is None else min(max(3.2, 0.13 * len(tokens)), 6)
+    with _figure(side * columns + 1.2, side * len(rows) + 0.6, path) as figure:
+        grid = figure.subplots(len(rows), columns, squeeze=False)
+        for number, (node, heads, row) in enumerate(zip(nodes, rows, grid), start=1):
+            for head, (weights, axes) in enumerate(zip(heads, row)):
+                image = _draw_map(axes, weights, tokens, side)
+                axes.set_title(f"head {head}", fontsize=12)
+            for axes in row[len(heads) :]:
+                axes.set_visible(False)
+            row[0].set_ylabel(f"{_label(node.scope or f'attention {number}')}\nquery")
+        for axes in grid[-1]:
+            axes.set_xlabel("key")
+        figure.colorbar(image, ax=grid, label="weight", shrink=0.8, aspect=30, pad=0.02)
+    return figure
+
+
+def _heads(weights: Array, sample: int) -> Array:
+    """(..., heads, queries, keys) to one sample's (heads, queries, keys)."""
+    heads = weights.shape[-3:] if weights.ndim > 2 else (1, *weights.shape)
+    samples = math.prod(weights.shape[:-3])
+    if not 0 <= sample < samples:
+        raise IndexError(f"sample {sample} is outside [0, {samples})")
+    return weights.reshape(samples, *heads)[sample]
+
+
+def _draw_map(axes: Axes, weights: Array, tokens: Sequence[object] | None, side: float) -> Any:
+    queries, keys = weights.shape
+    if tokens is None:
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    elif len(tokens) != keys or queries > keys:
+        raise ValueError(f"{len(tokens)} tokens cannot label {queries} queries and {keys} keys")
+    else:
+        names = [_label(token).replace(" ", "·") for token in tokens]
+        size = min(11, 56 * side / keys)
+        axes.set_xticks(range(keys), names, fontsize=size, rotation=90 * (max(map(len, names)) > 2))
+        axes.set_yticks(range(queries), names[keys - queries :], fontsize=size)
+    axes.tick_params(length=0)
+    axes.spines[:].set(visible=True, color="#bbbbbb")
+    colours = matplotlib.colormaps["Blues"].with_extremes(bad=_COLOURS[1])
+    # A square-root scale keeps the small weights of a long row visible.
+    return axes.imshow(weights, cmap=colours, norm=PowerNorm(0.5, 0, 1), interpolation="nearest")

@@ -1,0 +1,114 @@
+"""`Printer`: writes traced ops as lines of NumPy, and keeps what those lines refer to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from .. import ops, spelling
+from ..dtypes import float_dtype, promote
+from ..modes import setting
+from ..spelling import Code, Names, literal
+from ..value import Value
+from . import plain
+from .definitions import Definitions, stored
+from .formulas import formula
+from .naming import is_number
+from .symbols import followed
+from .tape import Call, Tape
+
+MOST_BYTES = 32 * 2**20  # of numbers held in one module
+
+
+class Printer:
+    def __init__(self, names: Names, wanted: Mapping[Value, str]) -> None:
+        self.definitions = Definitions(names)
+        self._names, self._wanted = names, wanted
+        self._constants: dict[tuple[Any, ...], Code] = {}
+        self._bytes = self._temporaries = 0
+
+    def compute(self, result: Value, calls: Sequence[Call], known: Mapping[Value, Code]) -> tuple[list[str], Code]:
+        """The lines to run first, and the expression for `result`."""
+        lines, code = formula(result, list(_expanded(calls)), known, self._spell, self._temporary)
+        return [f"{line.name} = {line.code}  # {line.value.shape}" for line in lines], code or self.constant(result)
+
+    def constant(self, value: Value) -> Code:
+        """A value that no argument has a part in. Equal ones are stored once."""
+        if is_number(value):
+            return Code(literal(value._array[()]))
+        self._require_room(value)
+        key = (value.name, value.shape, value.dtype, value._array.tobytes())
+        if key not in self._constants:
+            name = self._names.fresh(self._wanted.get(value, "constant"))
+            self.definitions.constants.append(f"{name} = {self.numbers(value)}")
+            self._constants[key] = Code(name)
+        return self._constants[key]
+
+    def numbers(self, value: Value) -> str:
+        self._require_room(value)
+        self._bytes += value._array.nbytes
+        return stored(value._array)
+
+    def _require_room(self, value: Value) -> None:
+        if self._bytes + value._array.nbytes > MOST_BYTES:
+            raise ValueError(
+                f"the function closes over more than {MOST_BYTES >> 20} MiB of numbers, too many to print. "
+                "Pass its large arrays and parameters as arguments"
+            )
+
+    def _temporary(self) -> str:
+        self._temporaries += 1
+        return self._names.fresh(f"u{self._temporaries}")
+
+    def _spell(self, call: Call, codes: Mapping[Value, Code]) -> Code:
+        operands = [codes.get(value) or self._outside(value, call) for value in call.inputs]
+        code = spelling.in_numpy(call.op, operands, call.inputs, call.options)
+        if code is not None:
+            return code
+        operands = spelling.promoted(call.op, operands, call.inputs)
+        try:
+            return self._built_in(call, operands) if spelling.is_built_in(call.op) else self._custom(call, operands)
+        except TypeError as error:
+            raise TypeError(f"the forward of {call.op.name} cannot be printed: {error}") from None
+
+    def _outside(self, value: Value, call: Call) -> Code:
+        """A bare number stays bare where a tensor beside it gives NumPy its dtype."""
+        beside = any(x.dtype == value.dtype and not is_number(x) for x in call.inputs)
+        weak = call.op.broadcasts and spelling.is_built_in(call.op) and beside
+        if is_number(value) and weak and value.dtype == (float_dtype(call.inputs) or value.dtype):
+            return spelling.number(value._array)
+        return self.constant(value)
+
+    def _built_in(self, call: Call, operands: list[Code]) -> Code:
+        name = self.definitions.name_of(getattr(plain, call.op.name), call.op.name)
+        if "key" in call.options:
+            place = spelling.subscript(call.options["key"], operands[2:])
+            return spelling.invoke(name, [*operands[:2], f"np.s_{place}"], {})
+        return spelling.invoke(name, operands, _options(call))
+
+    def _custom(self, call: Call, operands: list[Code]) -> Code:
+        forward = vars(call.op)["__wrapped__"]  # as the user wrote it
+        try:
+            code = spelling.invoke(self.definitions.name_of(forward, call.op.name), operands, _options(call))
+        except OSError:
+            arrays = [value._array for value in call.inputs]
+            code = followed(forward, operands, promote(arrays) if call.op.broadcasts else arrays, call.options)
+        return code if call.out.ndim else Code(f"np.asarray({code})")  # it may return a Python number
+
+
+def _options(call: Call) -> dict[str, str]:
+    return {name: literal(option) for name, option in spelling.chosen(call.op, call.options).items()}
+
+
+def _expanded(calls: Sequence[Call]) -> Iterator[Call]:
+    """The calls, with the composition in place of each fused op that NumPy lacks."""
+    for call in calls:
+        operands = [Code("x")] * len(call.inputs)
+        if call.op.composition is None or spelling.in_numpy(call.op, operands, call.inputs, call.options):
+            yield call
+            continue
+        tape = Tape()
+        with setting(recording=False, observers=(tape,)):
+            result = call.op.composition(*call.inputs, **call.options)
+        yield from _expanded(tape.calls)
+        yield call._replace(op=ops.identity, inputs=(result,), options={})

@@ -1,0 +1,74 @@
+"""`tinygrad-nu tour`"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import tinygrad_nu as tn
+
+from ... import nn
+from ...value import Value
+from .. import demos, options
+from ..jobs import Job
+from ..language import sample
+from ..outputs import require_writable
+from ..reporting import print_result
+from ..training import Run, train
+from . import check
+
+
+def command(
+    out: Annotated[Path, Option(metavar="FOLDER", help="Where the pictures and pages go.")] = Path("tour"),
+    seed: options.Seed = 0,
+    backend: options.BackendChoice = None,
+) -> None:
+    """Train the two demo models briefly, check their gradients against ones derived by hand, and draw them."""
+    out.mkdir(parents=True, exist_ok=True)
+    require_writable(out / "convnet.svg", "--out")
+
+    _heading("1/4  A ConvNet learns to tell one cycle of a noisy sine from two")
+    sines = demos.sine_job(epochs=10, lr=0.02, per_class=100, seed=seed)
+    print_result(train(sines, Run(backend)))
+
+    _heading("2/4  A transformer learns a text of 300 characters")
+    text = demos.text_job(epochs=15, lr=0.005, seed=seed, batch_size=16)
+    model = text.model
+    assert isinstance(model, tn.models.MiniTransformer)
+    model.optimizer = nn.optim.Adam(model.parameters(), lr=0.005)  # far fewer steps than the demo's SGD
+    before = sample(model, demos.PROMPT, 70, seed)
+    print_result(train(text, Run(backend)))
+    print(f"before: {before}\nafter:  {sample(model, demos.PROMPT, 70, seed)}")
+
+    _heading("3/4  Autodiff against gradients derived by hand")
+    check.command()
+
+    _heading("4/4  The graphs, with their values and gradients")
+    _show(_backward(sines), out / "convnet")
+    _show(_backward(text), out / "transformer")
+
+
+def _heading(title: str) -> None:
+    print(f"\n{title}", flush=True)
+
+
+def _backward(job: Job) -> Value:
+    """The loss of one example, after its backward pass."""
+    x, y = job.batch(0)
+    if x.ndim > 1:
+        x, y = x[0], y[0]
+    job.model.zero_grad()
+    loss = job.model.loss(x, y).named("loss")
+    loss.backward()
+    return loss
+
+
+def _show(loss: Value, stem: Path) -> None:
+    forward, backward = stem.with_suffix(".svg"), stem.with_name(f"{stem.name}-backward.svg")
+    page = stem.with_suffix(".html")
+    tn.draw(loss, forward)
+    tn.draw(loss, backward, backward=True)
+    tn.explore(loss, page)
+    print(f"{forward}, {backward}\n{page}  (open it in a browser to step through the backward pass)")

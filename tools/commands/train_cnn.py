@@ -1,0 +1,50 @@
+"""`tinygrad-nu train-cnn`"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from .. import options
+from ..classifying import DEFAULT, classifier_job
+from ..reporting import print_result, summarize
+from ..signal_files import Layout
+from ..training import Run, train
+
+
+def command(
+    file: Annotated[Path, Argument(help="A table with a label and a signal in each row, or an .npz file.")],
+    test: Annotated[Path | None, Option(metavar="FILE", help="Test on this, not on a part of FILE.")] = None,
+    label: options.Label = None,
+    ignore: options.Ignore = None,
+    channels: Annotated[int | None, Option(min=1, help="A row holds this many, one after the other.")] = None,
+    header: options.Header = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    width: Annotated[int | None, Option(min=1, help="Filters in each convolution.")] = None,
+    steps: options.Steps = None,
+    batch: options.Batch = None,
+    lr: options.Rate = None,
+    holdout: options.Holdout = None,
+    seed: options.SeedOrSaved = None,
+    backend: options.BackendChoice = None,
+    out: options.Out = None,
+    resume: options.Resume = None,
+    save_every: options.SaveEvery = None,
+    plot: options.Plot = None,
+    json: options.Json = False,
+) -> None:
+    """Train a convolutional classifier on labelled signals.
+
+    By default it has 32 filters, takes 1,500 steps of 32 signals at a rate of 0.01, and holds out a fifth.
+    """
+    run = Run(backend, out, resume, plot, save_every, inputs=(file, test))
+    given = {"channels": channels, "width": width, "steps": steps, "batch": batch, "lr": lr}
+    given |= {"holdout": holdout, "seed": seed}
+    recipe = DEFAULT.resumed(run.saved.get("recipe"), given) if resume else DEFAULT.changed(given)
+    layout = Layout(label, tuple(ignore or ()), header, decimal, encoding)
+    job = classifier_job(file, test, layout.or_as_saved(run.saved.get("layout")), recipe)
+    summarize(job.model)
+    print_result(train(job, run), json)

@@ -1,0 +1,159 @@
+"""From a text file to a training job, and from a language model to text."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import models
+from ..dtypes import Array
+from ..models.base import evaluating
+from ..models.window import close_lines
+from ..randomness import seed as set_seed
+from .corpora import IGNORED, Corpus, Lines, Stream
+from .jobs import Job, require_room
+from .messages import note
+from .presets import TextRecipe
+from .reporting import progress_bar
+from .text_files import read_text
+from .training import runnable
+
+LanguageModel = models.MiniTransformer | models.WindowTransformer
+MAX_LENGTH = 1_000_000  # tokens to generate
+GLANCE = 8  # batches in a held-out estimate during training
+WORTH_COMPILING = 200  # batches
+
+
+def load_language_model(source: str) -> LanguageModel:
+    """From a checkpoint, or the GPT-2 in a folder or on the hub. It has its tokenizer."""
+    path = Path(source)
+    if (
+        path.is_file()
+        or path.suffix == ".safetensors"
+        or not (path.is_dir() or "/" in source or "gpt" in source)
+    ):
+        model = models.load(path)
+    else:
+        model, tokenizer = models.from_pretrained(source)
+        model.tokenizer = tokenizer
+    if not isinstance(model, LanguageModel):
+        raise ValueError(f"{source} holds a classifier. Use `tinygrad-nu predict` with it.")
+    tokenizer_of(model)
+    return model
+
+
+def tokenizer_of(model: LanguageModel) -> models.Tokenizer:
+    if model.tokenizer is None:
+        raise ValueError("that model was saved without a tokenizer: set `model.tokenizer` before `nn.save`.")
+    return model.tokenizer
+
+
+def language_job(
+    path: Path, encoding: str | None, recipe: TextRecipe, model: LanguageModel | None, backend: str | None
+) -> tuple[Job, LanguageModel, str]:
+    """The job, its model (a new one unless one is given), and a prompt from the start of the text."""
+    set_seed(recipe.seed)
+    pieces = read_text(path, encoding)
+    tokenizer = tokenizer_of(model) if model else _fit_tokenizer(pieces, recipe)
+    ids = np.concatenate([tokenizer.encode_array(piece) for piece in pieces])
+    del pieces
+
+    by_line = isinstance(model, models.WindowTransformer) if model else recipe.preset == "window"
+    kind = models.WindowTransformer if by_line else models.MiniTransformer
+    settings = model.config() if model else recipe.model_settings(tokenizer.vocab_size)
+    context = settings["seq_len"] if by_line else min(recipe.context, settings["seq_len"])
+    corpus = (
+        Lines(close_lines(ids), context, recipe.holdout) if by_line else Stream(ids, context, recipe.holdout)
+    )
+    corpus.require_enough(path)
+    require_room(kind._size(settings), recipe.batch * _activations(settings, context, by_line))
+    note(
+        f"{corpus.split:,} tokens to train on and {len(corpus.ids) - corpus.split:,} held out, "
+        f"from a vocabulary of {tokenizer.vocab_size:,}"
+    )
+    model = model or kind(**settings)
+    model.tokenizer = tokenizer
+
+    def batch(step: int) -> tuple[Array, Array]:
+        return corpus.random_batch(recipe.batch, np.random.default_rng([recipe.seed, step]))
+
+    notes = {
+        "recipe": asdict(recipe),
+        "data": hashlib.sha256(corpus.ids.data).hexdigest(),
+        "encoding": encoding,
+    }
+    evaluate = _evaluator(model, corpus, recipe.batch * (8 if by_line else 1), backend)
+    job = Job(model, recipe.steps, batch, evaluate, recipe.optimize(model), recipe.clip, notes=notes)
+    return job, model, "" if by_line else tokenizer.decode(ids[:4])
+
+
+def for_fine_tuning(recipe: TextRecipe, model: LanguageModel, given: dict[str, Any]) -> TextRecipe:
+    """The recipe with the model's own sizes, which no option can change."""
+    for name in ("preset", "tokens", "max_vocab", "width", "heads", "layers", "dropout"):
+        if given[name] is not None:
+            raise ValueError(f"--{name.replace('_', '-')} is for new models, and cannot be used with --from.")
+    config = model.config()
+    if (given["context"] or 0) > config["seq_len"]:
+        raise ValueError(f"--context {given['context']} is longer than the model's {config['seq_len']}.")
+    sizes = {"width": config["d_model"], "heads": config["heads"], "layers": config["layers"]}
+    return replace(recipe, **sizes, tokens=tokenizer_of(model).kind).changed(given)
+
+
+def _fit_tokenizer(pieces: list[str], recipe: TextRecipe) -> models.Tokenizer:
+    cap = recipe.max_vocab if recipe.tokens == "word" else None
+    return models.Tokenizer.fit(pieces, recipe.tokens, max_size=cap, lines=recipe.preset == "window")
+
+
+def _activations(settings: dict[str, Any], context: int, by_line: bool) -> int:
+    """Roughly how many numbers the forward pass of one example makes."""
+    per_token = settings["layers"] * (
+        16 * settings["d_model"] + 3 * settings["d_ff"] + 3 * settings["heads"] * context
+    )
+    return int(context * per_token + 3 * settings["vocab_size"] * (1 if by_line else context))
+
+
+def _evaluator(
+    model: LanguageModel, corpus: Corpus, size: int, backend: str | None
+) -> Callable[[bool], dict[str, float]]:
+    """Thoroughly, the mean loss over every held-out token; otherwise over a few batches spread through them."""
+    batches = range(corpus.held_out_batches(size))
+
+    def evaluate(thorough: bool) -> dict[str, float]:
+        chosen = batches if thorough else batches[:: 1 + len(batches) // GLANCE]
+        loss, _ = runnable(model.loss, backend if len(chosen) > WORTH_COMPILING else "eager")
+        total = count = 0.0
+        with evaluating(model), progress_bar(len(chosen), name="evaluating", shown=thorough) as advance:
+            for done, number in enumerate(chosen):
+                x, y = corpus.held_out_batch(number, size)
+                targets = np.count_nonzero(y != IGNORED)
+                total, count = total + float(loss(x, y)) * targets, count + targets
+                advance(done)
+        return {"val_loss": float(total / count)} if count else {}
+
+    return evaluate
+
+
+def prompt_ids(model: LanguageModel, prompt: str) -> list[int]:
+    """An empty prompt is the start of a line, or of a document."""
+    tokenizer = tokenizer_of(model)
+    ids = tokenizer.encode(prompt)
+    if ids or isinstance(model, models.WindowTransformer):
+        return ids
+    if tokenizer.end_id is not None:
+        return [tokenizer.end_id]
+    try:
+        return tokenizer.encode("\n")
+    except ValueError:
+        raise ValueError("this model knows no line end to start from. Give it a --prompt.") from None
+
+
+def sample(model: LanguageModel, prompt: str, length: int, seed: int) -> str:
+    """The prompt and its continuation at temperature 0.8."""
+    tokenizer, ids = tokenizer_of(model), prompt_ids(model, prompt)
+    new = model.generate(ids, length, temperature=0.8, rng=np.random.default_rng(seed))
+    return prompt + "".join(tokenizer.decode_stream(new, after=ids))

@@ -1,0 +1,26 @@
+"""What commands tell the user beside their result. It goes to standard error, so results can be piped."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def quoted(text: str) -> str:
+    """A user's text inside a message: on one line, and cut if it is long."""
+    return repr(text if len(text) <= 40 else text[:40] + "...")
+
+
+def listed(texts: Iterable[str], most: int = 8) -> str:
+    """The first few of a user's texts.
+
+    >>> listed("abcd", most=2)
+    "'a', 'b' and 2 more"
+    """
+    texts = list(texts)
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(map(quoted, texts[:most])) + rest

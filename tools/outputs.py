@@ -1,0 +1,34 @@
+"""Checking, before any work is done, that its result can be written."""
+
+from __future__ import annotations
+
+import importlib
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+PICTURES = (".png", ".svg", ".pdf")
+
+
+def require_writable(path: Path, option: str, others: Iterable[Path | None] = ()) -> None:
+    """`others` are files that the command needs, and so must not replace."""
+    if path.is_dir():
+        raise ValueError(f"{option} {path} is a folder. Name a file in it.")
+    for other in filter(None, others):
+        if other.resolve() == path.resolve() or (path.exists() and other.exists() and path.samefile(other)):
+            raise ValueError(
+                f"{option} {path} would overwrite {other}, which this command uses. Name another file."
+            )
+    try:
+        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise ValueError(
+            f"{option} {path} cannot be written: {error.strerror}. Choose a folder that exists and is writable."
+        ) from None
+
+
+def require_plottable(path: Path, others: Iterable[Path | None]) -> None:
+    if path.suffix.lower() not in PICTURES:
+        raise ValueError(f"--plot {path} must end in one of {', '.join(PICTURES)}.")
+    require_writable(path, "--plot", others)
+    importlib.import_module("tinygrad_nu.show.plots")  # says how to install matplotlib if it is missing
