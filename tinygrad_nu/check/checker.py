@@ -85,7 +85,12 @@ class _Checker:
         The call is the user's function, or the rule of `subject` on the way to a derivative of this `order`.
         """
         nodes = _graph(run.outputs)
-        uses = [Use.of(node, at) for node in reversed(nodes) for at, x in enumerate(node.inputs) if x.requires_grad]
+        uses = [
+            Use.of(node, at)
+            for node in reversed(nodes)
+            for at, x in enumerate(node.inputs)
+            if x.requires_grad
+        ]
         wrong = [use for use in uses if not self._check_rule(use, order)]
         spoiled = set(_graph(use.node.inputs[use.position] for use in wrong))
         leaves = [leaf for leaf in run.leaves if leaf not in spoiled]
@@ -139,8 +144,12 @@ class _Checker:
             return set(_graph(cut.value for cut in run.cuts))
         if isinstance(subject, str):
             upstream = scattered(self.rng, (sum(out.size for out in run.outputs),))
-            if np.isnan(pull_back(run.outputs, whole.leaves, upstream)).any() and not whole.is_right(whole.given):
-                hint = "every rule is right, yet the gradient is NaN. Run it under tn.detect_nans() to see why"
+            if np.isnan(pull_back(run.outputs, whole.leaves, upstream)).any() and not whole.is_right(
+                whole.given
+            ):
+                hint = (
+                    "every rule is right, yet the gradient is NaN. Run it under tn.detect_nans() to see why"
+                )
                 self.faults[subject] = Fault(subject, "its inputs", "unknown", hint)
                 return set(whole.leaves)
         return set()
@@ -156,12 +165,21 @@ class _Checker:
         others = dict.fromkeys(str(other.source) for other in cuts if other.source != cut.source)
         hint += f". Its graph is also cut at {', '.join(others)}" if others else ""
         name = errors.operand_name(cut.value, cut.scope) or "its input"
-        self.faults[cut.source] = Fault(cut.how, name, "branch", hint, source=cut.source, module=_path(cut.scope))
+        self.faults[cut.source] = Fault(
+            cut.how, name, "branch", hint, source=cut.source, module=_path(cut.scope)
+        )
 
     def _differentiate(self, use: Use, orders: int, order: int) -> bool:
         """The next derivative is that of the rule, so check the rule as a function of all that it is given."""
         node = use.node
-        key = (node.op, use.position, repr(use.options), tuple(a.shape for a in use.arrays), orders, node._site)
+        key = (
+            node.op,
+            use.position,
+            repr(use.options),
+            tuple(a.shape for a in use.arrays),
+            orders,
+            node._site,
+        )
         if key not in self.differentiated:
             inputs = use.values(use.arrays)
             for value, original in zip(inputs, node.inputs):
@@ -212,7 +230,9 @@ def _require_gradient(run: Run) -> None:
             "nothing with requires_grad=True. Write 2.0 for 2, and compute a loss outside no_grad() and jit"
         )
     if all(out.size and np.isnan(out._array).all() for out in run.outputs):
-        raise ValueError(f"{errors.here()}: the result is NaN, so it has no gradient. tn.detect_nans() finds why")
+        raise ValueError(
+            f"{errors.here()}: the result is NaN, so it has no gradient. tn.detect_nans() finds why"
+        )
 
 
 def _fresh_inputs(f: Any, inputs: Sequence[Any]) -> tuple[list[Any], dict[Value, str]]:
@@ -251,4 +271,7 @@ def _leaf_names(run: Run) -> dict[Value, str]:
         for value in node.inputs:
             if value.is_leaf and value.requires_grad:
                 scopes.setdefault(value, node.scope)
-    return {leaf: errors.full_name(leaf, scope) or f"a leaf of shape {leaf.shape}" for leaf, scope in scopes.items()}
+    return {
+        leaf: errors.full_name(leaf, scope) or f"a leaf of shape {leaf.shape}"
+        for leaf, scope in scopes.items()
+    }

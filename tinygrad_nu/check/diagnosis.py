@@ -81,7 +81,11 @@ def _repeated_index(trial: Trial) -> Iterator[Diagnosis]:
 
 def _has_repeats(array: Array) -> bool:
     """Could this be an index that names a place twice? A negative one may be another's other name."""
-    return array.dtype.kind in "iu" and array.size > 1 and (np.unique(array).size < array.size or array.min() < 0)
+    return (
+        array.dtype.kind in "iu"
+        and array.size > 1
+        and (np.unique(array).size < array.size or array.min() < 0)
+    )
 
 
 def _arrays_in(options: Any) -> Iterator[Array]:
@@ -132,7 +136,9 @@ def _overlap(trial: Trial) -> Iterator[Diagnosis]:
     read = np.concatenate([sources for sources, _ in kept.values()])
     copies = np.unique(read).size == read.size
     first, last = (all(one == sources[end] for sources, one in kept.values()) for end in (0, -1))
-    diagonal = trial.use.x.size == trial.use.out.size and all(one == entry for entry, (_, one) in kept.items())
+    diagonal = trial.use.x.size == trial.use.out.size and all(
+        one == entry for entry, (_, one) in kept.items()
+    )
     if copies and first and len({sources.size for sources, _ in kept.values()}) == 1:
         hint = "the op repeats each entry, and the gradient counts only the first copy: their sum is missing"
         yield Diagnosis("broadcast", hint)
@@ -143,14 +149,12 @@ def _overlap(trial: Trial) -> Iterator[Diagnosis]:
 def _transposed(trial: Trial) -> Iterator[Diagnosis]:
     use = trial.use
     if not trial.error:
-        yield from (found for found, mended in mistakes.reorderings(trial.claimed, use.x.shape) if trial.fits(mended))
+        yield from (
+            found for found, mended in mistakes.reorderings(trial.claimed, use.x.shape) if trial.fits(mended)
+        )
     for names, mended in mistakes.with_transposes(use, trial.upstream):
         if trial.fits(mended):
-            axes = mistakes.stretched_axes(use.x.shape, use.out.shape)
-            if axes and names[0] == "the upstream gradient":
-                yield mistakes.missing_sum(axes, use.out.shape, "it sums over the wrong axis")
-            else:
-                yield mistakes.transposed(names)
+            yield mistakes.misplaced(names, use)
     if trial.has_shape and use.x.shape == use.out.shape:
         forwards = trial.along(trial.upstream.reshape(1, -1)).responses.reshape(use.x.shape)
         if np.allclose(trial.claimed, forwards, rtol=1e-5, atol=1e-8):

@@ -57,7 +57,9 @@ def in_words(axes: Shape) -> str:
 
 
 def missing_sum(axes: Shape, shape: Shape, symptom: str) -> Diagnosis:
-    return Diagnosis("broadcast", f"{symptom}: the sum over {in_words(axes)} of {shape} is missing", axes=axes)
+    return Diagnosis(
+        "broadcast", f"{symptom}: the sum over {in_words(axes)} of {shape} is missing", axes=axes
+    )
 
 
 def stretched_axes(shape: Shape, target: Shape) -> Shape:
@@ -128,5 +130,9 @@ def with_transposes(use: Use, upstream: Array) -> Iterator[tuple[tuple[str, ...]
                 yield (*(names[i] for i in chosen), "the result"), result.mT
 
 
-def transposed(names: tuple[str, ...]) -> Diagnosis:
+def misplaced(names: tuple[str, ...], use: Use) -> Diagnosis:
+    """Words for one of `with_transposes`. To sum a transposed upstream gradient is to sum over the wrong axis."""
+    axes = stretched_axes(use.x.shape, use.out.shape)
+    if axes and names[0] == "the upstream gradient":
+        return missing_sum(axes, use.out.shape, "it sums over the wrong axis")
     return Diagnosis("transpose", f"a transpose of {' and of '.join(names)} is missing, or is one too many")

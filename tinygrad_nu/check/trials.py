@@ -93,7 +93,9 @@ class Use:
     def moved(self, rng: np.random.Generator, distance: float) -> Use:
         """The same op, with the inputs that have gradients moved a little."""
         pairs = zip(self.node.inputs, self.arrays)
-        return replace(self, arrays=tuple(nearby(a, rng, distance) if v.requires_grad else a for v, a in pairs))
+        return replace(
+            self, arrays=tuple(nearby(a, rng, distance) if v.requires_grad else a for v, a in pairs)
+        )
 
 
 class Trial:
@@ -165,7 +167,9 @@ class Trial:
             direction = np.zeros(self.judged.size)
             direction[part] = self.slopes.directions[0, part]
             claimed = self.claimed.ravel()[part] @ direction[part]
-            return float(np.nan_to_num(abs(claimed - self._response(direction) @ self.upstream.ravel()), nan=np.inf))
+            return float(
+                np.nan_to_num(abs(claimed - self._response(direction) @ self.upstream.ravel()), nan=np.inf)
+            )
 
         while entries.size > 1:
             entries = max(np.array_split(entries, 2), key=gap)
