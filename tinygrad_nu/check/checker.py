@@ -1,4 +1,4 @@
-"""`gradcheck`: try every rule in a graph by itself, so that a wrong gradient is traced to the op that made it."""
+"""`gradcheck`: try every rule in a graph by itself, which traces a wrong gradient to the op that made it."""
 
 from __future__ import annotations
 
@@ -109,7 +109,7 @@ class _Checker:
         if key in self.faults:
             return False
         if use.name not in op.rules:
-            hint = f'there is no rule: declare one with @{op.name}.rule("{use.name}"), or keep {use.name} constant'
+            hint = f'it has no rule: declare one with @{op.name}.rule("{use.name}"), or detach that input'
             self.faults[key] = _fault(use, Diagnosis("unknown", hint), order)
             return False
         trial = examine(use, self.rng)
@@ -158,7 +158,7 @@ class _Checker:
         cut = cuts[0]
         how = _CUTS.get(cut.how, f"{cut.how}, which is not differentiable,")
         if isinstance(subject, Use):
-            hint = f"the rule cannot be differentiated: {how} at {cut.source} hides a dependence. Use Value ops only"
+            hint = f"{how} at {cut.source} hides a dependence. Write the rule in Value ops only"
             self.faults[subject.node.op, subject.name] = _fault(subject, Diagnosis("branch", hint), order)
             return
         hint = f"the result depends on this value through {how}, and no gradient comes back that way"
@@ -170,7 +170,7 @@ class _Checker:
         )
 
     def _differentiate(self, use: Use, orders: int, order: int) -> bool:
-        """The next derivative is that of the rule, so check the rule as a function of all that it is given."""
+        """The next derivative is that of the rule, so check the rule as a function of its arguments."""
         node = use.node
         key = (
             node.op,

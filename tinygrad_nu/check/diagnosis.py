@@ -16,7 +16,7 @@ from .trials import Trial
 
 
 def diagnose(trial: Trial) -> Diagnosis:
-    """The first cause that fits, and that also fits at other inputs: one number is a multiple of any other."""
+    """The first cause that fits here and at other inputs too, since one number is a multiple of any other."""
     again = Trial(trial.use.moved(trial.rng, 0.2), trial.rng)
     for explain in _EXPLANATIONS:
         found = next(explain(trial), None)
@@ -113,7 +113,7 @@ def _kept(trial: Trial, summed: tuple[int, ...] = ()) -> dict[int, tuple[Array, 
 
 
 def _one_slice(trial: Trial) -> Iterator[Diagnosis]:
-    """The answer is right for one slice of the upstream gradient, along axes that all reach the same entries."""
+    """The answer is right for one slice of the upstream gradient, and all slices reach the same entries."""
     if not trial.has_shape:
         return
     for found, mask in mistakes.single_slices(trial.upstream.shape):

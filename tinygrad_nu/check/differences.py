@@ -34,7 +34,7 @@ class Slopes(NamedTuple):
         return float(np.abs(upstream.ravel()) @ np.where(self.smooth, self.errors, 0))
 
     def random_upstream(self, rng: np.random.Generator) -> Array:
-        """0 for the outputs that are not smooth, and small for those so steep or noisy as to drown the rest."""
+        """0 where an output is not smooth, and small where it is so steep or noisy as to drown the rest."""
         loudness = np.maximum(np.abs(self.responses).max(0) / 100, self.errors / 1e-7).clip(min=1)
         if self.smooth.any():
             loudness /= loudness[self.smooth].min()

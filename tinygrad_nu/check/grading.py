@@ -89,7 +89,7 @@ class _Grader:
         return Answer(given.astype(np.float64), expected, float(np.clip(1e3 * epsilon, 1e-6, 1e-2)), noise)
 
     def _route(self, value: Value) -> list[Value]:
-        """The nodes that the gradient passed since the last graded ones, in backward order, ending in `value`."""
+        """The nodes that the gradient passed since the last graded ones, in backward order, to `value`."""
         route, pending = {value}, [value]
         while pending:
             for share in self.shares[pending.pop()]:

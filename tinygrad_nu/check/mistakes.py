@@ -131,7 +131,7 @@ def with_transposes(use: Use, upstream: Array) -> Iterator[tuple[tuple[str, ...]
 
 
 def misplaced(names: tuple[str, ...], use: Use) -> Diagnosis:
-    """Words for one of `with_transposes`. To sum a transposed upstream gradient is to sum over the wrong axis."""
+    """Words for one of `with_transposes`. A sum of a transposed gradient is a sum over the wrong axis."""
     axes = stretched_axes(use.x.shape, use.out.shape)
     if axes and names[0] == "the upstream gradient":
         return missing_sum(axes, use.out.shape, "it sums over the wrong axis")

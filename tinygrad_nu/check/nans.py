@@ -88,7 +88,7 @@ class _Watch(Observer):
 
 
 def _made_here(op: Op, arrays: Sequence[Array], options: dict[str, Any], result: Array) -> Array:
-    """The entries of the result that would be NaN or infinite even if all that the op was given were finite."""
+    """The entries of the result that would be NaN or infinite even if the op were given finite numbers."""
     tame = [np.where(np.isfinite(array), array, array.dtype.type(1)) for array in arrays]
     options = {k: 1.0 if isinstance(v, float) and not np.isfinite(v) else v for k, v in options.items()}
     signals: list[str] = []

@@ -76,7 +76,7 @@ def _of_whole(answer: Answer, shares: list[Share]) -> Iterator[Diagnosis]:
 
 
 def _ratio(part: Array, unit: Array, answer: Answer) -> float | None:
-    """The multiple of `unit` nearest to `part`. Any number is a multiple of another, so then only a plain one."""
+    """The multiple of `unit` nearest to `part`. For single numbers, only a whole one or its inverse."""
     telling = np.count_nonzero(np.abs(unit) > 10 * answer.atol)
     if not telling or not math.isfinite(ratio := float(np.vdot(part, unit) / np.vdot(unit, unit))):
         return None
@@ -179,7 +179,7 @@ def _usual_mistakes(share: Share) -> Iterator[tuple[Diagnosis, Array]]:
 
 
 def _copied_from(share: Share) -> Array | None:
-    """If the op only copies entries, some more than once: which entry each output is, from 1, or 0 for none."""
+    """If the op only copies entries, some twice: which entry each output is, from 1, or 0 for none."""
     use = share.use
     places = use.forward(np.arange(1.0, use.x.size + 1).reshape(use.x.shape)).ravel()
     places = np.where(np.isin(places, np.arange(1, use.x.size + 1)), places, 0).astype(np.intp)

@@ -77,7 +77,7 @@ class Use:
         return tuple(wrap(array) for wrap, array in zip(wraps, arrays))
 
     def rule(self, upstream: Array, out: Array, *arrays: Array) -> Array:
-        """What the rule returns for any arguments, summed to the input's shape where the walk would do that."""
+        """What the rule returns for any arguments, summed to the input's shape as the walk would sum it."""
         node = Value._wrap(out)
         node.op, node.options = self.node.op, self.options
         node.inputs, node._read = self.values(arrays), arrays
@@ -145,14 +145,14 @@ class Trial:
 
     @cached_property
     def columns(self) -> dict[int, Array]:
-        """Columns of the Jacobian: all of a small one, and of a large one a sample that includes wrong ones."""
+        """Columns of the Jacobian: all of a small one, and of a large one a sample with the wrong ones."""
         entries = np.flatnonzero(self.judged)
         most = int(np.clip(1_000_000 // max(1, self.use.out.size), 8, 512))
         if entries.size > most:
             largest = entries[np.argsort(np.abs(self.claimed.ravel()[entries]))[-2:]]
             suspects = [self._bisect(self.rng.permutation(entries)) for _ in range(3)]
             entries = np.unique([*self.rng.choice(entries, most), *largest, *suspects])
-        return {int(i): self._response(np.eye(1, self.judged.size, i)[0]) for i in entries}
+        return {i: self._response(np.eye(1, self.judged.size, i)[0]) for i in entries.tolist()}
 
     def _response(self, direction: Array) -> Array:
         x, step = self.use.x, QUICK_STEP
