@@ -1,6 +1,6 @@
 """Layers, losses and optimizers, all composed of ops. Names, defaults and weight layouts are PyTorch's."""
 
-from . import functional, init, optim
+from . import checkpoints, functional, init, optim
 from .activations import (
     GELU,
     Dropout,
@@ -14,6 +14,7 @@ from .activations import (
     Tanh,
 )
 from .batching import batches
+from .checkpoints import load, save
 from .clipping import clip_grad_norm, clip_grad_value
 from .convolution import Conv1d, Conv2d
 from .linear import Embedding, Flatten, Linear
@@ -26,7 +27,7 @@ from .transformer import KeyValueCache, PositionalEmbedding, SelfAttention, Tran
 from .transposed import ConvTranspose1d, ConvTranspose2d
 
 __all__ = [
-    "functional", "init", "optim",
+    "checkpoints", "functional", "init", "optim",
     "Buffer", "Module", "Parameter", "Sequential",
     "Embedding", "Flatten", "Linear",
     "Conv1d", "Conv2d", "ConvTranspose1d", "ConvTranspose2d",
@@ -37,5 +38,5 @@ __all__ = [
     "GRU", "LSTM", "RNN",
     "KeyValueCache", "PositionalEmbedding", "SelfAttention", "TransformerBlock",
     "BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "HingeLoss", "MSELoss",
-    "batches", "clip_grad_norm", "clip_grad_value",
+    "batches", "clip_grad_norm", "clip_grad_value", "load", "save",
 ]  # fmt: skip
