@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..dtypes import Shape
-from ..randomness import stream
+from ..nn import init
 from .base import Model
 from .signals import ConvNet, SignalClassifier
 from .transformer import MiniTransformer
@@ -40,11 +40,12 @@ def build_for(config: dict[str, Any], shapes: Mapping[str, Shape]) -> Any:
             f"its configuration describes a model of {wanted:,} numbers, which does not fit "
             f"its {len(shapes)} tensors of {held:,}: use another copy"
         )
-    key = stream.key.numpy()
-    try:
+    if config.get("dtype", "float32") not in ("float16", "float32", "float64"):
+        raise ValueError(
+            f"its configuration has the dtype {config['dtype']!r}, not a float: use another copy"
+        )
+    with init.skipped():
         return from_config(config)
-    finally:
-        stream.key.data = key  # the initial weights are thrown away, and should not move the random state
 
 
 def _as_floats(setting: Any) -> Any:

@@ -90,6 +90,10 @@ class _Generation:
         end = getattr(model, "end_id", None)
         stop = end if stop is None else stop
         self.stops = set(stop) if isinstance(stop, Iterable) else {stop}
+        require(
+            all(isinstance(token, int | np.integer) for token in self.stops - {None}),
+            f"stop is a token id or several, not {stop!r}: make them with tokenizer.encode(text)",
+        )
         self.sampler = Sampler(temperature, top_k, top_p, repetition_penalty, banned=pad)
         self.prompt = _prompt_ids(prompt, pad if end is None else end, getattr(model, "vocab_size", None))
 

@@ -48,7 +48,7 @@ def blocks(text: str) -> Iterator[str]:
 
 
 def _cut_after(text: str, start: int) -> int:
-    for begin in range(start, len(text), BLOCK):
+    for begin in range(start, len(text) - BLOCK, BLOCK):  # a shorter remainder joins this block
         for pattern in _CUTS:
             if found := _compiled(pattern).search(text, begin, begin + BLOCK):
                 return int(found.start())

@@ -20,6 +20,7 @@ VERSION = 1
 PathLike = str | os.PathLike[str]
 _KEY = "tinygrad_nu"
 _DTYPES = {"F64", "F32", "F16", "I64", "I32", "I16", "I8", "U64", "U32", "U16", "U8", "BOOL"}
+_DAMAGED = "its checksum is wrong, so it was damaged after it was saved: use another copy"
 _MALFORMED = (json.JSONDecodeError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
@@ -30,7 +31,8 @@ def write(path: PathLike, tensors: Mapping[str, Array], description: Mapping[str
 
     tensors = {name: np.asarray(array, order="C") for name, array in tensors.items()}
     plain = json.loads(json.dumps({"version": VERSION, **description}, default=_as_plain))
-    metadata = {_KEY: json.dumps({**plain, "crc32": _checksum(plain, tensors)})}
+    plain["tensors_crc32"] = _tensors_checksum(tensors)
+    metadata = {_KEY: json.dumps({**plain, "crc32": _checksum(plain)})}
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise OSError(f"cannot write the checkpoint {path}: it is a folder or a device, so name a file")
@@ -68,8 +70,12 @@ def _as_plain(item: Any) -> Any:
     raise TypeError(f"a checkpoint stores numbers, text, lists and dicts, not {type(item).__name__}")
 
 
-def _checksum(description: Mapping[str, Any], tensors: Mapping[str, Array]) -> int:
-    crc = zlib.crc32(json.dumps(description).encode())
+def _checksum(plain: Any) -> int:
+    return zlib.crc32(json.dumps(plain).encode())
+
+
+def _tensors_checksum(tensors: Mapping[str, Array]) -> int:
+    crc = _checksum([(name, tensors[name].dtype.name, tensors[name].shape) for name in sorted(tensors)])
     for name in sorted(tensors):
         crc = zlib.crc32(tensors[name].reshape(-1).view(np.uint8).data, crc)
     return crc
@@ -81,24 +87,13 @@ class File:
     The description is `None` in a file that another program wrote.
     """
 
-    def __init__(self, path: PathLike, handle: Any) -> None:
-        self.path, self._handle = path, handle
+    def __init__(self, handle: Any) -> None:
+        self._handle = handle
         names = handle.keys()
         self.shapes: dict[str, Shape] = {name: tuple(handle.get_slice(name).get_shape()) for name in names}
         self.description: dict[str, Any] | None = None
-        self._crc = None
         if (text := (handle.metadata() or {}).get(_KEY)) is not None:
-            self.description = json.loads(text)
-            self._crc = self.description.pop("crc32", None)
-            self._check_version(self.description["version"])
-
-    def _check_version(self, version: Any) -> None:
-        if type(version) is not int or version < 1:
-            raise ValueError(f"its format version is {version!r}, so it is damaged: use another copy")
-        if version > VERSION:
-            raise ValueError(
-                f"it has format version {version}, newer than this release's {VERSION}: upgrade tinygrad_nu"
-            )
+            self.description = _description(text)
 
     def tensor(self, name: str) -> Array:
         if (dtype := self._handle.get_slice(name).get_dtype()) not in _DTYPES:
@@ -108,9 +103,20 @@ class File:
     def tensors(self) -> dict[str, Array]:
         """All of them, checked against the checksum if there is one."""
         tensors = {name: self.tensor(name) for name in self.shapes}
-        if self.description and self._crc is not None and self._crc != _checksum(self.description, tensors):
-            raise ValueError("its checksum is wrong, so it was damaged after it was saved: use another copy")
+        if self.description and self.description["tensors_crc32"] != _tensors_checksum(tensors):
+            raise ValueError(_DAMAGED)
         return tensors
+
+
+def _description(text: str) -> dict[str, Any]:
+    description: dict[str, Any] = json.loads(text)
+    if (version := description["version"]) > VERSION:
+        raise ValueError(
+            f"it has format version {version}, newer than this release's {VERSION}: upgrade tinygrad_nu"
+        )
+    if description.pop("crc32") != _checksum(description):
+        raise ValueError(_DAMAGED)
+    return description
 
 
 @contextmanager
@@ -121,7 +127,7 @@ def reading(path: PathLike) -> Iterator[File]:
     Path(path).open("rb").close()  # a missing file, a folder or a refusal raises its usual OSError
     try:
         with safe_open(os.fspath(path), "np") as handle:
-            yield File(path, handle)
+            yield File(handle)
     except SafetensorError as error:
         raise ValueError(
             f"cannot load {path}: it is cut short, or not a safetensors file ({error}). "

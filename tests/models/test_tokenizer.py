@@ -1,0 +1,122 @@
+import os
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+import regex
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tinygrad_nu.models import Tokenizer, segmenting
+
+KINDS = ["char", "grapheme", "word"]
+PARTS = [" ", "  ", "\n", "\r\n", "\t", "a", "bc", "'", ",", "_", "e\u0301", "\u0301", "কি", "্", "漢", "👍🏽"]
+texts = st.lists(st.sampled_from(PARTS) | st.text(max_size=2), min_size=1).map("".join).filter(bool)
+quickly = settings(max_examples=60, derandomize=True, deadline=None, database=None)
+
+
+def pieces(text, kind):
+    tokenizer = Tokenizer.fit(text, kind)
+    return [tokenizer.tokens[number] for number in tokenizer.encode(text)]
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "expected"),
+    [
+        ("e\u0301!", "char", ["e", "\u0301", "!"]),
+        ("e\u0301!", "grapheme", ["e\u0301", "!"]),
+        ("👩‍🔬🇧🇩🇮🇹👍🏽", "grapheme", ["👩‍🔬", "🇧🇩", "🇮🇹", "👍🏽"]),
+        ("বাংলা", "grapheme", ["বাং", "লা"]),
+        ("আমি বাংলায় গান গাই।", "word", ["আমি", "বাংলায়", "গান", "গাই", "।"]),
+        ("cafe\u0301 isn't open, 👩‍🔬", "word", ["cafe\u0301", "isn't", "open", ",", " ", "👩‍🔬"]),
+        ("a  b", "word", ["a", " ", " ", "b"]),
+        ("漢字", "word", ["漢", "字"]),
+    ],
+)
+def test_where_tokens_end(text, kind, expected):
+    assert pieces(text, kind) == expected
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@quickly
+@given(texts)
+def test_decoding_gives_the_text_back(kind, text):
+    tokenizer = Tokenizer.fit(text, kind)
+    ids = tokenizer.encode(text)
+    assert tokenizer.decode(ids) == text
+    assert "".join(tokenizer.decode_stream(ids)) == text
+    assert tokenizer.decode(ids[:2]) + "".join(tokenizer.decode_stream(ids[2:], after=ids[:2])) == text
+
+
+@quickly
+@given(st.lists(st.sampled_from(PARTS), min_size=1).map("".join))
+def test_graphemes_are_unicode_s(text):
+    assert pieces(text, "grapheme") == regex.findall(r"\X", text)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@quickly
+@given(
+    st.lists(st.sampled_from([" ab", " কি", " ", "\r\n", "\nb", " 漢", " \u0301"]), min_size=1).map("".join)
+)
+def test_reading_in_blocks_changes_nothing(kind, text):
+    whole = pieces(text, kind)
+    with mock.patch.multiple(segmenting, BLOCK=4, REMEMBERED=2):
+        assert pieces(text, kind) == whole
+
+
+def test_an_unknown_character_is_named():
+    with pytest.raises(ValueError, match=r"'\?' \(U\+003F\) is not in the vocabulary"):
+        Tokenizer.fit("ab").encode("a?")
+
+
+def test_a_cap_keeps_the_commonest_words():
+    tokenizer = Tokenizer.fit("b a c a b d a", "word", max_size=4)
+    assert tokenizer.tokens == ["<UNK>", " ", "a", "b"]
+    assert tokenizer.decode(tokenizer.encode("a c b z")) == "a <UNK> b <UNK>"
+
+
+def test_a_text_that_spells_a_special_token_stays_text():
+    text = "<PAD> <END>\n<UNK>"
+    tokenizer = Tokenizer.fit(text, "word", lines=True)
+    ids = tokenizer.encode(text)
+    assert [ids.count(number) for number in (tokenizer.pad_id, tokenizer.end_id, tokenizer.unk_id)] == [
+        0,
+        1,
+        0,
+    ]
+    assert tokenizer.decode([tokenizer.pad_id, *ids]) == text
+
+
+@pytest.mark.parametrize(("size", "dtype"), [(256, np.uint8), (257, np.uint16)])
+def test_arrays_of_ids_are_small(size, dtype):
+    text = "".join(map(chr, range(size)))
+    ids = Tokenizer.fit(text).encode_array(text)
+    assert (ids.dtype, ids.tolist()) == (dtype, list(range(size)))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "kind", "message"),
+    [
+        (lambda: Tokenizer.fit(""), ValueError, "not empty"),
+        (lambda: Tokenizer.fit("\n", lines=True), ValueError, "not empty"),
+        (lambda: Tokenizer.fit("a", "byte"), ValueError, "not 'byte'"),
+        (lambda: Tokenizer.fit("a", max_size=1), ValueError, "no room"),
+        (lambda: Tokenizer.fit("a").encode(b"a"), TypeError, "not bytes"),
+        (lambda: Tokenizer.fit("a").decode([-1]), IndexError, r"-1 is outside.*\[0, 1\)"),
+    ],
+)
+def test_mistakes_are_named(mistake, kind, message):
+    with pytest.raises(kind, match=message):
+        mistake()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("TINYGRAD_NU_DATA" not in os.environ, reason="TINYGRAD_NU_DATA is not set")
+def test_a_bengali_corpus():
+    text = Path(os.environ["TINYGRAD_NU_DATA"], "bengali.txt").read_text("utf-8")
+    assert pieces(text, "grapheme") == regex.findall(r"\X", text)
+    words = Tokenizer.fit(text, "word")
+    assert words.vocab_size > 10_000
+    assert words.decode(words.encode(text)) == text
