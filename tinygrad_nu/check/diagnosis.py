@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -37,15 +38,20 @@ def _same(one: Diagnosis, other: Diagnosis) -> bool:
 
 def _constant(trial: Trial) -> Iterator[Diagnosis]:
     """The answer is the same whatever the upstream gradient."""
-    use, (one, other) = trial.use, (scattered(trial.rng, trial.upstream.shape) for _ in range(2))
-    try:
-        answer = use.gradient(one)
-        if np.isnan(answer).all() or not np.array_equal(answer, use.gradient(other), equal_nan=True):
-            return
-        # Softmax's rule comes to 0 for an upstream gradient of ones, but only while its rows sum to 1.
-        is_zero = not answer.any() and not use.rule(one, use.out * 2, *use.arrays).any()
-    except Exception:
+    if trial.error or np.isnan(trial.claimed).all():
         return
+    if not trial.claimed.any() and trial.fits(np.zeros(trial.use.x.shape)):  # only its shape is wrong
+        return
+    is_zero = True
+    # A rule with a mask in it may come to 0 at these inputs by chance, so others are tried too.
+    for use in [trial.use, *(trial.use.redrawn(trial.rng) for _ in range(6))]:
+        one, other = (scattered(trial.rng, trial.upstream.shape) for _ in range(2))
+        with suppress(Exception):
+            answer = use.gradient(one)
+            if not np.array_equal(answer, use.gradient(other), equal_nan=True):
+                return
+            # Softmax's rule comes to 0 for an upstream gradient of ones, but only while its rows sum to 1.
+            is_zero &= not np.nan_to_num([answer, use.summed(use.rule(one, use.out * 2, *use.arrays))]).any()
     yield mistakes.ZERO if is_zero else mistakes.UPSTREAM
 
 
@@ -59,6 +65,20 @@ def _multiple(trial: Trial) -> Iterator[Diagnosis]:
         for guess in (-1.0, factor):
             if guess and trial.fits(trial.claimed / guess):
                 yield mistakes.scaled(guess, [trial.use.x.shape, trial.use.out.shape])
+
+
+def _reordered_before_sum(trial: Trial) -> Iterator[Diagnosis]:
+    """The walk does the sum for this op, and the rule handed it the right entries in the wrong order."""
+    use = trial.use
+    if trial.error or not use.node.op.broadcasts:
+        return
+    result = use.rule(trial.upstream, use.out, *use.arrays)
+    if result.size > use.x.size:
+        yield from (
+            found
+            for found, mended in mistakes.reorderings(result, result.shape)
+            if trial.fits(use.summed(mended))
+        )
 
 
 def _unsummed(trial: Trial) -> Iterator[Diagnosis]:
@@ -152,9 +172,10 @@ def _transposed(trial: Trial) -> Iterator[Diagnosis]:
         yield from (
             found for found, mended in mistakes.reorderings(trial.claimed, use.x.shape) if trial.fits(mended)
         )
+    own_sum = trial.has_shape and use.rule(trial.upstream, use.out, *use.arrays).shape == use.x.shape
     for names, mended in mistakes.with_transposes(use, trial.upstream):
         if trial.fits(mended):
-            yield mistakes.misplaced(names, use)
+            yield mistakes.misplaced(names, use, own_sum)
     if trial.has_shape and use.x.shape == use.out.shape:
         forwards = trial.along(trial.upstream.reshape(1, -1)).responses.reshape(use.x.shape)
         if np.allclose(trial.claimed, forwards, rtol=1e-5, atol=1e-8):
@@ -163,5 +184,5 @@ def _transposed(trial: Trial) -> Iterator[Diagnosis]:
 
 
 _EXPLANATIONS: list[Callable[[Trial], Iterator[Diagnosis]]] = [
-    _constant, _multiple, _unsummed, _repeated_index, _one_slice, _overlap, _transposed
+    _constant, _multiple, _reordered_before_sum, _unsummed, _repeated_index, _one_slice, _overlap, _transposed
 ]  # fmt: skip

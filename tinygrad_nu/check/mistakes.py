@@ -95,11 +95,12 @@ def misshapen(gradient: Array, shape: Shape, fits: Callable[[Array], bool]) -> D
 
 
 def reorderings(gradient: Array, shape: Shape) -> Iterator[tuple[Diagnosis, Array]]:
-    """`gradient` in `shape`, after each way to undo a stray transpose, or a reshape that stood in for one."""
+    """`gradient`, after each way to undo a stray transpose, or a reshape that stood in for one."""
     if gradient.size != math.prod(shape):
         return
     for order in _orders(gradient.ndim):
         hint = f"its axes are in the wrong order: .transpose{order} makes it right"
+        yield Diagnosis("transpose", hint), gradient.transpose(order)
         yield Diagnosis("transpose", hint), gradient.transpose(order).reshape(shape)
     for order in _orders(len(shape)):
         hint = "it has the right entries in transposed places, as when a reshape stands in for a transpose"
@@ -125,14 +126,14 @@ def with_transposes(use: Use, upstream: Array) -> Iterator[tuple[tuple[str, ...]
                 result = use.rule(*(a.mT if i in chosen else a for i, a in enumerate(arguments)))
             except Exception:  # most of these shapes cannot be combined
                 continue
-            yield tuple(names[i] for i in chosen), result
+            yield tuple(names[i] for i in chosen), use.summed(result)
             if result.ndim > 1:
-                yield (*(names[i] for i in chosen), "the result"), result.mT
+                yield (*(names[i] for i in chosen), "the result"), use.summed(result.mT)
 
 
-def misplaced(names: tuple[str, ...], use: Use) -> Diagnosis:
-    """Words for one of `with_transposes`. A sum of a transposed gradient is a sum over the wrong axis."""
+def misplaced(names: tuple[str, ...], use: Use, own_sum: bool = True) -> Diagnosis:
+    """Words for one of `with_transposes`. One's own sum of a transposed gradient is over the wrong axis."""
     axes = stretched_axes(use.x.shape, use.out.shape)
-    if axes and names[0] == "the upstream gradient":
+    if own_sum and axes and names[0] == "the upstream gradient":
         return missing_sum(axes, use.out.shape, "it sums over the wrong axis")
     return Diagnosis("transpose", f"a transpose of {' and of '.join(names)} is missing, or is one too many")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import errors
+from .. import errors, ops
 from ..dtypes import Array
 from ..value import Value
 from . import mistakes
@@ -69,6 +69,9 @@ def _of_whole(answer: Answer, shares: list[Share]) -> Iterator[Diagnosis]:
     elif not given.any():
         yield mistakes.ZERO
     elif (factor := _ratio(given, expected, answer)) and answer.is_right(given / factor):
+        scalars = [share.upstream.item() for share in shares if share.upstream.size == 1]
+        if not _is_plain(factor) and np.isclose(np.multiply(factor, scalars), 1, rtol=1e-4).any():
+            yield mistakes.UPSTREAM
         yield mistakes.scaled(factor, [expected.shape, *(share.upstream.shape for share in shares)])
     yield from (
         found for found, mended in mistakes.reorderings(given, expected.shape) if answer.is_right(mended)
@@ -76,12 +79,17 @@ def _of_whole(answer: Answer, shares: list[Share]) -> Iterator[Diagnosis]:
 
 
 def _ratio(part: Array, unit: Array, answer: Answer) -> float | None:
-    """The multiple of `unit` nearest to `part`. For single numbers, only a whole one or its inverse."""
+    """The multiple of `unit` nearest to `part`. Between single numbers, only a plain one counts."""
     telling = np.count_nonzero(np.abs(unit) > 10 * answer.atol)
     if not telling or not math.isfinite(ratio := float(np.vdot(part, unit) / np.vdot(unit, unit))):
         return None
+    return ratio if telling > 1 or _is_plain(ratio) else None
+
+
+def _is_plain(ratio: float) -> bool:
+    """Is it a whole number, or the inverse of one?"""
     size = max(abs(ratio), 1 / abs(ratio)) if ratio else 1
-    return ratio if telling > 1 or (size < 1e3 and abs(size - round(size)) < 1e-3) else None
+    return size < 1e3 and abs(size - round(size)) < 1e-3
 
 
 def _lost_branches(answer: Answer, shares: list[Share]) -> Iterator[Finding]:
@@ -162,11 +170,15 @@ def _usual_mistakes(share: Share) -> Iterator[tuple[Diagnosis, Array]]:
     """The share, as each mistake would leave it."""
     use, upstream, _ = share
     yield mistakes.UPSTREAM, use.gradient(np.ones(upstream.shape))
-    stretched = mistakes.stretched_axes(use.x.shape, upstream.shape)
+    matrix = 2 if use.node.op is ops.matmul else 0  # its last axes are not broadcast
+    stretched = mistakes.stretched_axes(
+        use.x.shape[: use.x.ndim - matrix], upstream.shape[: upstream.ndim - matrix]
+    )
+    stretched += tuple(range(upstream.ndim - use.x.ndim))
     places = _copied_from(share)
     if places is None or use.node.op.broadcasts:
         for found, mask in mistakes.single_slices(upstream.shape):
-            if set(found.axes or ()) <= set(stretched) or max(found.axes or ()) < upstream.ndim - use.x.ndim:
+            if set(found.axes or ()) <= set(stretched):
                 yield found, use.gradient(upstream * mask)
     else:
         everything, nonzero = np.arange(places.size), np.flatnonzero(upstream)

@@ -51,7 +51,7 @@ class Graph:
     def carry(self, change: Array, source: Value, route: list[Value]) -> Array:
         """What a change in the gradient of `source` does to that of the last node on a route."""
         changes, on_route = {source: change}, set(route)
-        for node in route[route.index(source) : -1]:
+        for node in route[:-1]:
             for use in self.uses[node] if node in changes else ():
                 if (value := node.inputs[use.position]) in on_route:
                     changes[value] = changes.get(value, 0.0) + use.gradient(changes[node])

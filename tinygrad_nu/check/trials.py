@@ -77,24 +77,34 @@ class Use:
         return tuple(wrap(array) for wrap, array in zip(wraps, arrays))
 
     def rule(self, upstream: Array, out: Array, *arrays: Array) -> Array:
-        """What the rule returns for any arguments, summed to the input's shape as the walk would sum it."""
+        """What the rule returns for any arguments."""
         node = Value._wrap(out)
         node.op, node.options = self.node.op, self.options
         node.inputs, node._read = self.values(arrays), arrays
         node.scope, node._site = self.node.scope, self.node._site
-        gradient = apply_rule(node, self.position, Value._wrap(np.asarray(upstream)))
-        if node.op.broadcasts and stretches(self.x.shape, gradient.shape):
-            gradient = ops.sum_to(gradient, self.x.shape)
-        return gradient._array.astype(np.float64)
+        return apply_rule(node, self.position, Value._wrap(np.asarray(upstream)))._array.astype(np.float64)
+
+    def summed(self, result: Array) -> Array:
+        """A rule's result, summed to the input's shape where the walk would do that."""
+        if self.node.op.broadcasts and stretches(self.x.shape, result.shape):
+            return ops.sum_to(Value._wrap(result), self.x.shape)._array
+        return result
 
     def gradient(self, upstream: Array) -> Array:
-        return self.rule(upstream, self.out, *self.arrays)
+        return self.summed(self.rule(upstream, self.out, *self.arrays))
 
     def moved(self, rng: np.random.Generator, distance: float) -> Use:
         """The same op, with the inputs that have gradients moved a little."""
         pairs = zip(self.node.inputs, self.arrays)
         return replace(
             self, arrays=tuple(nearby(a, rng, distance) if v.requires_grad else a for v, a in pairs)
+        )
+
+    def redrawn(self, rng: np.random.Generator) -> Use:
+        """The same op, with new floats and masks that may lie outside its domain."""
+        draws = ((a, scattered(rng, a.shape)) for a in self.arrays)
+        return replace(
+            self, arrays=tuple({"f": new, "b": np.asarray(new > 0)}.get(a.dtype.kind, a) for a, new in draws)
         )
 
 

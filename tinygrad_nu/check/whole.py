@@ -32,9 +32,8 @@ class Whole:
         with holding(self._parts(point)):
             run = Run(self.f)
             numbers = {value: number for number, value in enumerate(run.made)}
-            cut = dict.fromkeys(
-                cut.value for cut in run.cuts if cut.value in numbers or cut.value in self.leaves
-            )
+            movable = {*numbers, *self.leaves}
+            cut = dict.fromkeys(cut.value for cut in run.cuts if cut.value in movable)
             for value in sorted(cut, key=lambda value: numbers.get(value, -1), reverse=True):
                 if not self._agrees(run, [value], self._moving(value, numbers.get(value))):
                     return [cut for cut in run.cuts if cut.value is value]
