@@ -81,9 +81,12 @@ def _tensor(data: Any) -> Any:
 
 
 @contextmanager
-def evaluating(model: Any) -> Iterator[None]:
-    """No graph, no dropout and no batch statistics inside the block; afterwards each part is as it was."""
-    training = [part for part in model.modules() if part.training] if isinstance(model, nn.Module) else []
+def evaluating(model: nn.Module | list[nn.Module]) -> Iterator[None]:
+    """No graph, no dropout and no batch statistics inside the block; afterwards each part is as it was.
+
+    A caller that comes often passes `model.modules()`, which saves finding them each time.
+    """
+    training = [part for part in (model if isinstance(model, list) else model.modules()) if part.training]
     for part in training:
         part.training = False
     try:

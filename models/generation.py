@@ -79,7 +79,8 @@ class _Generation:
         require(
             isinstance(length, int | np.integer) and length >= 0, f"length must be 0 or more, not {length!r}"
         )
-        self.model, self.length, self.rng, self.cache = model, length, rng, cache
+        self.length, self.rng, self.cache = length, rng, cache
+        self.parts = model.modules() if isinstance(model, nn.Module) else []
         self.caches: list[nn.KeyValueCache] = []
         self.next_logits: Callable[[Array, list[nn.KeyValueCache]], Value]
         if hasattr(model, "_next_logits"):
@@ -99,7 +100,7 @@ class _Generation:
 
     def logits(self, sequences: Array) -> Array:
         """Ids (N, T) to the next token's logits (N, vocab)."""
-        with evaluating(self.model):
+        with evaluating(self.parts):
             return self.next_logits(sequences, self.caches if self.cache else []).numpy()
 
     def sample(self) -> Iterator[int]:

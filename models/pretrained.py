@@ -22,7 +22,14 @@ from .transformer import MiniTransformer
 _FILES = ["config.json", "model.safetensors", "tokenizer.json", "vocab.json", "merges.txt"]
 _END = "<|endoftext|>"
 _ACTIVATIONS = {"gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh", "gelu": "gelu", "relu": "relu"}
-_FIXED = {"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False, "add_cross_attention": False}
+_FIXED = {
+    "scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False, "add_cross_attention": False,
+    "tie_word_embeddings": True,
+}  # fmt: skip
+_DEFAULTS: dict[str, Any] = {
+    "vocab_size": 50257, "n_positions": 1024, "n_embd": 768, "n_head": 12, "n_inner": 0, "n_layer": 12,
+    "activation_function": "gelu_new", "resid_pdrop": 0.1, "layer_norm_epsilon": 1e-5,
+}  # fmt: skip
 _BLOCK_PARTS = {
     "ln_1": ["attention_norm"],
     "attn.c_attn": ["attention.query", "attention.key", "attention.value"],  # side by side in one matrix
@@ -78,34 +85,32 @@ def _existing(path: Path) -> Path:
 
 
 def _config(path: Path) -> dict[str, Any]:
-    """The transformers library's configuration as a `MiniTransformer`'s. Its defaults are GPT-2's sizes."""
+    """The transformers library's configuration as a `MiniTransformer`'s."""
     try:
         given = {**json.loads(_existing(path).read_bytes())}
     except (ValueError, TypeError) as error:
         raise ValueError(f"{path} is not a JSON object ({error}): use another copy") from None
     if given.get("model_type") != "gpt2":
         raise ValueError(f"{path} has model_type {given.get('model_type')!r}: only the GPT-2 family loads")
-    activation, width = given.get("activation_function", "gelu_new"), given.get("n_embd", 768)
-    changed = [
-        key
-        for key, usual in {**_FIXED, "tie_word_embeddings": True}.items()
-        if given.get(key, usual) != usual
-    ]
-    for key in changed + ["activation_function"] * (activation not in _ACTIVATIONS):
-        raise ValueError(
-            f"{path} sets {key} to {given[key]!r}, which MiniTransformer lacks: use a standard GPT-2"
-        )
+    given = {**_FIXED, **_DEFAULTS, **{key: setting for key, setting in given.items() if setting is not None}}
+    for key, usual in (_FIXED | _DEFAULTS).items():
+        setting = given[key]
+        fits = setting == usual if key in _FIXED else isinstance(setting, (int, type(usual)))
+        if not fits or (key == "activation_function" and setting not in _ACTIVATIONS):
+            raise ValueError(
+                f"{path} sets {key} to {setting!r}, which MiniTransformer lacks: use a standard GPT-2"
+            )
     return {
         "type": "MiniTransformer",
-        "vocab_size": given.get("vocab_size", 50257),
-        "seq_len": given.get("n_positions", 1024),
-        "d_model": width,
-        "heads": given.get("n_head", 12),
-        "d_ff": given.get("n_inner") or 4 * width,
-        "layers": given.get("n_layer", 12),
-        "activation": _ACTIVATIONS[activation],
-        "dropout": given.get("resid_pdrop", 0.1),
-        "eps": given.get("layer_norm_epsilon", 1e-5),
+        "vocab_size": given["vocab_size"],
+        "seq_len": given["n_positions"],
+        "d_model": given["n_embd"],
+        "heads": given["n_head"],
+        "d_ff": given["n_inner"] or 4 * given["n_embd"],
+        "layers": given["n_layer"],
+        "activation": _ACTIVATIONS[given["activation_function"]],
+        "dropout": given["resid_pdrop"],
+        "eps": given["layer_norm_epsilon"],
         **dict.fromkeys(["learned_positions", "final_norm", "tied_head", "bias"], True),
     }
 
@@ -134,10 +139,14 @@ def _weights(file: File, layers: int) -> Iterator[tuple[str, Array]]:
 
 
 def _tokenizer(folder: Path) -> Tokenizer:
-    if (folder / "tokenizer.json").is_file():
-        return BytePairTokenizer((folder / "tokenizer.json").read_text("utf-8"))
-    files = [str(_existing(folder / name)) for name in ("vocab.json", "merges.txt")]
-    assembled = _needed("tokenizers").ByteLevelBPETokenizer(*files)
+    library, whole = _needed("tokenizers"), folder / "tokenizer.json"
+    parts = [] if whole.is_file() else [_existing(folder / name) for name in ("vocab.json", "merges.txt")]
+    try:
+        if not parts:
+            return BytePairTokenizer(whole.read_text("utf-8-sig"))
+        assembled = library.ByteLevelBPETokenizer(*map(str, parts))
+    except Exception as error:  # the library raises nothing narrower
+        raise ValueError(f"the tokenizer in {folder} is damaged ({error}): use another copy") from None
     assembled.add_special_tokens([_END] if assembled.token_to_id(_END) is not None else [])
     return BytePairTokenizer(assembled.to_str())
 
@@ -152,7 +161,7 @@ class BytePairTokenizer(Tokenizer):
         try:
             self._inner = library.Tokenizer.from_str(definition)
         except Exception as error:  # the library raises nothing narrower
-            raise ValueError(f"the tokenizer's definition is damaged ({error}): use another copy") from None
+            raise ValueError(f"its tokenizer cannot be read: {error}") from None
         self._inner.no_truncation()
         self._inner.no_padding()
         self.vocab_size, self.end_id = self._inner.get_vocab_size(), self._inner.token_to_id(_END)

@@ -1,4 +1,4 @@
-"""The whole of `MiniTransformer` in plain NumPy. Read each backward method against the forward one above it."""
+"""The whole of `MiniTransformer` in plain NumPy. Read each backward method beside the one above it."""
 
 from __future__ import annotations
 
