@@ -146,7 +146,7 @@ def subscript(key: tuple[Any, ...], arrays: Sequence[Code]) -> str:
 
 
 def is_built_in(op: Op) -> bool:
-    return op.forward.__module__.startswith("tinygrad_nu.ops.")
+    return (op.forward.__module__ or "").startswith("tinygrad_nu.ops.")
 
 
 def promoted(op: Op, operands: Sequence[Code], inputs: Sequence[Value | Array]) -> list[Code]:

@@ -30,7 +30,9 @@ pickle.dump(results, sys.stdout.buffer)
 
 def run_clean(jobs):
     """Each (source, arguments) in an interpreter that cannot import the library."""
-    done = subprocess.run([sys.executable, "-I", "-c", CLEAN_RUN], input=pickle.dumps(jobs), capture_output=True)
+    done = subprocess.run(
+        [sys.executable, "-I", "-c", CLEAN_RUN], input=pickle.dumps(jobs), capture_output=True
+    )
     assert done.returncode == 0, done.stderr.decode()
     return pickle.loads(done.stdout)
 
@@ -293,7 +295,10 @@ def typed_at_a_prompt(body):
 
 
 def test_a_forward_without_text_is_followed_or_refused(rng):
-    f, (example, x) = typed_at_a_prompt("np.logaddexp(0, x) - np.sort(x.T)[::-1].max() / len(x)"), rng.random((2, 4))
+    f, (example, x) = (
+        typed_at_a_prompt("np.logaddexp(0, x) - np.sort(x.T)[::-1].max() / len(x)"),
+        rng.random((2, 4)),
+    )
     assert_like_engine(printed(f, example)(x), f, [x])
     with pytest.raises(TypeError, match=r"typed cannot be printed.*Define it in a file"):
         tn.to_source(typed_at_a_prompt("x if x[0] > 0 else -x"), x)

@@ -42,7 +42,7 @@ def test_every_op(rng):
     for case in CASES:
         inputs = [Value(x, requires_grad=x.dtype.kind == "f") for x in case.arguments(rng)]
         out = case.function(*inputs)
-        if out.requires_grad:
+        if out.inputs:
             assert assert_totals_are_grads(out, rng.normal(size=out.shape)), case
 
 

@@ -26,7 +26,9 @@ class Arguments:
     def _receive(self, example: Any, place: str, wanted: str) -> Any:
         """What `f` is given for the example that the printed function finds at `place`."""
         if isinstance(example, dict):
-            return {k: self._receive(x, f"{place}[{literal(k)}]", f"{wanted}_{k}") for k, x in example.items()}
+            return {
+                k: self._receive(x, f"{place}[{literal(k)}]", f"{wanted}_{k}") for k, x in example.items()
+            }
         if isinstance(example, list | tuple) and [*map(id, tree_leaves(example))] != [id(example)]:
             parts = [self._receive(x, f"{place}[{n}]", f"{wanted}_{n}") for n, x in enumerate(example)]
             return getattr(example, "_make", type(example))(parts)
@@ -34,7 +36,9 @@ class Arguments:
             return self._tensor(example, place, wanted)
         if example is None or isinstance(example, int | np.integer | np.bool_ | str):
             message = f"this code was written for {place} = {example!r}"
-            self.lines.append(f"assert {place} {'is' if example is None else '=='} {literal(example)}, {message!r}")
+            self.lines.append(
+                f"assert {place} {'is' if example is None else '=='} {literal(example)}, {message!r}"
+            )
         return example
 
     def _tensor(self, example: Any, place: str, wanted: str) -> Value:

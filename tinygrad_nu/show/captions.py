@@ -1,4 +1,4 @@
-"""The words on a card. They use the names that `tn.steps` uses, cut short where a box already says the rest."""
+"""The words on a card: the names that `tn.steps` uses, cut short where a box already says the rest."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from ..spelling import Code
 from ..value import Value
+from .naming import labels
+from .notation import spell
 from .outline import Box, Item, Outline
-from .stepping import _spell as spell
-from .stepping import labels
 from .tape import Call
 
 LONGEST_FORMULA = 30
@@ -24,12 +24,12 @@ class Caption(NamedTuple):
 class Captions:
     def __init__(self, outline: Outline) -> None:
         self.outline = outline
-        self._names = labels(outline.outputs[0])
+        self._names = labels(outline.outputs)
         self._short = {node: Code(self._shortened(node, name)) for node, name in self._names.items()}
 
     def _shortened(self, node: Value, name: str) -> str:
         """The last word of an attribute path, with its numbers: `query`, `blocks.0`."""
-        if node.name is not None:
+        if node.name is not None or node.origin:
             return name
         last = re.search(r"[^.\d][^.]*(\.\d+)*$", name)
         return self.outline.parameter_names.get(node) or (last[0] if last else name)
@@ -37,12 +37,21 @@ class Captions:
     def name(self, node: Value) -> str:
         return self._names.get(node, "constant")
 
+    def _title(self, box: Box) -> str:
+        """The box's path, after its result's name if that differs and a formula beside the box needs it."""
+        result = self.outline.result(box)
+        homes = [self.outline.home[user] for user in self.outline.users_outside(result, box)]
+        is_needed = not homes or any(home in box.outwards() for home in homes)
+        if box.order or not is_needed or self.name(result) == box.title:
+            return box.title
+        return f"{self._short[result]} = {box.title}(…)"
+
     def of(self, item: Item) -> Caption:
         shape = self.outline.result(item).shape
         shapes = [str(shape)] * bool(shape)
         if isinstance(item, Box):
             notes = [" · ".join([item.kind] * bool(item.path) + shapes), item.parameters]
-            return Caption("backward" if item.order else "module", item.title, list(filter(None, notes)))
+            return Caption("backward" if item.order else "module", self._title(item), [*filter(None, notes)])
         name = str(self._short.get(item) or self.name(item))
         if item.is_leaf:
             return Caption("leaf" if item.requires_grad else "data", name, shapes)

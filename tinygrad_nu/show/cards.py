@@ -13,7 +13,7 @@ from .captions import Caption
 INK, FAINT, LINE, GRADIENT = "#1f2933", "#52606d", "#8793a1", "#b8420a"
 TINTS = {"op": "#e6eaef", "leaf": "#cfe5f7", "data": "#fafbfc", "module": "#e1daf3", "backward": "#fbdfc6"}
 GRADIENT_TINT, ZERO_TINT, ALARM = "#fff1e4", "#0072b2", "#f0e442"
-LONGEST_TEXT = 120
+LONGEST_TEXT, LONGEST_TITLE = 120, 22
 HEAT_ROWS, HEAT_COLUMNS, HEAT_CELL = 6, 10, 5
 
 
@@ -54,7 +54,11 @@ def lines(parts: list[str], **attributes: object) -> str:
 
 def label(card: Card) -> str:
     kind, title, notes = card.caption
-    heading = lines([text(title, 14, bold=True), *(text(note, 10, FAINT) for note in notes)])
+    name, equals, formula = title.partition(" = ")
+    words = [text(title, 14, bold=True)]
+    if equals and len(title) > LONGEST_TITLE:
+        words = [text(f"{name} =", 14, bold=True), text(formula, 12, bold=True)]
+    heading = lines(words + [text(note, 10, FAINT) for note in notes])
     rows = [cell(heading, colspan=2), _numbers_row("value", card.value, INK, "white"), *_gradient_rows(card)]
     if card.hides_nan:
         rows.append(_banner("NaN inside", INK, ALARM))

@@ -67,7 +67,8 @@ class Definitions:
             for node in ast.walk(self._files[code.co_filename])
             if isinstance(node, ast.FunctionDef | ast.Lambda)
             and getattr(node, "name", "<lambda>") == code.co_name
-            and min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]) == code.co_firstlineno
+            and min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
+            == code.co_firstlineno
         ]
         if len(found) != 1:
             raise OSError(f"the text of {code.co_name} cannot be found")
@@ -76,10 +77,16 @@ class Definitions:
     def _copy(self, function: FunctionType, node: ast.FunctionDef | ast.Lambda, name: str) -> str:
         """The function without decorators or annotations, and with the module's names for what it uses."""
         cells = zip(function.__code__.co_freevars, function.__closure__ or ())
-        outside = {key: function.__globals__[key] for key in _globals(function.__code__) if key in function.__globals__}
+        outside = {
+            key: function.__globals__[key]
+            for key in _globals(function.__code__)
+            if key in function.__globals__
+        }
         outside |= {key: cell.cell_contents for key, cell in cells}
         renamed = {key: self.name_of(thing, key) for key, thing in outside.items()}
-        statements = node.body if isinstance(node, ast.FunctionDef) else [ast.Return(node.body)]
+        statements: list[ast.stmt] = (
+            node.body if isinstance(node, ast.FunctionDef) else [ast.Return(node.body)]
+        )
         copy = ast.parse("def f(): pass").body[0]
         assert isinstance(copy, ast.FunctionDef)
         copy.name, copy.args, copy.body = name, deepcopy(node.args), deepcopy(statements)
@@ -93,7 +100,8 @@ class Definitions:
         keywords = function.__kwdefaults__ or {}
         copy.args.defaults = [self._default(default) for default in function.__defaults__ or ()]
         copy.args.kw_defaults = [
-            self._default(keywords[part.arg]) if part.arg in keywords else None for part in copy.args.kwonlyargs
+            self._default(keywords[part.arg]) if part.arg in keywords else None
+            for part in copy.args.kwonlyargs
         ]
         return ast.unparse(copy)
 

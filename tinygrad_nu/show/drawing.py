@@ -9,6 +9,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import graphviz
 import numpy as np
@@ -17,15 +18,14 @@ from ..dtypes import Array
 from ..value import Value
 from . import cards, summaries
 from .captions import Captions
-from .folding import SCREEN_CARDS, Edge, Folding, fold
+from .folding import SCREEN_CARDS, SCREEN_LENGTH, Edge, Folding, fold
 from .outline import Box, Item, Outline, whole_pass
 from .rendering import Picture, render
 from .stepping import Step
 
-RULE_WIDTH = 18  # characters in a line of an edge's label
+RULE_WIDTH = 22  # characters in a line of an edge's label
 FORMATS = (".svg", ".png", ".pdf", ".dot")
 FONT = "Helvetica,Arial,sans-serif"
-LONGEST_ROW = 10  # a longer chain of cards runs down the page
 
 
 def draw(
@@ -44,7 +44,7 @@ def draw(
     >>> draw(x * x).source.count("->")
     2
     """
-    outputs = list(value) if isinstance(value, list | tuple) else [value]
+    outputs: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
     if not outputs or not all(isinstance(output, Value) for output in outputs):
         raise TypeError(
             f"draw takes a Value, such as a model's loss, or a list of them, not {type(value).__name__}"
@@ -67,9 +67,7 @@ def _encoded(picture: Picture, format: str) -> bytes:
         return str(picture.source).encode()
     if format == "png":
         picture = picture.copy()
-        picture.graph_attr.update(
-            dpi="144", size="100,100"
-        )  # sharp on a slide, and within what Cairo can hold
+        picture.graph_attr.update(dpi="144", size="100,100")  # sharp on a slide, and not too big for Cairo
     return render(picture.source, format)
 
 
@@ -84,15 +82,33 @@ class _Drawing:
             self.steps = {(step.node, step.position): step for step in record.steps}
             self.gradients = record.gradients
         self.shares = Counter(edge.value for edge in folding.edges if self._steps_along(edge))
-        self.writes_rules = not outline.boxes and len(folding.items) <= SCREEN_CARDS
+        is_flat = set(folding.items) == set(outline.page.members)
+        self.writes_rules = is_flat and len(folding.items) <= SCREEN_CARDS
 
-        self.picture = _blank_picture(across=folding.length <= LONGEST_ROW)
+        across = folding.length <= SCREEN_LENGTH  # a longer chain runs down the page, which scrolls
+        self.picture = _blank_picture(across)
         if backward and outline.outputs[0].size != 1:
             name = self.captions.name(outline.outputs[0])
             self.picture.attr(label=f"<{cards.text(f'gradients of the sum of {name}', 11, cards.FAINT)}>")
         self._add_members(self.picture, outline.page, itertools.count())
         for edge in folding.edges:
             self.picture.edge(self.ids[edge.tail], self.ids[edge.head], **self._edge_style(edge))
+        if not across:
+            self._stack_boxes(folding)
+
+    def _stack_boxes(self, folding: Folding) -> None:
+        """Graphviz sets boxes side by side if their rows overlap, so a box's leaves wait for its input."""
+        self.picture.graph_attr["newrank"] = "true"  # or rows are chosen in each box by itself
+        homes = self.outline.home
+        inputs: dict[Box, Item] = {}
+        for edge in folding.edges:
+            around_value = set(homes[edge.value].outwards())
+            for box in homes[edge.uses[0][0]].outwards():
+                if box not in around_value:
+                    inputs.setdefault(box, edge.tail)
+        for item in folding.items:
+            if isinstance(item, Value) and item.is_leaf and homes[item] in inputs:
+                self.picture.edge(self.ids[inputs[homes[item]]], self.ids[item], style="invis", weight="0")
 
     def _add_members(self, graph: graphviz.Digraph, box: Box, numbers: Iterator[int]) -> None:
         for item in box.members:
@@ -145,7 +161,7 @@ class _Drawing:
         if isinstance(edge.head, Value) and step.summed_from is not None:
             words.append(cards.text("Σ over broadcast", 11, colour, bold=True))
             words.append(cards.text(f"{step.summed_from} → {share.shape}", 11, colour))
-        elif self.writes_rules and len(rule) <= 2:
+        elif isinstance(edge.head, Value) and self.writes_rules and len(rule) <= 2:
             words += [cards.text(line, 12, colour) for line in rule]
         if share.size == 1:
             words.append(cards.text(summaries.number(share.item()), 12, colour, bold=True))
@@ -164,9 +180,9 @@ def _blank_picture(across: bool) -> Picture:
 
 def _box_style(box: Box) -> dict[str, str]:
     note = " · ".join(filter(None, [box.kind if box.path else "", box.parameters]))
-    words = [cards.text(box.title, 13, "#4b3a7c", bold=True)] + [cards.text(note, 10, cards.FAINT)] * bool(
-        note
-    )
+    words = [cards.text(box.title, 13, "#4b3a7c", bold=True)]
+    if note:
+        words.append(cards.text(note, 10, cards.FAINT))
     return {
         "label": f"<{cards.lines(words, align='left')}>",
         "style": "rounded,filled",

@@ -1,4 +1,4 @@
-"""`tn.explore`: one web page, with nothing to fetch, for looking around a graph and stepping through its pass."""
+"""`tn.explore`: one web page, with nothing to fetch, for browsing a graph and stepping through its pass."""
 
 from __future__ import annotations
 
@@ -91,7 +91,8 @@ class _Description:
         boxes = [outline.page, *outline.boxes.values()]
         self.contents = {box: _contents(outline, box) for box in boxes}
         self.outline, self.captions = outline, Captions(outline)
-        self.index: dict[Item, int] = {item: n for n, item in enumerate([*boxes, *outline.nodes])}
+        items: list[Item] = [*boxes, *outline.nodes]
+        self.index = {item: n for n, item in enumerate(items)}
         output = outline.outputs[0]
         self.steps, self.gradients = whole_pass(output) if output.requires_grad else Pass([], {})
         self.step_numbers = {(step.node, step.position): step.number for step in self.steps}
@@ -154,7 +155,7 @@ class _Description:
             for edge in contents.edges
         ]
         for node in box.nodes:
-            users = (user for user in dict.fromkeys(self.outline.users[node]) if user not in inside)
+            users = self.outline.users_outside(node, box)
             if uses := [(user, n) for user in users for n, value in enumerate(user.inputs) if value is node]:
                 tail = self.outline.visible(node, box.depth)
                 edges.append((place("card", tail), place("out", node), Edge(tail, node, node, uses)))

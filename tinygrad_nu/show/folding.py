@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..value import Value
 from .outline import Box, Item, Outline
 
-SCREEN_CARDS, SCREEN_LENGTH = 30, 14  # what one screen shows legibly: in all, and one after another
+SCREEN_CARDS, SCREEN_LENGTH = 30, 10  # what one screen shows legibly: in all, and one after another
 # Graphviz's time grows steeply with the cards, and with the rows of cards that the edges have to pass.
 MOST_CARDS, MOST_SPAN = 600, 6000
 
@@ -43,7 +43,7 @@ class Folding:
 
 
 def _extent(edges: Sequence[Edge]) -> tuple[int, int]:
-    """The longest chain of cards, and how many rows all the edges cross, with each card as late as it can be."""
+    """The longest chain of cards, and how many rows all the edges cross, if each card comes as late as it can."""
     rows: dict[Item, int] = {}
     for edge in reversed(edges):
         rows[edge.tail] = max(rows.get(edge.tail, 0), rows.setdefault(edge.head, 0) + 1)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ..places import Scope
 from ..value import Value
+from .paths import is_function
 
 
 def layer_outputs(nodes: Sequence[Value], depth: int | None) -> dict[Value, str]:
@@ -17,7 +18,7 @@ def layer_outputs(nodes: Sequence[Value], depth: int | None) -> dict[Value, str]
     containers: set[Scope] = set()
     for node in results:
         chain = node.scope.chain() if node.scope else []
-        modules = [scope for scope in chain if callable(scope.module)]  # a function's scope is no layer
+        modules = [scope for scope in chain if not is_function(scope)]
         if modules := modules[: None if depth is None else depth + 1]:
             last[modules[-1]] = node
             containers.update(modules[:-1])

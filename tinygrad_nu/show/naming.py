@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import dis
+import inspect
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from types import CodeType
+from typing import Any
 
+from ..backward import ancestors
 from ..operation import CONSTANT
-from ..places import Scope
+from ..places import Scope, is_library
 from ..spelling import Names, comment
 from ..value import Value
+from .paths import Paths, as_name
 from .tape import Call
 
 
@@ -25,29 +29,67 @@ class Labels(Names):
         return comment(wanted)
 
 
-def wanted_names(calls: Sequence[Call], output: Value) -> dict[Value, str]:
+def labels(outputs: Sequence[Value]) -> dict[Value, str]:
+    """What steps and pictures call each node behind `outputs`. Bare numbers have no name."""
+    nodes = dict.fromkeys(node for output in outputs for node in ancestors(output))
+    wanted = wanted_names([Call.of(node) for node in nodes if node.inputs], outputs, _callers_variables())
+    # The last node that the rules made for an input is that input's whole gradient.
+    totals = {node.origin[0].inputs[node.origin[1]]: node for node in nodes if node.origin}
+    for value, total in totals.items():
+        if total.name is None and (name := wanted.get(value, value.name)):
+            wanted[total] = f"∇{name}"
+    unique = Labels()
+    users_first = sorted(wanted, key=lambda value: (value.op is CONSTANT, value.name is None))
+    return {value: unique.fresh(wanted[value]) for value in users_first if not is_number(value)}
+
+
+def wanted_names(
+    calls: Sequence[Call], outputs: Sequence[Value], variables: Mapping[str, Any]
+) -> dict[Value, str]:
     """A name for every input and result of `calls`. The names are users' text, and need not be unique.
 
-    In order of preference: the value's `.name`, the variable that it was assigned to, the path of the
-    parameter or of the module that returned it, and for the rest `v1`, `v2` and so on.
+    In order of preference: the value's `.name`, a parameter's path, the variable that holds it or that it was
+    assigned to, the path of the module that returned it, and for the rest `v1`, `v2` and so on.
     """
     users: dict[Value, list[Call]] = {}
     for call in calls:
         for value in call.inputs:
             users.setdefault(value, []).append(call)
-    paths = parameter_paths(calls)
-    numbered = (f"v{n}" for n in itertools.count(1))
+    leaves = {x: name for name, x in reversed([*variables.items()]) if _is_variable(name, x)}
+    leaves |= {value: as_name(path) for value, path in parameter_paths(calls).items()}
+    last = {output: "loss" if output.size == 1 else "out" for output in outputs}
+    paths, numbered = Paths(), (f"v{n}" for n in itertools.count(1))
     names: dict[Value, str] = {}
     for call in calls:
         for position, value in enumerate(call.inputs):
             if value not in names:
-                names[value] = value.name or paths.get(value) or _role(call, position)
-        later = users.get(call.out, [])
-        last = ("loss" if output.size == 1 else "out") if call.out is output else None
-        name = call.out.name or _variable(call, later) or last or _module(call, later)
+                names[value] = value.name or leaves.get(value) or _role(call, position)
+        later = [user for user in users.get(call.out, []) if not user.out.origin]
+        # In the graph of a gradient, a module's last op may be missing, and this one only seems to be it.
+        cut_short = call.scope is not None and not later and call.out not in last
+        variable = None if cut_short else _variable(call, later)
+        name = call.out.name or variable or last.get(call.out) or _module(call, later, paths)
         names[call.out] = name or next(numbered)
-    names.setdefault(output, output.name or "loss")
+    for output in outputs:
+        names.setdefault(output, output.name or leaves.get(output) or last[output])
     return {value: str(name) for value, name in names.items()}
+
+
+def _callers_variables() -> dict[str, Any]:
+    """A leaf does not know where it was made, but whoever asks for a picture often still holds it."""
+    frame = inspect.currentframe()
+    while frame is not None and is_library(frame.f_globals.get("__name__", "")):
+        frame = frame.f_back
+    return {} if frame is None else {**frame.f_globals, **frame.f_locals}
+
+
+def _is_variable(name: str, thing: Any) -> bool:
+    return isinstance(thing, Value) and _is_word(name)
+
+
+def _is_word(name: str) -> bool:
+    """Notebooks and test runners keep results in variables of their own, such as `_3` and `@py_assert1`."""
+    return name.isidentifier() and not name.startswith("_")
 
 
 def parameter_paths(calls: Sequence[Call]) -> dict[Value, str]:
@@ -66,6 +108,8 @@ def _role(call: Call, position: int) -> str:
     role = call.op.signature.input_name(position)
     if len(role) > 1 and role != call.op.signature.rest:
         return role
+    if call.out.origin:
+        return "constant"
     return "w" if call.inputs[position].requires_grad else "data"
 
 
@@ -85,15 +129,15 @@ def _assignments(code: CodeType) -> dict[int, str]:
     for before, instruction in itertools.pairwise(listing):
         if instruction.opname.startswith(("STORE_FAST", "STORE_NAME", "STORE_DEREF", "STORE_GLOBAL")):
             name = instruction.argval if isinstance(instruction.argval, str) else instruction.argval[0]
-            if before.opname != "FOR_ITER" and name != "_":
+            if before.opname != "FOR_ITER" and _is_word(name):
                 stored |= dict.fromkeys(range(before.offset, instruction.offset), name)
     return stored
 
 
-def _module(call: Call, users: Sequence[Call]) -> str | None:
+def _module(call: Call, users: Sequence[Call], paths: Paths) -> str | None:
     """The path of the outermost named module that returned this result."""
     if call.scope is None or call.out.origin:
         return None
     inside: set[Scope] = {scope for user in users if user.scope for scope in user.scope.chain()}
-    left = (scope.path for scope in call.scope.chain()[1:] if scope not in inside)
+    left = (as_name(paths.of(scope)) for scope in call.scope.chain()[1:] if scope not in inside)
     return next(left, None)

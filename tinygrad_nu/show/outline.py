@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,18 +11,20 @@ import numpy as np
 
 from ..backward import ancestors
 from ..dtypes import Array
+from ..operation import CONSTANT
 from ..places import ModuleLike, Scope
 from ..value import Value
 from .naming import is_number
+from .paths import Paths, as_name, is_function
 from .stepping import Step, steps
 
 
 @dataclass(eq=False)
 class Box:
-    """One call of a module, or the ops that differentiate that call. The page itself is the box at depth 0."""
+    """One call of a module, or the ops that differentiate that call. The page is the outermost box."""
 
     parent: Box | None = None
-    depth: int = 0
+    depth: int = 0  # the least `depth` of a drawing in which it is open
     module: ModuleLike | None = None
     path: str = ""
     order: int = 0  # of the derivative that its ops compute
@@ -31,11 +33,11 @@ class Box:
 
     @property
     def kind(self) -> str:
-        return str(getattr(self.module, "__name__", type(self.module).__name__))
+        return type(self.module).__name__
 
     @property
     def title(self) -> str:
-        return "∇" * self.order + " " * bool(self.order) + (self.path or self.kind)
+        return "∇" * self.order + " " * bool(self.order) + (as_name(self.path) or self.kind)
 
     @property
     def parameters(self) -> str:
@@ -61,7 +63,7 @@ class Pass(NamedTuple):
 
 
 def whole_pass(output: Value) -> Pass:
-    """The backward pass from the sum of `output`. It touches no `.grad`, and leaves NaNs for the picture to tell."""
+    """The backward pass from the sum of `output`. It touches no `.grad`, and warns of no NaN."""
     upstream = np.ones_like(output._array)
     with np.errstate(all="ignore"):
         listed = list(steps(output, upstream))
@@ -92,7 +94,7 @@ class Outline:
         self.boxes: dict[tuple[Scope, int], Box] = {}
         self.home: dict[Value, Box] = {}
         self.parameter_names: dict[Value, str] = {}
-        self._contents: dict[int, dict[int, str]] = {}
+        self._paths = Paths()
         self._place_ops()
         self._place_leaves()
         self._fill_boxes()
@@ -102,12 +104,19 @@ class Outline:
         return [(position, value) for position, value in enumerate(node.inputs) if not is_number(value)]
 
     def result(self, item: Item) -> Value:
-        """The node whose numbers the item's card shows: for a box, the last that it computed."""
-        return item.nodes[-1] if isinstance(item, Box) else item
+        """The node whose numbers the item's card shows: for a box, the last that it hands on."""
+        if isinstance(item, Value):
+            return item
+        handed_on = (node for node in reversed(item.nodes) if node.inputs and self.users_outside(node, item))
+        return next(handed_on, item.nodes[-1])
+
+    def users_outside(self, node: Value, box: Box) -> list[Value]:
+        return [user for user in dict.fromkeys(self.users[node]) if box not in self.home[user].outwards()]
 
     def visible(self, node: Value, depth: int) -> Item:
         """The node itself, or the box that hides it when only `depth` levels of boxes are open."""
-        return next((box for box in self.home[node].outwards() if box.depth == depth + 1), node)
+        folded = [box for box in self.home[node].outwards() if box.depth > depth]
+        return folded[-1] if folded else node
 
     def _place_ops(self) -> None:
         orders: dict[Value, int] = {}
@@ -120,24 +129,11 @@ class Outline:
         if scope is None:
             return self.page
         if (scope, order) not in self.boxes:
-            parent, path = self._box(scope.parent, order), ""
-            box = self.boxes[scope, order] = Box(parent, parent.depth + 1, scope.module, order=order)
-            if parent.module is not None:
-                path = f"{parent.path}.{self._name_in(parent, scope.module) or box.kind}"
-            box.path = path.lstrip(".")
+            parent = self._box(scope.parent, order)
+            # A library function such as a loss is one op to its caller, so it opens with the layers.
+            depth = parent.depth + (2 if is_function(scope) and not parent.depth else 1)
+            self.boxes[scope, order] = Box(parent, depth, scope.module, self._paths.of(scope), order)
         return self.boxes[scope, order]
-
-    def _name_in(self, box: Box, part: object) -> str | None:
-        """What the box's module calls this module or parameter. One table per module keeps this linear."""
-        if box.module is None:
-            return None
-        if id(box.module) not in self._contents:
-            parts: Iterable[tuple[str, object]] = (
-                *box.module.named_modules(),
-                *box.module.named_parameters(),
-            )
-            self._contents[id(box.module)] = {id(item): name for name, item in parts}
-        return self._contents[id(box.module)].get(id(part))
 
     def _place_leaves(self) -> None:
         """A leaf lies in the innermost box that holds all its users, unless it is the model's input."""
@@ -147,9 +143,10 @@ class Outline:
             homes = [box for box in homes if not box.order] or homes
             self.home[leaf] = home = functools.reduce(common_box, homes)
             outermost = list(homes[0].outwards())[-2:-1]  # owns a parameter that several calls share
-            names = (self._name_in(box, leaf) for box in [*home.outwards(), *outermost])
+            modules = (box.module for box in [*home.outwards(), *outermost] if box.module is not None)
+            names = (self._paths.name_in(module, leaf) for module in modules)
             if name := next(filter(None, names), None):
-                self.parameter_names[leaf] = name
+                self.parameter_names[leaf] = as_name(name)
 
         carries_data: set[Value] = set()  # the ops that depend on more than parameters
         for node in self.nodes:
@@ -157,7 +154,8 @@ class Outline:
             data = [value for value in inputs if value.is_leaf]
             is_first = carries_data.isdisjoint(inputs)
             for leaf in data:
-                if is_first or leaf.requires_grad:  # otherwise it is a mask, a table or the like
+                is_named = leaf.name is not None and leaf.op is not CONSTANT
+                if is_first or is_named or leaf.requires_grad:  # the rest are masks, tables and the like
                     self.home[leaf] = self.page
             if data or not is_first:
                 carries_data.add(node)

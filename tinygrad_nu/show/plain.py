@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..dtypes import Shape
-from ..ops.shapes import Axes
+from ..ops.axes import Axes
 
 
 def leaky_relu(x: Any, negative_slope: float = 0.01) -> Any:
@@ -130,10 +130,14 @@ def im2col(x: Any, kernel: Any, stride: Any = 1, padding: Any = 0, dilation: Any
     return flat[:, :, places].reshape(len(x), x.shape[1] * len(places), places.shape[1])
 
 
-def col2im(columns: Any, shape: Shape, kernel: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1) -> Any:
+def col2im(
+    columns: Any, shape: Shape, kernel: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1
+) -> Any:
     """The adjoint of im2col: sum each column back into its window."""
     places = window_places(shape[2:], kernel, stride, padding, dilation)
-    flat = scatter_add(columns.reshape(*shape[:2], *places.shape), places, int(np.prod(shape[2:])) + 1, axis=2)
+    flat = scatter_add(
+        columns.reshape(*shape[:2], *places.shape), places, int(np.prod(shape[2:])) + 1, axis=2
+    )
     return flat[:, :, :-1].reshape(shape)
 
 

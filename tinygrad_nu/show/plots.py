@@ -85,7 +85,9 @@ def losses(curves: Mapping[str, tuple[ArrayLike, ArrayLike]], path: Path | None 
         raise ValueError('there is nothing to plot: give curves such as {"train": (steps, values)}')
     with _figure(8, 4.5, path) as figure:
         axes = figure.subplots()
-        lines = [_draw_curve(axes, *pair, _COLOURS[n % len(_COLOURS)]) for n, pair in enumerate(pairs.values())]
+        lines = [
+            _draw_curve(axes, *pair, _COLOURS[n % len(_COLOURS)]) for n, pair in enumerate(pairs.values())
+        ]
         names = [_label(name) + _first_fault(*pair) for name, pair in pairs.items()]
         axes.legend(lines, names, frameon=False, loc="upper right")
         finite = np.concatenate([values[np.isfinite(values)] for _, values in pairs.values()])
@@ -116,9 +118,9 @@ def _draw_curve(axes: Axes, steps: Array, values: Array, colour: str) -> Any:
 
 
 def _running_mean(values: Array, reach: int) -> Array:
-    """Centred, over a window that narrows towards both ends, so that a steep start keeps its place."""
+    """Centred, over a window that narrows towards the first step, so that a steep start keeps its place."""
     places = np.arange(len(values))
-    reaches = np.minimum(reach, np.minimum(places, places[::-1] + reach // 2))
+    reaches = np.minimum(reach, places)
     low, high = places - reaches, np.minimum(places + reaches + 1, len(values))
     finite = np.isfinite(values)
     sums, counts = (np.concatenate([[0], np.cumsum(x)]) for x in (np.where(finite, values, 0), finite))
@@ -235,7 +237,7 @@ def _heads(weights: Array, sample: int) -> Array:
     samples = math.prod(weights.shape[:-3])
     if not 0 <= sample < samples:
         raise IndexError(f"sample {sample} is outside [0, {samples})")
-    return weights.reshape(samples, *heads)[sample]
+    return np.asarray(weights.reshape(samples, *heads)[sample])
 
 
 def _draw_map(axes: Axes, weights: Array, tokens: Sequence[object] | None, side: float) -> Any:

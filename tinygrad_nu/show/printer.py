@@ -27,10 +27,14 @@ class Printer:
         self._constants: dict[tuple[Any, ...], Code] = {}
         self._bytes = self._temporaries = 0
 
-    def compute(self, result: Value, calls: Sequence[Call], known: Mapping[Value, Code]) -> tuple[list[str], Code]:
+    def compute(
+        self, result: Value, calls: Sequence[Call], known: Mapping[Value, Code]
+    ) -> tuple[list[str], Code]:
         """The lines to run first, and the expression for `result`."""
         lines, code = formula(result, list(_expanded(calls)), known, self._spell, self._temporary)
-        return [f"{line.name} = {line.code}  # {line.value.shape}" for line in lines], code or self.constant(result)
+        return [f"{line.name} = {line.code}  # {line.value.shape}" for line in lines], code or self.constant(
+            result
+        )
 
     def constant(self, value: Value) -> Code:
         """A value that no argument has a part in. Equal ones are stored once."""
@@ -67,7 +71,11 @@ class Printer:
             return code
         operands = spelling.promoted(call.op, operands, call.inputs)
         try:
-            return self._built_in(call, operands) if spelling.is_built_in(call.op) else self._custom(call, operands)
+            return (
+                self._built_in(call, operands)
+                if spelling.is_built_in(call.op)
+                else self._custom(call, operands)
+            )
         except TypeError as error:
             raise TypeError(f"the forward of {call.op.name} cannot be printed: {error}") from None
 
@@ -92,7 +100,9 @@ class Printer:
             code = spelling.invoke(self.definitions.name_of(forward, call.op.name), operands, _options(call))
         except OSError:
             arrays = [value._array for value in call.inputs]
-            code = followed(forward, operands, promote(arrays) if call.op.broadcasts else arrays, call.options)
+            code = followed(
+                forward, operands, promote(arrays) if call.op.broadcasts else arrays, call.options
+            )
         return code if call.out.ndim else Code(f"np.asarray({code})")  # it may return a Python number
 
 

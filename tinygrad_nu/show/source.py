@@ -97,7 +97,7 @@ class _Module:
 
     def __init__(self, f: Callable[..., Value], arguments: Arguments, trace: _Trace, names: Names) -> None:
         self._arguments, self._trace, self._names = arguments, trace, names
-        self._wanted = wanted_names(trace.forward, trace.output) | _closed_over(f)
+        self._wanted = wanted_names(trace.forward, [trace.output], _closed_over(f))
         self._printer = Printer(names, self._wanted)
         keys, paths = Labels(), parameter_paths(trace.forward)
         self._keys = {x: repr(keys.fresh(paths.get(x) or self._wanted.get(x, "w"))) for x in trace.parameters}
@@ -135,7 +135,11 @@ class _Module:
         """The trace holds only while Python would read the same from `value`, as in an `if`."""
         if value in self._trace.escapes and value in self._variable:
             name, seen = self._codes[value], self._printer.constant(Value(value._array, name="seen"))
-            same = "np.allclose({}, {}, 1e-4, 1e-12, True)" if value.dtype.kind == "f" else "np.array_equal({}, {})"
+            same = (
+                "np.allclose({}, {}, 1e-4, 1e-12, True)"
+                if value.dtype.kind == "f"
+                else "np.array_equal({}, {})"
+            )
             place = Source.at(self._trace.escapes[value])
             message = f"{place} read {name} into Python, and this code was written for what it held then"
             yield f"assert {same.format(name, seen)}, {message!r}"
@@ -180,10 +184,9 @@ class _Module:
             yield f"parameters[{key}] = {self._printer.numbers(value)}"
 
 
-def _closed_over(f: Callable[..., Value]) -> dict[Value, str]:
-    """The variables through which `f` reaches nameless `Value`s."""
+def _closed_over(f: Callable[..., Value]) -> dict[str, Any]:
+    """The variables that `f` reads from outside itself."""
     if not inspect.isfunction(f):
         return {}
     variables = inspect.getclosurevars(f)
-    reachable = {**variables.globals, **variables.nonlocals}
-    return {x: name for name, x in reachable.items() if isinstance(x, Value) and x.name is None}
+    return {**variables.globals, **variables.nonlocals}

@@ -1,4 +1,4 @@
-"""What a picture says about an array: its numbers if they are few, and otherwise statistics and a heat map."""
+"""What a picture says about an array: its numbers if they are few, or else statistics and a heat map."""
 
 from __future__ import annotations
 

@@ -17,7 +17,8 @@ class _Symbol(np.lib.mixins.NDArrayOperatorsMixin):
     def __init__(self, code: Code, array: Any) -> None:
         if not isinstance(array, np.ndarray | np.generic):
             self._refuse()
-        self._code, self._array = code, array
+        self._code = code
+        self._array: Any = array
         self.shape, self.dtype, self.ndim, self.size = array.shape, array.dtype, array.ndim, array.size
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *arguments: Any, **options: Any) -> _Symbol:
