@@ -59,7 +59,7 @@ def normal_cdf(x: Array) -> Result:
     # NumPy has no erf. The tail beyond |x| is exp(-x^2 / 2) times a factor that is nearly a polynomial in u.
     x = floats(x)
     u = 8 / (4 + np.abs(x)) - 1
-    highest, *others = _tail_polynomial(8 if u.dtype.itemsize <= 4 else 22)
+    highest, *others = tail_polynomial(u.dtype.itemsize)
     factor = highest
     for coefficient in others:
         factor = factor * u + coefficient
@@ -71,13 +71,13 @@ normal_cdf.rule("x")(lambda g, out, x: g * normal_pdf(x))
 
 
 @cache
-def _tail_polynomial(degree: int) -> list[float]:
+def tail_polynomial(itemsize: int) -> list[float]:
     """Fit that factor to `math.erfc`, for |x| up to 12. The coefficients come highest first."""
 
     def factor(us: Any) -> Any:
         return [math.erfc(x / math.sqrt(2)) / 2 * math.exp(x * x / 2) for x in 8 / (us + 1) - 4]
 
-    fit = np.polynomial.Chebyshev.interpolate(factor, degree, domain=[-0.5, 1])
+    fit = np.polynomial.Chebyshev.interpolate(factor, 8 if itemsize <= 4 else 22, domain=[-0.5, 1])
     return [float(c) for c in fit.convert(kind=np.polynomial.Polynomial).coef[::-1]]
 
 
@@ -85,7 +85,7 @@ def normal_pdf(x: Value) -> Value:
     return exp(x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
 
 
-_SLOPE, _CUBIC = math.sqrt(2 / math.pi), 0.044715  # of GPT-2's approximation to Phi
+SLOPE, CUBIC = math.sqrt(2 / math.pi), 0.044715  # of GPT-2's approximation to Phi
 
 
 @op
@@ -95,7 +95,7 @@ def gelu(x: Array, *, approximate: str = "none") -> Result:
     if approximate == "none":
         return x * normal_cdf.forward(x)
     if approximate == "tanh":
-        return 0.5 * x * (1 + np.tanh(_SLOPE * (x + _CUBIC * x * x * x)))
+        return 0.5 * x * (1 + np.tanh(SLOPE * (x + CUBIC * x * x * x)))
     raise ValueError(f'approximate is "none" or "tanh", not {approximate!r}')
 
 
@@ -103,5 +103,5 @@ def gelu(x: Array, *, approximate: str = "none") -> Result:
 def _(g: Value, out: Value, x: Value, *, approximate: str) -> Value:
     if approximate == "none":
         return g * (normal_cdf(x) + x * normal_pdf(x))
-    t = tanh(_SLOPE * (x + _CUBIC * x * x * x))
-    return g * 0.5 * (1 + t + x * (1 - t**2) * _SLOPE * (1 + 3 * _CUBIC * x**2))
+    t = tanh(SLOPE * (x + CUBIC * x * x * x))
+    return g * 0.5 * (1 + t + x * (1 - t**2) * SLOPE * (1 + 3 * CUBIC * x**2))

@@ -1,0 +1,107 @@
+"""Giving compiled code the memory of parameters and other state, without breaking what a `Value` promises.
+
+No array that someone can see is ever written into. Reference counts tell when only its own leaf holds an
+array. That one is updated in place; any other is first replaced by a copy.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from operator import attrgetter, call, is_
+from sys import getrefcount
+from typing import Any
+
+import numpy as np
+
+from ...dtypes import Array
+from ...value import Value
+from ..tracing import Slot
+from .memory import LINE
+from .views import Buffer
+
+_array_of, _grad_of = attrgetter("_array"), attrgetter("_grad")
+
+
+class _Store(bytearray):
+    """The memory behind an array that was made here. Every view of it refers to that array, and so counts."""
+
+
+def _new_array(buffer: Buffer) -> Array:
+    store = _Store(buffer.size * buffer.dtype.itemsize + LINE)
+    skip = -np.frombuffer(store, np.uint8).ctypes.data % LINE
+    return np.ndarray(buffer.shape, buffer.dtype, store, skip)
+
+
+def _most_references(things: list[Any]) -> int:
+    return max(map(getrefcount, things), default=0)
+
+
+_ALONE = _most_references([object()]) + 1  # the count of something that has a single owner
+
+
+class Binding:
+    """`arrays` has the memory for each of `slots`, from `refresh()` until `release()`."""
+
+    def __init__(self, slots: dict[Buffer, Slot], read: set[Buffer], written: set[Buffer]) -> None:
+        # Values that are only read, values that are written, gradients that are written, gradients that are not.
+        def rank(buffer: Buffer) -> int:
+            return 3 - (buffer in written) if slots[buffer].is_grad else int(buffer in written)
+
+        self.buffers = sorted(slots, key=rank)
+        self._slots = [slots[buffer] for buffer in self.buffers]
+        self._read, self._written = read, written
+        self._leaves = [slot.leaf for slot in self._slots if not slot.is_grad]
+        self._owners = [slot.leaf for slot in self._slots if slot.is_grad]
+        first = sum(rank(buffer) == 0 for buffer in slots)
+        self._changing = slice(first, first + len(written))
+        self._known: list[Callable[[], Array | None]] = [lambda: None] * len(slots)
+        self._pending: list[tuple[Slot, Array]] = []
+        self.arrays: list[Array] = []
+
+    def unchanged(self) -> bool:
+        """The usual case, in a few passes that run in C: the same arrays as last time, and still unshared."""
+        self.arrays, self._pending = [], []
+        grads = list(map(_grad_of, self._owners))
+        try:
+            arrays = [*map(_array_of, self._leaves), *map(_array_of, grads)]
+        except AttributeError:  # a gradient is None
+            return False
+        self.arrays = arrays
+        return (
+            all(map(is_, arrays, map(call, self._known)))
+            and _most_references(arrays[self._changing]) <= _ALONE + 1
+            and _most_references(grads) <= _ALONE
+        )
+
+    def refresh(self) -> bool:
+        """Find memory for every slot. False if one no longer holds what was traced."""
+        self.arrays, self._pending = [], []
+        for slot, buffer in zip(self._slots, self.buffers):
+            held: list[Any] = [slot.get()]
+            fits = type(held[0]) is np.ndarray and (held[0].shape, held[0].dtype) == (buffer.shape, buffer.dtype)
+            if not fits and buffer in self._read:
+                self._known = [lambda: None] * len(self._known)
+                return False
+            if fits and self._may_use(slot, held, buffer in self._written):
+                self.arrays.append(held[0])
+            else:
+                self.arrays.append(array := _new_array(buffer))
+                self._pending.append((slot, array))
+                if buffer in self._read:
+                    array[...] = held[0]
+        self._known = [weakref.ref(array) for array in self.arrays]
+        return True
+
+    @staticmethod
+    def _may_use(slot: Slot, held: list[Array], written: bool) -> bool:
+        if not written:
+            return bool(held[0].flags.c_contiguous and held[0].flags.aligned)
+        holders: list[Value | None] = [slot.leaf._grad] if slot.is_grad else []
+        return type(held[0].base) is _Store and max(_most_references(held), _most_references(holders)) <= _ALONE
+
+    def release(self) -> None:
+        """After a run that succeeded, the leaves get the arrays that were made for them."""
+        for slot, array in self._pending:
+            slot.set(array)
+        self.arrays, self._pending = [], []

@@ -1,0 +1,132 @@
+/* The threads, shared by all compiled functions of a process. They run a program's lanes, phase by phase.
+
+   A lane goes to whoever claims it. The caller claims those that no worker has started, so a worker that is
+   asleep, or has no core, delays nothing. Which thread runs a lane does not affect the result. */
+
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <time.h>
+
+enum { MOST_LANES = 64, SPIN_NS = 20000, LINGER_NS = 1000000 };
+
+typedef struct {
+  void (*kernel)(void **);
+  void **pointers;
+} task;
+
+typedef struct {
+  int64_t lanes, phases;
+  const int64_t *starts; /* of each lane's tasks, for each phase in turn, and then the end */
+  const task *tasks;
+  const int32_t *fault;
+} stretch;
+
+/* A number to wait on: by spinning at first, then by yielding, and at last asleep. */
+typedef struct {
+  _Alignas(128) atomic_int value;
+  atomic_int sleeping;
+  pthread_mutex_t lock;
+  pthread_cond_t changed;
+} flag;
+
+static flag offered[MOST_LANES], unfinished;
+static atomic_int in_use;
+static int workers;
+static const stretch *current;
+static int64_t current_phase;
+
+static int64_t now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+static void await(flag *f, int wanted) {
+  for (int64_t start = now(), waited = 0; waited < LINGER_NS; waited = now() - start) {
+    for (int i = 0; i < 200; i++)
+      if (f->value == wanted) return;
+    if (waited > SPIN_NS) sched_yield();
+  }
+  pthread_mutex_lock(&f->lock);
+  f->sleeping = 1;
+  while (f->value != wanted) pthread_cond_wait(&f->changed, &f->lock);
+  f->sleeping = 0;
+  pthread_mutex_unlock(&f->lock);
+}
+
+static void wake(flag *f) {
+  if (!f->sleeping) return;
+  pthread_mutex_lock(&f->lock);
+  pthread_mutex_unlock(&f->lock);
+  pthread_cond_signal(&f->changed);
+}
+
+static void run_tasks(const stretch *s, int64_t from, int64_t to) {
+  for (int64_t i = s->starts[from]; i < s->starts[to]; i++) s->tasks[i].kernel(s->tasks[i].pointers);
+}
+
+static void claim(int64_t lane) {
+  if (!atomic_exchange(&offered[lane].value, 0)) return;
+  int64_t row = current_phase * current->lanes + lane;
+  run_tasks(current, row, row + 1);
+  if (--unfinished.value == 0) wake(&unfinished);
+}
+
+static void *work(void *lane) {
+  for (;;) {
+    await(&offered[(intptr_t)lane], 1);
+    claim((intptr_t)lane);
+  }
+}
+
+/* A forked child has none of its parent's threads, and starts its own. */
+static void reset(void) {
+  const flag fresh = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+  for (int lane = 0; lane < MOST_LANES; lane++) offered[lane] = fresh;
+  unfinished = fresh;
+  workers = in_use = 0;
+}
+
+__attribute__((constructor)) static void set_up(void) {
+  reset();
+  pthread_atfork(0, 0, reset);
+}
+
+static void hire(int64_t lanes) {
+  sigset_t all, before; /* signals such as Ctrl-C must go to Python's threads */
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  for (pthread_t thread; workers < lanes - 1;)
+    if (!pthread_create(&thread, 0, work, (void *)(intptr_t)++workers)) pthread_detach(thread);
+  pthread_sigmask(SIG_SETMASK, &before, 0);
+}
+
+static void run_together(const stretch *s, int64_t phase) {
+  const int64_t *starts = s->starts + phase * s->lanes;
+  if (workers < s->lanes - 1) hire(s->lanes);
+  current = s, current_phase = phase;
+  for (int64_t lane = 1; lane < s->lanes; lane++)
+    if (starts[lane] < starts[lane + 1]) unfinished.value++, offered[lane].value = 1, wake(&offered[lane]);
+  run_tasks(s, phase * s->lanes, phase * s->lanes + 1);
+  for (int64_t lane = s->lanes - 1; lane > 0; lane--) claim(lane);
+  await(&unfinished, 0);
+}
+
+/* Returns 1, without starting another phase, as soon as the fault flag is up. */
+int run(const stretch *s) {
+  for (int64_t phase = 0; phase < s->phases && !*s->fault; phase++) {
+    int64_t row = phase * s->lanes;
+    int alone = s->starts[row + 1] == s->starts[row + s->lanes];
+    if (alone || atomic_exchange(&in_use, 1)) {
+      run_tasks(s, row, row + s->lanes);
+    } else {
+      run_together(s, phase);
+      in_use = 0;
+    }
+  }
+  return *s->fault;
+}

@@ -1,0 +1,84 @@
+/* What every generated program starts with. None of these functions branches, so loops over them vectorise. */
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define LEAST(a, b) ((a) < (b) ? (a) : (b))
+#ifdef __clang__
+#define UNROLL _Pragma("unroll")
+#define SHUFFLE(order, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define UNROLL _Pragma("GCC unroll 16")
+#define SHUFFLE(order, a, b, ...) __builtin_shuffle(a, b, (order){__VA_ARGS__})
+#endif
+
+typedef union { float number; int32_t bits; } word32;
+typedef union { double number; int64_t bits; } word64;
+INLINE int32_t bits_of(float x) { return (word32){.number = x}.bits; }
+INLINE float from_bits(int32_t bits) { return (word32){.bits = bits}.number; }
+
+INLINE float choose_float(int32_t first, float a, float b) {
+  return from_bits((bits_of(a) & -first) | (bits_of(b) & (first - 1)));
+}
+
+INLINE double choose_double(int64_t first, double a, double b) {
+  return (word64){.bits = ((word64){a}.bits & -first) | ((word64){b}.bits & (first - 1))}.number;
+}
+
+/* A bad index has raised the fault flag. Until that is seen, it must not lead outside its buffer. */
+INLINE int64_t within(int64_t index, int64_t limit) { return (uint64_t)index < (uint64_t)limit ? index : 0; }
+
+/* Split x as n log 2 + r, with r small, and return exp(r) - 1 by its Taylor series. */
+INLINE float exp_split(float x, int32_t *n) {
+  const float big = 12582912.0f; /* adding 1.5 * 2^23 rounds to a whole number, left in the low bits */
+  float shifted = x * 1.44269504f + big, whole = shifted - big;
+  float r = x - whole * 0.693359375f + whole * 2.12194440e-4f; /* log 2, in two parts */
+  *n = bits_of(shifted) - bits_of(big);
+  float high = 1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720 + r * (1.0f / 5040)));
+  return r + r * r * (0.5f + r * (1.0f / 6 + r * high));
+}
+
+INLINE float two_to(int32_t n) { return from_bits((int32_t)((uint32_t)(n + 127) << 23)); }
+
+INLINE float exp_float(float x) {
+  int32_t n, vanishes = x < -104.0f; /* kept out of the arithmetic, where underflow is slow */
+  float y = 1 + exp_split(choose_float(vanishes, 0, choose_float(x > 89.0f, 89.0f, x)), &n);
+  return choose_float(vanishes, 0, y * two_to(n >> 1) * two_to(n - (n >> 1)));
+}
+
+INLINE float tanh_float(float x) {
+  int32_t n;
+  float size = fabsf(x), small = exp_split(2 * choose_float(size > 10.0f, 10.0f, size), &n);
+  float grown = two_to(n) * small + (two_to(n) - 1); /* exp(2 |x|) - 1 */
+  return copysignf(grown / (grown + 2), x);
+}
+
+/* x = 2^n m, with m near 1, and log m = 2 atanh((m - 1) / (m + 1)). */
+INLINE float log_float(float x) {
+  int32_t tiny = x < 1.17549435e-38f, root_half = 0x3f3504f3;
+  int32_t bits = bits_of(x * choose_float(tiny, 8388608.0f, 1)) - root_half;
+  float n = (bits >> 23) - (23 & -tiny), m = from_bits((bits & 0x7fffff) + root_half);
+  float s = (m - 1) / (m + 1), z = s * s;
+  float y = n * 0.693147181f + (2 * s + 2 * s * z * (1.0f / 3 + z * (0.2f + z * (1.0f / 7 + z * (1.0f / 9)))));
+  return choose_float((x > 0) & (x < INFINITY), y, choose_float(x == 0, -INFINITY, choose_float(x < 0, NAN, x)));
+}
+
+/* The factor makes up for the rounding of 1 + x. */
+INLINE float log1p_float(float x) {
+  float u = 1 + x;
+  return choose_float((u == 1) | (u == INFINITY), x, log_float(u) * (x / (u - 1)));
+}
+
+/* The hash of ops/noise.py. */
+INLINE uint32_t scramble(uint32_t bits) {
+  bits = (bits ^ (bits >> 16)) * 0x85EBCA6Bu;
+  bits = (bits ^ (bits >> 13)) * 0xC2B2AE35u;
+  return bits ^ (bits >> 16);
+}
+
+INLINE float uniform(int64_t key, uint32_t position) {
+  uint32_t high = (uint32_t)(key >> 32), first = scramble((uint32_t)key ^ scramble(high));
+  return (int32_t)(scramble(scramble(position + first) ^ scramble(first + high + 1)) >> 8) * 0x1p-24f;
+}
