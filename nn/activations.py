@@ -35,7 +35,7 @@ def dropout(x: Any, p: float = 0.5, training: bool = True) -> Value:
     require_probability(p)
     if not training or p == 0:
         return x
-    return x * ((rand(*x.shape) >= p).astype(x.dtype) * (1 / (1 - p) if p < 1 else 0))
+    return x * ((rand(*x.shape, device=x.device) >= p).astype(x.dtype) * (1 / (1 - p) if p < 1 else 0))
 
 
 class Dropout(Module):

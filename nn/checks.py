@@ -7,14 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..dtypes import Shape
-from ..errors import here
+from ..errors import mistake as mistake
 from ..ops.sliding import Sizes, per_axis
 from ..value import Value, as_value
-
-
-def mistake(message: str) -> ValueError:
-    """An error that names the module and the user's line."""
-    return ValueError(f"{here()}: {message}")
 
 
 def require(holds: bool, message: str) -> None:
@@ -45,5 +40,8 @@ def sizes_per_axis(axes: int, least: int, **sizes: Sizes) -> list[Shape]:
 
 
 def cast_like(x: Any, weight: Value) -> Value:
-    """A layer's input in the dtype of its weights, so that float64 data does not widen a float32 model."""
-    return as_value(x).astype(weight.dtype)
+    """A layer's input in the dtype of its weights, so that float64 data does not widen a float32 model.
+
+    A bare array also goes to their device. A `Value` stays where its owner put it.
+    """
+    return (x if isinstance(x, Value) else as_value(x).to(weight.device)).astype(weight.dtype)

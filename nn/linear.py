@@ -17,7 +17,11 @@ from .module import Module
 
 def linear(x: Any, weight: Any, bias: Any = None) -> Value:
     """x @ weight.T + bias, with weight (out, in)."""
-    y = ops.matmul(x, as_value(weight).T)
+    x, weight = as_value(x), as_value(weight).T
+    if x.shape[-1:] != weight.shape[:1]:
+        clash = f"{x.shape[-1]} != {weight.shape[0]}" if x.ndim and weight.ndim else "each needs an axis"
+        raise mistake(f"x {x.shape} @ weight {weight.shape}: {clash}")
+    y = x @ weight
     return y if bias is None else y + bias
 
 

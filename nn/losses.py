@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import ops
 from ..value import Value, as_value
-from .checks import mistake, require_probability
+from .checks import cast_like, mistake, require_probability
 from .module import Module, as_part
 
 
@@ -24,10 +24,11 @@ def _reduce(losses: Value, reduction: str, count: Value | None = None) -> Value:
 
 def _pair(prediction: Any, target: Any) -> tuple[Value, Value]:
     """Both in the prediction's dtype. Broadcasting would compare every prediction with every target."""
-    prediction, target = as_value(prediction), as_value(target)
+    prediction = as_value(prediction)
+    target = cast_like(target, prediction) if prediction.dtype.kind == "f" else as_value(target)
     if prediction.shape != target.shape:
         raise mistake(f"the prediction {prediction.shape} and the target {target.shape} must have one shape")
-    return prediction, target.astype(prediction.dtype) if prediction.dtype.kind == "f" else target
+    return prediction, target
 
 
 @as_part
@@ -51,7 +52,7 @@ def cross_entropy(
     `target` holds class ids (...), or probabilities (..., classes). The mean is over the targets that are
     not `ignore_index`, and is 0 if there are none.
     """
-    logits, target = as_value(logits), as_value(target)
+    logits, given, target = as_value(logits), target, as_value(target)
     soft = target.dtype.kind == "f" and target.shape == logits.shape
     if not logits.ndim or not (soft or target.shape == logits.shape[:-1]):
         raise mistake(
@@ -61,7 +62,7 @@ def cross_entropy(
     require_probability(label_smoothing, "label_smoothing")
     log_p = ops.log_softmax(logits)
     if soft:
-        log_likelihood = (log_p * target.astype(log_p.dtype)).sum(-1)
+        log_likelihood = (log_p * cast_like(given, log_p)).sum(-1)
     else:
         if target.dtype.kind == "u":  # `ignore_index` may be negative
             target = target.astype(np.int64)

@@ -8,7 +8,9 @@ from typing import Any, ParamSpec, Protocol, Self, TypeVar, cast
 
 from numpy.typing import DTypeLike
 
+from ..devices import require_device
 from ..dtypes import Array
+from ..errors import hide_library_frames
 from ..modes import consult, state
 from ..places import Scope
 from ..value import Value, as_value
@@ -36,6 +38,14 @@ class Buffer(Value):
     """A leaf that a module saves but does not train, such as a running mean. Update it with `.data = ...`."""
 
 
+class _Device:
+    """Where a module's first parameter or buffer is. Unlike a property, it lets `self.device = ...` be."""
+
+    def __get__(self, module: Module | None, kind: type) -> str:
+        members = () if module is None else module._members()
+        return next((x.device for _, x in members if isinstance(x, Value) and _is_state(x)), "cpu")
+
+
 class Module:
     """Subclass it, make the parts in `__init__` and use them in `forward`.
 
@@ -43,6 +53,7 @@ class Module:
     """
 
     training: bool = True
+    device = _Device()
 
     def forward(self, *arguments: Any, **options: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
@@ -59,6 +70,9 @@ class Module:
         state.scope = Scope(module, outer)
         try:
             return self.forward(*arguments, **options)
+        except Exception as error:
+            hide_library_frames(error)
+            raise
         finally:
             state.scope = outer
 
@@ -128,9 +142,17 @@ class Module:
                 value.grad = None
         return self
 
+    def to(self, device: str) -> Self:
+        """Move every parameter, buffer and gradient to the device "cpu" or "cuda", in place."""
+        require_device(device)
+        for value in dict.fromkeys(self._state().values()):
+            value._assign(value.detach().to(device))
+            value.grad = value.grad  # setting it brings it to its leaf's device
+        return self
+
     def _state(self) -> dict[str, Value]:
         members = ((path, item) for path, item in self._members(repeats=True) if isinstance(item, Value))
-        return {path: item for path, item in members if isinstance(item, Buffer) or _is_parameter(item)}
+        return {path: item for path, item in members if _is_state(item)}
 
     def state_dict(self) -> dict[str, Array]:
         """Parameters and buffers by path, as read-only arrays that later training does not change."""
@@ -180,6 +202,10 @@ def _is_plain(setting: Any) -> bool:
 
 def _is_parameter(value: Value) -> bool:
     return isinstance(value, Parameter) or (value.requires_grad and value.is_leaf)
+
+
+def _is_state(value: Value) -> bool:
+    return isinstance(value, Buffer) or _is_parameter(value)
 
 
 def as_part(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

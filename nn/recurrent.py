@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import ops
+from ..ops.shapes import filled
 from ..value import Value
 from .activations import activation_named, dropout
 from .checks import cast_like, mistake, require, require_probability, require_sizes
@@ -101,7 +102,7 @@ class _Recurrent(Module):
         """The first state of each layer and direction."""
         count, shape = self.num_layers * len(self._directions), (*x.shape[1:-1], self.hidden_size)
         if start is None:
-            return [(ops.broadcast_to(np.zeros((), x.dtype), shape),) * len(self._state_names)] * count
+            return [(filled(0, shape, like=x),) * len(self._state_names)] * count
         parts = [cast_like(part, x) for part in start]
         for name, part in zip(self._state_names, parts):
             if part.shape != (count, *shape):

@@ -1,7 +1,64 @@
+import functools
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
+
+from tinygrad_nu.devices import require_device
+
+STAND_IN = Path(__file__).parent / "stand_in"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="fail without a GPU, instead of using the stand-in")
+
+
+def pytest_configure(config):
+    if config.getoption("--gpu") and (reason := _why_no_gpu()):
+        raise pytest.UsageError(reason)
+
+
+@functools.cache
+def _why_no_gpu():
+    try:
+        require_device("cuda")
+    except RuntimeError as error:
+        return str(error)
+    return None
+
+
+@functools.cache
+def _stand_in():
+    spec = importlib.util.spec_from_file_location("cupy", STAND_IN / "cupy.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """The strict imitation of CuPy, which `import cupy` now finds, in subprocesses too."""
+    monkeypatch.setitem(sys.modules, "cupy", _stand_in())
+    monkeypatch.setenv("PYTHONPATH", str(STAND_IN), prepend=os.pathsep)
+    return _stand_in()
+
+
+@pytest.fixture
+def cuda(request):
+    """The device "cuda": a GPU if there is one, and otherwise the stand-in."""
+    if _why_no_gpu():
+        request.getfixturevalue("stand_in")
+    return "cuda"
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    return request.getfixturevalue("cuda") if request.param == "cuda" else "cpu"

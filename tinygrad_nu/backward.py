@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import errors, ops
-from .dtypes import Shape
 from .modes import setting, state
 from .operation import constant
+from .ops.axes import stretches
 from .value import Value
 
 
@@ -104,18 +104,12 @@ def _fit(gradient: Value, node: Value, position: int) -> Value:
     return gradient if given.dtype == like.dtype else gradient.astype(like.dtype)
 
 
-def stretches(shape: Shape, target: Shape) -> bool:
-    """Can broadcasting turn `shape` into `target`?"""
-    tail = target[len(target) - len(shape) :]
-    return shape == tail or (len(shape) <= len(target) and all(n in (1, m) for n, m in zip(shape, tail)))
-
-
 def first_upstream(output: Value, upstream: Any = None) -> Value:
     """The gradient that the walk starts from: the caller's, or dL/dL = 1."""
     if upstream is None:
         if output.size != 1:
             raise errors.needs_upstream(output)
-        return constant(np.ones(output.shape, output.dtype, like=output._array))
+        return constant(np.ones(output.shape, output.dtype)).to(output.device)
     return output._like_self(upstream, "an upstream gradient")
 
 

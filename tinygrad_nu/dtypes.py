@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from .devices import device_of
+
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 Result = Array | Any  # of NumPy's arithmetic, which gives a scalar in place of a 0-d array
@@ -18,7 +20,10 @@ _HOLDS = {("f", float), ("f", int), ("i", int)}  # a dtype's kind, and a number 
 
 def copy_in(data: Any, dtype: DTypeLike | None = None) -> Array:
     """A private copy of `data`, so that later changes to the original cannot reach the graph."""
-    array = np.array(data, dtype=dtype, order="C")
+    if device_of(data) == "cuda":
+        array: Array = data.astype(dtype or data.dtype, order="C")
+    else:
+        array = np.array(data, dtype=dtype, order="C")
     if array.dtype.kind not in "fiub":
         given = f"this {type(data).__name__} has dtype {array.dtype}"
         raise TypeError(f"a Value holds floats, integers or booleans, but {given}")
@@ -26,6 +31,9 @@ def copy_in(data: Any, dtype: DTypeLike | None = None) -> Array:
 
 
 def read_only(array: Array) -> Array:
+    """The same numbers, in a form through which `array` cannot be changed."""
+    if device_of(array) == "cuda":
+        return array.copy()  # CuPy has no read-only arrays
     view = array.view()
     view.flags.writeable = False
     return view

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .modes import state
-from .places import Scope, Source, user_site
+from .places import Scope, Source, is_library, user_site
 
 if TYPE_CHECKING:
     from .operation import Op
@@ -24,8 +24,30 @@ def here() -> str:
     """The place of the code that is running; inside a rule, that of its forward op."""
     if state.origin:
         node, position = state.origin
-        return f"{place(node.scope, node.source)}, in {node.op.name}'s rule for {node.op.signature.input_name(position)}"
+        rule = f"{node.op.name}'s rule for {node.op.signature.input_name(position)}"
+        return f"{place(node.scope, node.source)}, in {rule}"
     return place(state.scope, Source.at(user_site()))
+
+
+def mistake(message: str, kind: type[Exception] = ValueError) -> Exception:
+    """An error of the caller's making. It names the module and the user's line."""
+    error = kind(f"{here()}: {message}")
+    vars(error)["is_mistake"] = True
+    return error
+
+
+def hide_library_frames(error: Exception) -> None:
+    """Leave only the user's own frames in the traceback of a mistake. Any other error keeps all of them."""
+    if not vars(error).get("is_mistake"):
+        return
+    entries, entry = [], error.__traceback__
+    while entry:
+        if not is_library(entry.tb_frame.f_globals.get("__name__", "")):
+            entries.append(entry)
+        entry = entry.tb_next
+    for kept in reversed(entries):
+        kept.tb_next, entry = entry, kept
+    error.__traceback__ = entry
 
 
 def operand_name(value: Value, scope: Scope | None) -> str | None:
@@ -55,18 +77,28 @@ def explain(error: Exception, op: Op, inputs: Sequence[Value], options: dict[str
     """A forward's error, as one of the same kind that says where it happened and on which operands."""
     kind = next(kind for kind in (ValueError, IndexError, TypeError) if isinstance(error, kind))
     cause = _clash(op, inputs) if kind is ValueError else None
-    return kind(f"{here()}: {describe_call(op, inputs, state.scope)}: {cause or error}")
+    return mistake(f"{describe_call(op, inputs, state.scope)}: {cause or error}", kind)
+
+
+def mixed_devices(op: Op, inputs: Sequence[Value]) -> Exception:
+    return mistake(
+        f"{describe_call(op, inputs, state.scope)}: these are on the devices "
+        f'{", ".join(value.device for value in inputs)}. Bring them together with .to("cuda") or .to("cpu")',
+        RuntimeError,
+    )
 
 
 def _clash(op: Op, inputs: Sequence[Value]) -> str | None:
     """The two sizes that do not fit, where the op multiplies matrices or broadcasts."""
     shapes = [value.shape for value in inputs]
-    if op.name == "matmul" and all(shapes):
+    if op.name == "matmul":
+        if not all(shapes):
+            return "a matrix product needs at least one axis on each side; multiply by a scalar with *"
         left, right = shapes[0][-1], shapes[1][-2:][0]
         if left != right:
             return f"{left} != {right}"
         shapes = [shape[:-2] for shape in shapes]
-    if op.broadcasts:
+    if op.broadcasts or op.name == "masked_softmax":
         for back in range(1, max(map(len, shapes)) + 1):
             sizes = list(dict.fromkeys(s[-back] for s in shapes if len(s) >= back and s[-back] != 1))
             if len(sizes) > 1:
@@ -100,8 +132,8 @@ def wrong_shape(node: Value, position: int, gradient: Value) -> Exception:
 
 
 def needs_upstream(output: Value) -> Exception:
-    return ValueError(
-        f"{here()}: a gradient is taken of one number, but this output has shape {output.shape}. "
+    return mistake(
+        f"a gradient is taken of one number, but this output has shape {output.shape}. "
         "Reduce it with .sum() or .mean(), or pass an upstream gradient of that shape"
     )
 

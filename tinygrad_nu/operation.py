@@ -9,6 +9,7 @@ from typing import Any, TypeVar, overload
 import numpy as np
 
 from . import errors
+from .devices import device_of
 from .dtypes import FLOATS, SCALARS, Array, copy_in, promote, read_only, scalar_beside
 from .modes import state
 from .places import is_library, user_site
@@ -56,12 +57,16 @@ class Op:
             if not isinstance(value, Value):
                 return self.apply(self._as_values(inputs), options)
             arrays.append(value._array)
+            if type(value._array) is not type(arrays[0]) and value.device != inputs[0].device:
+                return self.apply(self._on_the_gpu(self._as_values(inputs)), options)
             tracked = tracked or value.requires_grad
         try:
             result = self.forward(*(promote(arrays) if self.broadcasts else arrays), **options)
         except (ValueError, TypeError, IndexError) as error:
             raise errors.explain(error, self, inputs, options) from None
-        out = Value._wrap(result if type(result) is np.ndarray else np.asarray(result))
+        if type(result) is not np.ndarray and device_of(result) == "cpu":
+            result = np.asarray(result)  # NumPy gives a scalar in place of a 0-d array
+        out = Value._wrap(result)
 
         if tracked and state.recording and self.differentiable and out._array.dtype.kind == "f":
             out.op, out.inputs, out._read, out.options = self, inputs, tuple(arrays), options
@@ -87,6 +92,12 @@ class Op:
         for position in numbers:
             values[position] = constant(scalar_beside(operands[position], arrays))
         return tuple(values)
+
+    def _on_the_gpu(self, inputs: tuple[Value, ...]) -> tuple[Value, ...]:
+        """Constants, scalars, ids and masks follow a tensor to the GPU. Other floats must be there already."""
+        if any(x.device == "cpu" and x.op is not CONSTANT and x.ndim and x.dtype.kind == "f" for x in inputs):
+            raise errors.mixed_devices(self, inputs)
+        return tuple([x.to("cuda") for x in inputs])
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"
@@ -127,7 +138,7 @@ def _isolated(forward: Forward) -> Forward:
     @functools.wraps(forward)
     def isolated(*arrays: Array, **options: Any) -> Array:
         result = forward(*map(read_only, arrays), **options)
-        if not isinstance(result, (np.ndarray, np.generic, int, float)):
+        if not isinstance(result, (np.ndarray, np.generic, int, float)) and device_of(result) == "cpu":
             raise TypeError(f"a forward must return one NumPy array, not {type(result).__name__}")
         return copy_in(result)
 

@@ -47,15 +47,15 @@ def generator() -> np.random.Generator:
     return np.random.default_rng(next_key().item())
 
 
-def rand(*shape: int | Shape, dtype: DTypeLike = np.float32) -> Value:
-    """Uniform numbers in [0, 1), with 24 random bits each."""
+def rand(*shape: int | Shape, dtype: DTypeLike = np.float32, device: str = "cpu") -> Value:
+    """Uniform numbers in [0, 1), with 24 random bits each. Both devices draw the same ones."""
     if np.dtype(dtype).char not in "fd":
         raise TypeError(f"random numbers are float32 or float64, not {np.dtype(dtype)}")
     sizes: Any = shape[0] if len(shape) == 1 else shape
-    return ops.uniform(next_key(), shape=np.broadcast_shapes(sizes)).astype(dtype)
+    return ops.uniform(next_key().to(device), shape=np.broadcast_shapes(sizes)).astype(dtype)
 
 
-def randn(*shape: int | Shape, dtype: DTypeLike = np.float32) -> Value:
+def randn(*shape: int | Shape, dtype: DTypeLike = np.float32, device: str = "cpu") -> Value:
     """Standard normal numbers, by the Box-Muller transform."""
-    radius = ops.sqrt(-2 * ops.log1p(-rand(*shape, dtype=dtype)))
-    return radius * ops.cos(2 * np.pi * rand(*shape, dtype=dtype))
+    radius = ops.sqrt(-2 * ops.log1p(-rand(*shape, dtype=dtype, device=device)))
+    return radius * ops.cos(2 * np.pi * rand(*shape, dtype=dtype, device=device))

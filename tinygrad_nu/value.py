@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .devices import device_of, move, to_host
 from .dtypes import Array, Shape, copy_in, read_only
+from .errors import mistake
 from .methods import ArrayMethods
 from .modes import state
 from .places import Scope, Site, Source
@@ -43,7 +45,7 @@ class Value(ArrayMethods):
         self, data: Any, requires_grad: bool = False, name: str | None = None, dtype: DTypeLike | None = None
     ) -> None:
         source = as_value(data) if holds_values(data) else None
-        self._array = copy_in(data if source is None else source._array, dtype)
+        self._array = _entering(data if source is None else source._array, dtype)
         self.name = name
         self.requires_grad_(requires_grad)
         for observer in state.observers:
@@ -77,6 +79,20 @@ class Value(ArrayMethods):
         return self._array.size
 
     @property
+    def device(self) -> str:
+        return device_of(self._array)
+
+    def to(self, device: str) -> Value:
+        """These numbers on the device "cpu" or "cuda". The gradient finds its way back."""
+        if device == self.device:
+            return self
+        if self.op is not operation.CONSTANT:
+            return ops.to_device(self, device=device)
+        moved = operation.constant(move(self._array, device))
+        moved.name = self.name
+        return moved
+
+    @property
     def is_leaf(self) -> bool:
         return not self.inputs
 
@@ -91,9 +107,11 @@ class Value(ArrayMethods):
         return self
 
     def __repr__(self) -> str:
-        parts = [np.array2string(self._array, separator=", ", prefix="Value(", precision=4)]
+        parts = [np.array2string(to_host(self._array), separator=", ", prefix="Value(", precision=4)]
         if self.dtype not in (np.float64, np.int64, np.bool_):
             parts.append(f"dtype={self.dtype}")
+        if self.device != "cpu":
+            parts.append(f"device={self.device!r}")
         if self.name is not None:
             parts.append(f"name={self.name!r}")
         if self.requires_grad:
@@ -109,9 +127,10 @@ class Value(ArrayMethods):
     def requires_grad_(self, flag: bool = True) -> Self:
         """Ask for this leaf's gradient, or freeze it with `False`."""
         if flag and self.dtype.kind != "f":
-            raise TypeError(
-                f"only floats have gradients, not {self.dtype}: write 2.0 for 2, or pass dtype=float"
-            )
+            mend = "write 2.0 for 2, or pass dtype=float"
+            raise mistake(f"only floats have gradients, not {self.dtype}: {mend}", TypeError)
+        if flag and self.op is operation.CONSTANT:  # such as `zeros_like(x)`, which is now to be trained
+            self.op = operation.LEAF
         self.requires_grad = flag
         return self
 
@@ -147,7 +166,7 @@ class Value(ArrayMethods):
     @data.setter
     def data(self, data: Any) -> None:
         if self.inputs:
-            raise RuntimeError(f"only a leaf can be updated, but this Value is the result of {self.op.name}")
+            raise mistake(f"only a leaf can be updated, not the result of {self.op.name}", RuntimeError)
         self._assign(self._like_self(data, "data"))
 
     def _assign(self, new: Value) -> None:
@@ -156,23 +175,25 @@ class Value(ArrayMethods):
         self._array = new._array
 
     def _like_self(self, data: Any, role: str) -> Value:
-        """`data` as a `Value` of this shape and dtype."""
+        """`data` as a `Value` of this shape and dtype, on this device."""
         value = data if isinstance(data, Value) else as_value(data)
         given, own = value._array, self._array
         if given.shape != own.shape:
-            raise ValueError(
+            raise mistake(
                 f"{self.name or 'a Value'} of shape {own.shape} cannot take {role} of shape {given.shape}"
             )
-        return value if given.dtype == own.dtype else value.astype(own.dtype)
+        value = value if given.dtype == own.dtype else value.astype(own.dtype)
+        return value if type(given) is type(own) else value.to(self.device)
 
     def _update(self, op: Op, other: Any) -> Value:
         """`w -= step` updates a leaf that requires a gradient. On anything else it is `w = w - step`."""
         if self.inputs or not self.requires_grad:
             return op(self, other)
         if state.recording:
-            raise RuntimeError(
+            raise mistake(
                 f"this would change {self.name or 'a leaf'}, which requires a gradient. Do a training update "
-                "under `with tn.no_grad():`. For a new node, write `x = x + y` instead of `x += y`"
+                "under `with tn.no_grad():`. For a new node, write `x = x + y` instead of `x += y`",
+                RuntimeError,
             )
         self.data = op(self, other)
         return self
@@ -184,20 +205,25 @@ class Value(ArrayMethods):
         return ops.detach(self) if state.observers else Value._wrap(self._array)
 
     def numpy(self) -> Array:
-        """The numbers, as a read-only array. No gradient flows through what you compute from it."""
+        """The numbers, as a read-only NumPy array. No gradient flows through what you compute from it."""
         for observer in state.observers:
             observer.on_escape(self)
-        return read_only(self._array)
+        return read_only(to_host(self._array))
 
     def item(self) -> Any:
         """The one number in this `Value`, as a Python number."""
         if self._array.size != 1:
-            raise ValueError(
-                f"a Value of shape {self.shape} is not one number: reduce it first, or use .numpy()"
-            )
+            raise mistake(f"a Value of shape {self.shape} is not one number: reduce it, or use .numpy()")
         for observer in state.observers:
             observer.on_escape(self)
         return self._array.item()
+
+
+def _entering(data: Any, dtype: DTypeLike | None = None) -> Array:
+    try:
+        return copy_in(data, dtype)
+    except (TypeError, ValueError) as error:  # text, `None`, or rows of different lengths
+        raise mistake(str(error), TypeError if isinstance(error, TypeError) else ValueError) from None
 
 
 def holds_values(data: Any) -> bool:
@@ -209,7 +235,7 @@ def as_value(data: Any) -> Value:
     """`data` as a `Value`: itself if it is one, stacked if it is a list of them, and otherwise a constant."""
     if isinstance(data, Value):
         return data
-    return ops.stack(data) if holds_values(data) else operation.constant(copy_in(data))
+    return ops.stack(data) if holds_values(data) else operation.constant(_entering(data))
 
 
 # Ops make Values, and a Value's methods are ops, so these imports wait until the class exists.

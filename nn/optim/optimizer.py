@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ...devices import move
 from ...modes import consult, no_grad
 from ...value import Value, as_value
 from ..checks import require
@@ -108,7 +109,15 @@ class Optimizer:
         with no_grad():
             for parameter, settings in self._parameters():
                 if (gradient := parameter.grad) is not None and parameter.requires_grad:
-                    self.update(parameter, gradient, self.state[parameter], settings)
+                    self.update(parameter, gradient, self._state_beside(parameter), settings)
+
+    def _state_beside(self, parameter: Value) -> dict[str, Value]:
+        """A parameter's state, which follows it to its device. The numbers stay, so no observer is told."""
+        state = self.state[parameter]
+        for kept in state.values():
+            if type(kept._array) is not type(parameter._array):
+                kept._array = move(kept._array, parameter.device)
+        return state
 
     def update(self, w: Value, g: Value, state: dict[str, Value], settings: dict[str, Any]) -> None:
         """Assign the new weights to `w.data`, and likewise the state. `settings["lr"]` is a 0-d `Value`."""

@@ -16,8 +16,8 @@ from tinygrad_nu.modes import Observer, observing
 every_case = pytest.mark.parametrize("case", CASES, ids=repr)
 
 
-def leaves(arrays):
-    return [Value(array, requires_grad=array.dtype.kind == "f") for array in arrays]
+def leaves(arrays, device="cpu"):
+    return [Value(array).to(device).requires_grad_(array.dtype.kind == "f") for array in arrays]
 
 
 def floats(values):
@@ -62,8 +62,8 @@ def test_every_op_and_every_rule_is_reached(rng):
         importlib.import_module(f"tinygrad_nu.ops.{m.name}") for m in pkgutil.iter_modules(tn.ops.__path__)
     ]
     declared = {item for module in modules for item in vars(module).values() if isinstance(item, tn.Op)}
-    assert declared - used <= {tn.operation.CONSTANT}
-    assert {(op, name) for op in declared for name in op.rules} <= rules
+    assert declared - used == {tn.operation.CONSTANT, tn.ops.to_device}  # the latter needs two devices
+    assert {(op, name) for op in declared & used for name in op.rules} <= rules
 
 
 def test_only_steps_and_masks_have_no_gradient():
@@ -74,24 +74,26 @@ def test_only_steps_and_masks_have_no_gradient():
 
 
 @every_case
-def test_value_and_dtype(case, rng):
+def test_value_and_dtype(case, rng, device):
     for dtype, tolerance in [(np.float64, 1e-12), (np.float32, 1e-4)] * 2:
         arrays = case.arguments(rng, dtype)
-        out = case.function(*leaves(arrays)).numpy()
-        assert_allclose(out, case.reference(*arrays), rtol=tolerance, atol=tolerance, strict=True)
+        out = case.function(*leaves(arrays, device))
+        assert out.device == device
+        assert_allclose(out.numpy(), case.reference(*arrays), rtol=tolerance, atol=tolerance, strict=True)
 
 
 @every_differentiable_case
-def test_gradient(case, rng):
+def test_gradient(case, rng, device):
     for sizes in [(2, 3, 4), (2, 3, 4), (1, 2), (1,)]:
         arrays = case.arguments(rng, sizes=sizes)
         upstream = rng.standard_normal(case.reference(*arrays).shape)
-        gradients = gradients_of(case.function, leaves(arrays), upstream)
+        gradients = gradients_of(case.function, leaves(arrays, device), upstream)
+        assert {gradient.device for gradient in gradients} == {device}
         assert_slopes(lambda moved: (case.reference(*moved) * upstream).sum(), arrays, gradients, rng)  # noqa: B023
 
 
 @every_differentiable_case
-def test_second_order(case, rng):
+def test_second_order(case, rng, device):
     """The upstream gradient is an input too, so that the rules of linear ops are differentiated as well."""
     arrays = case.arguments(rng)
     weights = [rng.standard_normal(array.shape) for array in arrays if array.dtype.kind == "f"]
@@ -101,7 +103,7 @@ def test_second_order(case, rng):
         gradients = gradients_of(case.function, values[:-1], values[-1])
         return sum((gradient * weight).sum() for gradient, weight in zip(gradients, weights))
 
-    second = gradients_of(weighted_gradient, leaves(arrays), None)
+    second = gradients_of(weighted_gradient, leaves(arrays, device), None)
     assert_slopes(lambda moved: weighted_gradient(*leaves(moved)).item(), arrays, second, rng)
 
 
@@ -141,7 +143,7 @@ def test_no_array_is_written_into_and_layout_does_not_matter(case, rng):
 
 
 @every_case
-def test_empty_axes(case, rng):
+def test_empty_axes(case, rng, device):
     """Where NumPy has an answer, ours is the same, and the gradients have their inputs' shapes."""
     for sizes in [(0,), (0, 2), (0, 2), (0, 2)]:
         arrays = case.arguments(rng, sizes=sizes)
@@ -150,7 +152,7 @@ def test_empty_axes(case, rng):
                 expected = case.reference(*arrays)
             except (ValueError, IndexError):
                 continue
-            values = leaves(arrays)
+            values = leaves(arrays, device)
             out = case.function(*values)
             assert_allclose(out.numpy(), expected, atol=1e-12, strict=True)
             if out.requires_grad:

@@ -19,6 +19,7 @@ from .copies import as_it_was as as_it_was
 from .copies import astype, full_like, ones_like, zeros_like
 from .copies import detach as detach
 from .copies import identity as identity
+from .copies import to_device as to_device
 from .elementary import abs, cos, exp, expm1, floor, log, log1p, sign, sin, sqrt, square, tanh
 from .indexing import check_ids as check_ids
 from .indexing import gather, scatter_add, take_along_axis

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..dtypes import Array, Result, Shape, beside
+from ..dtypes import Array, Result, Shape
 
 Axes = int | tuple[int, ...] | None
 
@@ -37,6 +37,12 @@ def kept_shape(shape: Shape, axis: Axes) -> Shape:
     return tuple(1 if a in axes else size for a, size in enumerate(shape))
 
 
+def stretches(shape: Shape, target: Shape) -> bool:
+    """Can broadcasting turn `shape` into `target`?"""
+    tail = target[len(target) - len(shape) :]
+    return shape == tail or (len(shape) <= len(target) and all(n in (1, m) for n, m in zip(shape, tail)))
+
+
 @lru_cache(maxsize=1024)
 def stretched_axes(shape: Shape, target: Shape) -> tuple[int, ...]:
     """The axes of `target` that broadcasting `shape` to it adds or stretches."""
@@ -46,14 +52,15 @@ def stretched_axes(shape: Shape, target: Shape) -> tuple[int, ...]:
 
 def add_up(x: Array, axis: Axes, keepdims: bool = True) -> Result:
     """`np.sum`. NumPy adds up short rows slowly, so where it can this multiplies by ones, with BLAS."""
-    plan = x.size >= 256 and x.flags.c_contiguous and _sum_as_product(x.shape, x.dtype, axis, keepdims)
+    suited = x.size >= 256 and type(x) is np.ndarray and x.flags.c_contiguous
+    plan = suited and _sum_as_product(x.shape, x.dtype, axis, keepdims)
     if not plan:
         return x.sum(axis, keepdims=keepdims)
     left, right, shape = plan
     if left.size > 1:
-        x = beside(left, x).dot(x.reshape(left.size, -1))
+        x = left.dot(x.reshape(left.size, -1))
     if right.size > 1:
-        x = x.reshape(-1, right.size).dot(beside(right, x))
+        x = x.reshape(-1, right.size).dot(right)
     return x.reshape(shape)
 
 

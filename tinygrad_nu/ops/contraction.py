@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..dtypes import Array, Result, float_dtype, promote
+from ..errors import mistake
 from ..value import Value, as_value
 from .fusing import fused
 from .shapes import broadcast_to
@@ -80,7 +81,7 @@ def _spelled_out(subscripts: str, operands: Sequence[Value]) -> str:
     inputs, arrow, output = subscripts.partition("->")
     terms = inputs.split(",")
     if len(terms) != len(operands):
-        raise ValueError(f"einsum {subscripts!r} names {len(terms)} operands, but was given {len(operands)}")
+        raise mistake(f"einsum {subscripts!r} names {len(terms)} operands, but was given {len(operands)}")
     if not arrow:
         output = "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
     hidden = [max(x.ndim - len(term) + 3, 0) if "..." in term else 0 for term, x in zip(terms, operands)]

@@ -1,4 +1,4 @@
-"""Ops that keep a tensor's numbers, and change its dtype or its place in the graph."""
+"""Ops that keep a tensor's numbers, and change its dtype, its device or its place in the graph."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..devices import move
 from ..dtypes import Array
 from ..operation import constant, op
 from ..value import Value, as_value
@@ -36,6 +37,15 @@ def astype(x: Array, *, dtype: DTypeLike) -> Array:
 
 
 astype.rule("x")(lambda g, out, x, dtype: g.astype(x.dtype))
+
+
+@op
+def to_device(x: Array, *, device: str) -> Array:
+    """x on another device."""
+    return move(x, device)
+
+
+to_device.rule("x")(lambda g, out, x, device: g.to(x.device))
 
 
 def as_it_was(leaf: Value, array: Array) -> Value:

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ..devices import device_of, to_host
 from ..dtypes import Array, Shape, beside
 from ..operation import op
 from ..value import Value, as_value
-from .axes import along
+from .axes import along, stretches
 from .logic import where
 from .reductions import sum_to
-from .shapes import broadcast_to
+from .shapes import filled
 
 
 def _require_integers(index: Array, role: str) -> None:
@@ -50,11 +51,9 @@ def scatter_add(x: Array, index: Array, *, size: int, axis: int = 0) -> Array:
     if x.shape != before + index.shape + after:
         raise ValueError(f"from axis {axis} on, x must have one slice for each index")
     out = np.zeros((*before, size, *after), x.dtype, like=x)
-    # `np.add.at` counts every repeat, as `out[index] += x` would not. It is quick only on flat arrays.
     outer, inner = np.arange(math.prod(before), like=x), np.arange(math.prod(after), like=x)
     places = (outer[:, None, None] * size + index.astype(np.intp).reshape(-1, 1)) * inner.size + inner
-    np.add.at(out.reshape(-1), places.reshape(-1), x.reshape(-1))
-    return out
+    return _add_into(out, places, x)
 
 
 gather.rule("x")(lambda g, out, x, index, axis: scatter_add(g, index, size=x.shape[axis], axis=axis % x.ndim))
@@ -64,6 +63,24 @@ scatter_add.rule("x")(lambda g, out, x, index, size, axis: gather(g, index, axis
 def take(x: Any, indices: Any, axis: int | None = None) -> Value:
     """`np.take`, where a negative index counts from the end."""
     return as_value(x).ravel()[indices] if axis is None else as_value(x)[along(axis, indices)]
+
+
+def _read(x: Array, subscript: tuple[Any, ...]) -> Array:
+    """x[subscript]. CuPy would wrap an index that is out of range around, so NumPy tries it first."""
+    if device_of(x) == "cuda":
+        np.broadcast_to(False, x.shape)[tuple(map(to_host, subscript))]
+    return x[subscript]
+
+
+def _places(x: Array, subscript: tuple[Any, ...]) -> Array:
+    """Where each entry of x[subscript] lies in the flattened x."""
+    return _read(np.arange(x.size, like=x).reshape(x.shape), subscript)
+
+
+def _add_into(out: Array, places: Array, update: Array) -> Array:
+    """`np.add.at` counts every repeat, as `out[places] += update` would not. It is quick on flat arrays."""
+    np.add.at(out.reshape(-1), places.reshape(-1), update.reshape(-1))
+    return out
 
 
 @lru_cache(maxsize=32)
@@ -84,7 +101,7 @@ def _lines(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
 @op
 def take_along_axis(x: Array, indices: Array, *, axis: int = -1) -> Array:
     """From each line of x along an axis, the entries that the same line of `indices` names."""
-    return x[_lines(x, indices, axis)]
+    return _read(x, _lines(x, indices, axis))
 
 
 @take_along_axis.rule("x")
@@ -97,10 +114,9 @@ def add_along_axis(x: Array, indices: Array, *, size: int, axis: int) -> Array:
     """The adjoint of `take_along_axis`: sum each line of x into a line of `size` zeros."""
     axis %= x.ndim
     out = np.zeros((*x.shape[:axis], size, *x.shape[axis + 1 :]), x.dtype, like=x)
-    if x.shape[axis] == 1:  # no line can have a repeat
-        out[_lines(x, indices, axis)] = x
-    else:
-        np.add.at(out, _lines(x, indices, axis), x)
+    if x.shape[axis] != 1:
+        return _add_into(out, _places(out, _lines(x, indices, axis)), x)
+    out[_lines(x, indices, axis)] = x  # no line can have a repeat
     return out
 
 
@@ -144,12 +160,12 @@ def join(key: Key, arrays: tuple[Any, ...]) -> Key:
 
 @op
 def _getitem(x: Array, *arrays: Array, key: Key) -> Array:
-    return x[join(key, arrays)]
+    return _read(x, join(key, arrays)) if arrays else x[key]
 
 
 @_getitem.rule("x")
 def _(g: Value, out: Value, x: Value, *arrays: Value, key: Key) -> Value:
-    return add_at(_filled(0, x.shape, g.dtype), g, *arrays, key=key)
+    return add_at(filled(0, x.shape, like=g), g, *arrays, key=key)
 
 
 def getitem(x: Value, subscript: Any) -> Value:
@@ -158,15 +174,28 @@ def getitem(x: Value, subscript: Any) -> Value:
     return _getitem(x, *arrays, key=key)
 
 
+def _fitted(update: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """The update in the shape of the entries that it is for, and in their dtype."""
+    if update.shape == shape and update.dtype == dtype:
+        return update
+    if not np.can_cast(update.dtype, dtype, "same_kind") and not {update.dtype.kind, dtype.kind} <= {
+        "i",
+        "u",
+    }:
+        raise TypeError(f"an update of {update.dtype} does not fit into {dtype}: convert one with .astype")
+    if not stretches(update.shape, (1,) * (update.ndim - len(shape)) + shape):
+        raise ValueError(f"the subscript selects shape {shape}, to which the update does not broadcast")
+    return np.broadcast_to(update.astype(dtype).reshape(update.shape[::-1][: len(shape)][::-1]), shape)
+
+
 @op
 def add_at(x: Array, update: Array, *arrays: Array, key: Key) -> Array:
     """A copy of x with `update` added at the subscript, once for each time that a place is named."""
     out = x.copy()
-    update = update.astype(x.dtype, casting="same_kind", copy=False)
     if arrays:
-        np.add.at(out, join(key, arrays), update)
-    else:
-        out[key] += update
+        places = _places(x, join(key, arrays))
+        return _add_into(out, places, _fitted(update, places.shape, x.dtype))
+    out[key] += _fitted(update, x[key].shape, x.dtype)
     return out
 
 
@@ -178,7 +207,14 @@ add_at.rule("update")(lambda g, out, x, update, *arrays, key: sum_to(g[join(key,
 def set_at(x: Array, update: Array, *arrays: Array, key: Key) -> Array:
     """A copy of x with `update` at the subscript. Where a place is named twice, the last write stays."""
     out = x.copy()
-    out[join(key, arrays)] = update.astype(x.dtype, casting="same_kind", copy=False)
+    if not arrays:
+        out[key] = _fitted(update, x[key].shape, x.dtype)
+        return out
+    places = _places(x, join(key, arrays))
+    update, places = _fitted(update, places.shape, x.dtype).reshape(-1), places.reshape(-1)
+    last = np.zeros(x.size, np.uint64, like=x)  # a GPU writes in no fixed order
+    np.maximum.at(last, places, np.arange(places.size, dtype=np.uint64, like=x))
+    out.reshape(-1)[places] = update[last[places].astype(np.intp)]
     return out
 
 
@@ -189,16 +225,10 @@ set_at.rule("x")(lambda g, out, x, update, *arrays, key: set_at(g, 0.0, *arrays,
 def _(g: Value, out: Value, x: Value, update: Value, *arrays: Value, key: Key) -> Value:
     written = g[join(key, arrays)]
     if arrays:  # number the writes, to see which of them stayed
-        writes = np.arange(written.size).reshape(written.shape)
-        stayed = (
-            set_at(_filled(0, x.shape, writes.dtype), writes, *arrays, key=key)[join(key, arrays)] == writes
-        )
-        written = where(stayed, written, 0)
+        writes = as_value(np.arange(written.size).reshape(written.shape)).to(g.device)
+        last = set_at(filled(0, x.shape, like=writes), writes, *arrays, key=key)
+        written = where(last[join(key, arrays)] == writes, written, 0)
     return sum_to(written, update.shape)
-
-
-def _filled(number: float, shape: Shape, dtype: np.dtype[Any]) -> Value:
-    return broadcast_to(np.array(number, dtype), shape=shape)
 
 
 class At:

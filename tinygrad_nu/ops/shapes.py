@@ -7,12 +7,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from ..dtypes import Array, Shape, promote
-from ..operation import op
+from ..errors import mistake
+from ..operation import constant, op
 from ..value import Value, as_value
-from .axes import Axes, along
+from .axes import Axes, along, stretches
 
 
 @op
@@ -83,6 +83,11 @@ def broadcast_to(x: Array, *, shape: int | Shape) -> Array:
 broadcast_to.rule("x")(lambda g, out, x, shape: g)  # the walk sums over the copies
 
 
+def filled(number: float, shape: Shape, like: Value) -> Value:
+    """One number repeated, which takes no memory, with the dtype and on the device of `like`."""
+    return broadcast_to(constant(np.array(number, like.dtype)).to(like.device), shape=shape)
+
+
 @op
 def _concatenate(*parts: Array, axis: int) -> Array:
     return np.concatenate(promote(parts), axis)
@@ -104,7 +109,7 @@ _stack.rule("parts")(lambda g, out, *parts, axis, position: g[along(axis, positi
 
 def _some(parts: Iterable[Any], verb: str) -> list[Any]:
     if not (listed := list(parts)):
-        raise ValueError(f"there is nothing to {verb}: the list of tensors is empty")
+        raise mistake(f"there is nothing to {verb}: the list of tensors is empty")
     return listed
 
 
@@ -123,11 +128,13 @@ def stack(parts: Iterable[Any], axis: int = 0) -> Value:
 def split(x: Any, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Value]:
     """Cut x into that many equal parts, or at those indices."""
     x = as_value(x)
-    length = x.shape[normalize_axis_index(axis, x.ndim)]
+    if not -x.ndim <= axis < x.ndim:
+        raise mistake(f"split(x {x.shape}): there is no axis {axis}")
+    length = x.shape[axis]
     if isinstance(indices_or_sections, int | np.integer):
         count = indices_or_sections
         if count < 1 or length % count:
-            raise ValueError(f"axis {axis} of shape {x.shape} does not split into {count} equal parts")
+            raise mistake(f"split(x {x.shape}): the {length} of axis {axis} is not {count} equal parts")
         indices_or_sections = [length // count * part for part in range(1, count)]
     return [x[along(axis, slice(*ends))] for ends in itertools.pairwise([0, *indices_or_sections, length])]
 
@@ -150,13 +157,15 @@ def interior(shape: Shape, widths: Sequence[tuple[int, int]]) -> tuple[slice, ..
 def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: float = 0) -> Value:
     """Add `(before, after)` entries to each axis: a constant, or "edge", "reflect", "symmetric" or "wrap"."""
     x = as_value(x)
+    if not stretches(np.shape(pad_width), (x.ndim, 2)):
+        raise mistake(f"pad(x {x.shape}): pad_width {pad_width} is not a (before, after) for each axis")
     widths = np.broadcast_to(pad_width, (x.ndim, 2))
     if widths.size and (widths.dtype.kind not in "iu" or widths.min() < 0):
-        raise ValueError(f"pad_width must be whole numbers, none negative, not {pad_width}")
+        raise mistake(f"pad(x {x.shape}): pad_width must be whole numbers, none negative, not {pad_width}")
     if mode == "constant":
         return _pad(x, widths=widths.tolist(), fill=np.asarray(constant_values).item())
     if mode not in ("edge", "reflect", "symmetric", "wrap"):
-        raise ValueError(f'mode is "constant", "edge", "reflect", "symmetric" or "wrap", not {mode!r}')
+        raise mistake(f'mode is "constant", "edge", "reflect", "symmetric" or "wrap", not {mode!r}')
     padded: Value = x
     for axis in np.flatnonzero(widths.any(axis=1)).tolist():
         sources = np.pad(np.arange(x.shape[axis]), widths[axis], mode)  # type: ignore[call-overload]
