@@ -152,7 +152,7 @@ def trial(case, rng):
         for at, x in enumerate(node.inputs)
         if x.requires_grad
     }
-    # Where a tensor is used twice, a fault in one rule is another fault in its gradient: zero is a lost branch.
+    # Where a tensor is used twice, a fault in a rule is another fault in its gradient: zero is a lost branch.
     operands = [x for node in ancestors(out) for x in node.inputs]
     used_once = len(operands) == len(set(operands))
     seed, right = int(rng.integers(2**31)), tn.gradients(out, leaves, weights)

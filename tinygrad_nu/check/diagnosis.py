@@ -69,11 +69,8 @@ def _multiple(trial: Trial) -> Iterator[Diagnosis]:
 
 def _reordered_before_sum(trial: Trial) -> Iterator[Diagnosis]:
     """The walk does the sum for this op, and the rule handed it the right entries in the wrong order."""
-    use = trial.use
-    if trial.error or not use.node.op.broadcasts:
-        return
-    result = use.rule(trial.upstream, use.out, *use.arrays)
-    if result.size > use.x.size:
+    use, result = trial.use, trial.result
+    if use.node.op.broadcasts and result.size > use.x.size:
         yield from (
             found
             for found, mended in mistakes.reorderings(result, result.shape)
@@ -172,7 +169,7 @@ def _transposed(trial: Trial) -> Iterator[Diagnosis]:
         yield from (
             found for found, mended in mistakes.reorderings(trial.claimed, use.x.shape) if trial.fits(mended)
         )
-    own_sum = trial.has_shape and use.rule(trial.upstream, use.out, *use.arrays).shape == use.x.shape
+    own_sum = trial.result.size < use.out.size or not use.node.op.broadcasts
     for names, mended in mistakes.with_transposes(use, trial.upstream):
         if trial.fits(mended):
             yield mistakes.misplaced(names, use, own_sum)

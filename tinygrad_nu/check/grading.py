@@ -34,7 +34,7 @@ def compare_gradients(loss: Value, mine: Mapping[Value, Any], upstream: Any = No
         answers = _read(loss, mine)
         grader = _Grader(loss, answers, first_upstream(loss, upstream))
         grader.graph.sweep(grader.start, grader.settle)
-    return grader.report
+        return grader.report()
 
 
 class _Grader:
@@ -42,7 +42,9 @@ class _Grader:
         self.answers = answers
         self.graph = Graph(loss, answers)
         self.start = widened(upstream._array)
-        self.report = Report([], [], [], [])
+        self.names: dict[Value, str] = {}  # of the graded values, in backward order
+        self.passed: set[Value] = set()
+        self.faults: dict[Value, tuple[Fault, Share | None]] = {}
         self.shares: dict[Value, list[Share]] = {}
         self.spoiled: set[Value] = set()  # below a gradient so wrong that nothing can be computed from it
 
@@ -62,23 +64,41 @@ class _Grader:
         self.shares[value] = shares
         if value not in self.answers:
             return implied
-        name, right = _name(value, shares), self._answer(value, self.right[value])
+        self.names[value], right = _name(value, shares), self._answer(value, self.right[value])
         if right.matches(right.expected):
-            self.report.right.append(name)
+            self.passed.add(value)
             return right.expected
         answer = self._answer(value, implied)
         if answer.matches(implied):
-            self.report.consequences.append(name)
             return implied
         found, share = explain(answer, self._route(value), self.shares, self.graph)
-        if found.cause == "unknown" and value in self.spoiled:
-            self.report.consequences.append(name)
-        else:
-            self.report.faults.append(_fault(value, name, found, share, answer))
+        if found.cause != "unknown" or value not in self.spoiled:
+            self.faults[value] = _fault(value, self.names[value], found, share, answer), share
         if answer.given.shape == value.shape and np.isfinite(answer.given).all():
             return answer.given
         self.spoiled.update(ancestors(value))
         return implied
+
+    def report(self) -> Report:
+        """A slip in a tensor that was not handed in shows in each graded one below it. It counts once."""
+        sound = {node for value in self.passed for node in self._route(value)} if self.faults else set()
+        first: dict[Value, Fault] = {}
+        located: set[Value] = set()  # the tensors whose gradients are known to hold a slip
+        scaled: set[tuple[Value, str, float | None]] = set()  # those that would explain a factor
+        for value, (fault, share) in self.faults.items():
+            route = set(self._route(value)) - sound
+            place = share.value if share else value
+            suspects = {(node, fault.cause, fault.factor and float(f"{fault.factor:.3g}")) for node in route}
+            follows = not located.isdisjoint(route if fault.cause == "unknown" else [place])
+            if not follows and scaled.isdisjoint(suspects):
+                first[value] = fault
+            located.add(place)
+            scaled |= suspects if fault.cause in ("sign", "factor", "zero") else set()
+        right = [name for value, name in self.names.items() if value in self.passed]
+        others = [
+            name for value, name in self.names.items() if value not in self.passed and value not in first
+        ]
+        return Report(list(first.values()), right, others)
 
     def _answer(self, value: Value, expected: Array) -> Answer:
         given = self.answers[value]

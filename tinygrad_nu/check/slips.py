@@ -48,6 +48,8 @@ def explain(answer: Answer, route: list[Value], shares: Shares, graph: Graph) ->
     first = own[0] if own else None
     if found := next(_of_whole(answer, [share for node in reversed(route) for share in shares[node]]), None):
         return found, first
+    if len(own) == 1 and (found := _wrong_axis(answer, own[0])):
+        return found, first
     if answer.given.shape != answer.expected.shape:
         return Diagnosis("unknown", f"it has shape {answer.given.shape} in place of {route[-1].shape}"), first
     if not np.isfinite(answer.given).all():
@@ -76,6 +78,17 @@ def _of_whole(answer: Answer, shares: list[Share]) -> Iterator[Diagnosis]:
     yield from (
         found for found, mended in mistakes.reorderings(given, expected.shape) if answer.is_right(mended)
     )
+
+
+def _wrong_axis(answer: Answer, share: Share) -> Diagnosis | None:
+    """The value was broadcast, and the answer is a sum of the right entries over other axes."""
+    use = share.use
+    terms = use.rule(share.upstream, use.out, *use.arrays)
+    if axes := mistakes.stretched_axes(use.x.shape, terms.shape):
+        for other, keepdims in itertools.product(mistakes.axis_sets(terms.shape), (False, True)):
+            if other != axes and answer.matches(terms.sum(other, keepdims=keepdims)):
+                return mistakes.missing_sum(axes, terms.shape, f"it sums over {mistakes.in_words(other)}")
+    return None
 
 
 def _ratio(part: Array, unit: Array, answer: Answer) -> float | None:

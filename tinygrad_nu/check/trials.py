@@ -125,9 +125,10 @@ class Trial:
         self.upstream = self.slopes.random_upstream(self.rng).reshape(self.use.out.shape)
         self.error: Exception | None = None
         try:
-            self.claimed = self.use.gradient(self.upstream)
+            self.result = self.use.rule(self.upstream, self.use.out, *self.use.arrays)
         except Exception as error:
-            self.error, self.claimed = error, np.full(self.use.x.shape, np.nan)
+            self.error, self.result = error, np.full(self.use.x.shape, np.nan)
+        self.claimed = self.use.summed(self.result)
 
     def along(self, directions: Array) -> Slopes:
         return measure(self.use.forward, self.use.x, directions, self.steps)

@@ -1,0 +1,194 @@
+"""Mistakes as they are made in users' own ops, and the cause that `gradcheck` gives for each."""
+
+import numpy as np
+import pytest
+
+import tinygrad_nu as tn
+
+IDS = np.array([2, 0, 2, 2, 1])
+
+
+def convolve(x, w):
+    return np.correlate(x, w)
+
+
+def windows(g, w, size, put):
+    total = tn.zeros_like(np.zeros(size))
+    for start in range(len(g)):
+        total = put(total.at[start : start + len(w)], g[start] * w)
+    return total
+
+
+# Each row: a forward, its inputs' shapes, the right rule for its first input, and wrong ones by cause.
+OPS = {
+    "linear": (
+        lambda x, w: x @ w.T,
+        [(3, 3), (3, 3)],
+        lambda g, out, x, w: g @ w,
+        [
+            ("transpose", lambda g, out, x, w: g @ w.T),
+            ("transpose", lambda g, out, x, w: w.T @ g.T),
+            ("upstream", lambda g, out, x, w: w),
+            ("unknown", lambda g, out, x, w: g @ x),
+        ],
+    ),
+    "weight": (
+        lambda x, a: a @ x,
+        [(3, 4), (5, 3)],
+        lambda g, out, x, a: a.T @ g,
+        [
+            ("transpose", lambda g, out, x, a: g.T @ a),
+            ("transpose", lambda g, out, x, a: a @ g),
+            ("transpose", lambda g, out, x, a: (g.T @ a).reshape(3, 4)),
+            ("transpose", lambda g, out, x, a: a.reshape(3, 5) @ g),
+            ("factor", lambda g, out, x, a: a.T @ g / 5),
+        ],
+    ),
+    "bias": (
+        lambda x, a: a + x,
+        [(4,), (4, 4)],
+        lambda g, out, x, a: g.sum(0),
+        [
+            ("broadcast", lambda g, out, x, a: g),
+            ("broadcast", lambda g, out, x, a: g[0]),
+            ("broadcast", lambda g, out, x, a: g.sum(1)),
+            ("factor", lambda g, out, x, a: g.mean(0)),
+        ],
+    ),
+    "wide bias": (
+        lambda x, a: a + x,
+        [(4,), (3, 4)],
+        lambda g, out, x, a: g.sum(0),
+        [("broadcast", lambda g, out, x, a: g.sum(1))],
+    ),
+    "channel scale": (
+        lambda x, a: a * x[:, None],
+        [(3,), (2, 3, 5)],
+        lambda g, out, x, a: (g * a).sum((0, 2)),
+        [
+            ("broadcast", lambda g, out, x, a: (g * a).sum(0)),
+            ("broadcast", lambda g, out, x, a: (g * a).sum(2)[-1]),
+            ("upstream", lambda g, out, x, a: a.sum((0, 2))),
+            ("unknown", lambda g, out, x, a: g.sum((0, 2))),
+        ],
+    ),
+    "lookup": (
+        lambda x: x[IDS],
+        [(4, 3)],
+        lambda g, out, x: tn.zeros_like(x).at[IDS].add(g),
+        [("overwrite", lambda g, out, x: tn.zeros_like(x).at[IDS].set(g))],
+    ),
+    "weighted lookup": (
+        lambda x, w: (np.tanh(x[IDS]) * w).sum(1),
+        [(4, 3), (5, 3)],
+        lambda g, out, x, w: tn.zeros_like(x).at[IDS].add(g[:, None] * w * (1 - tn.tanh(x[IDS]) ** 2)),
+        [
+            (
+                "overwrite",
+                lambda g, out, x, w: (
+                    tn.zeros_like(x).at[IDS].set(g[:, None] * w * (1 - tn.tanh(x[IDS]) ** 2))
+                ),
+            )
+        ],
+    ),
+    "convolution": (
+        convolve,
+        [(7,), (3,)],
+        lambda g, out, x, w: windows(g, w, 7, lambda at, part: at.add(part)),
+        [
+            ("overwrite", lambda g, out, x, w: windows(g, w, 7, lambda at, part: at.set(part))),
+            ("unknown", lambda g, out, x, w: windows(g, w[::-1], 7, lambda at, part: at.add(part))),
+        ],
+    ),
+    "upsample": (
+        lambda x: np.repeat(x, 2),
+        [(4,)],
+        lambda g, out, x: g.reshape(4, 2).sum(1),
+        [("broadcast", lambda g, out, x: g[::2]), ("factor", lambda g, out, x: g.reshape(4, 2).mean(1))],
+    ),
+    "softmax": (
+        lambda x: np.exp(x) / np.exp(x).sum(-1, keepdims=True),
+        [(3, 4)],
+        lambda g, out, x: out * (g - (g * out).sum(-1, keepdims=True)),
+        [
+            ("unknown", lambda g, out, x: g * out * (1 - out)),
+            ("unknown", lambda g, out, x: g * out),
+            ("unknown", lambda g, out, x: out * (g - (g * out).sum())),
+            ("upstream", lambda g, out, x: out * (1 - out.sum(-1, keepdims=True))),
+            ("sign", lambda g, out, x: out * ((g * out).sum(-1, keepdims=True) - g)),
+        ],
+    ),
+    "squared error": (
+        lambda x, y: np.mean((x - y) ** 2),
+        [(2, 3), (2, 3)],
+        lambda g, out, x, y: g * (x - y) / 3,
+        [
+            ("factor", lambda g, out, x, y: g * 2 * (x - y)),
+            ("upstream", lambda g, out, x, y: (x - y) / 3),
+            ("unknown", lambda g, out, x, y: g * x / 3),
+        ],
+    ),
+    "solve": (
+        lambda x, a: np.linalg.inv(a + 5 * np.eye(3)) @ x,
+        [(3,), (3, 3)],
+        lambda g, out, x, a: g @ np.linalg.inv(a.numpy() + 5 * np.eye(3)),
+        [("transpose", lambda g, out, x, a: np.linalg.inv(a.numpy() + 5 * np.eye(3)) @ g)],
+    ),
+    "one number": (
+        lambda x: np.sin(x),
+        [()],
+        lambda g, out, x: g * tn.cos(x),
+        [("unknown", lambda g, out, x: g * tn.sin(x)), ("factor", lambda g, out, x: g * tn.cos(x) * 1.001)],
+    ),
+    "float32 inside": (
+        lambda x: np.tanh(x.astype(np.float32)),
+        [(3, 4)],
+        lambda g, out, x: g * (1 - out**2),
+        [("sign", lambda g, out, x: g * (out**2 - 1)), ("unknown", lambda g, out, x: g * (1 - x**2))],
+    ),
+    "sort": (
+        lambda x: np.sort(x),
+        [(9,)],
+        lambda g, out, x: g[np.argsort(np.argsort(x.numpy()))],
+        [("transpose", lambda g, out, x: g[np.argsort(x.numpy())])],
+    ),
+}
+MISTAKES = [
+    pytest.param(name, cause, rule, id=f"{name}-{cause}-{number}")
+    for name, (*_, wrong) in OPS.items()
+    for number, (cause, rule) in enumerate(wrong)
+]
+
+
+def check(name, rule, seed=0):
+    forward, shapes, *_ = OPS[name]
+    op = tn.op(forward)
+    op.rule("x")(rule)
+    x, *others = (np.random.default_rng([seed, at]).normal(size=shape) for at, shape in enumerate(shapes))
+    return tn.gradcheck(lambda x: op(x, *others), x, seed=seed)
+
+
+@pytest.mark.parametrize("name", OPS)
+def test_the_right_rule_passes(name):
+    for seed in range(3):
+        report = check(name, OPS[name][2], seed)
+        assert report and not report.notes
+
+
+@pytest.mark.parametrize(("name", "cause", "rule"), MISTAKES)
+def test_the_cause_is_named(name, cause, rule):
+    assert [[fault.cause for fault in check(name, rule, seed).faults] for seed in range(3)] == [[cause]] * 3
+
+
+def test_a_mean_for_a_sum_gives_its_factor_and_axis():
+    (fault,) = check("channel scale", lambda g, out, x, a: (g * a).sum(0).mean(1)).faults
+    assert fault.factor == pytest.approx(1 / 5)
+    assert "a mean in place of a sum over axis 2 of (2, 3, 5)" in fault.hint
+
+
+@pytest.mark.parametrize(
+    ("rule", "axes"),
+    [(lambda g, out, x, a: g * a, (0, 2)), (lambda g, out, x, a: (g * a)[..., 0].sum(0), (2,))],
+)
+def test_a_missing_sum_gives_its_axes(rule, axes):
+    assert [fault.axes for fault in check("channel scale", rule).faults] == [axes]

@@ -1,0 +1,172 @@
+"""`compare_gradients` on a backward pass written in NumPy, with one slip at a time."""
+
+import numpy as np
+import pytest
+
+import tinygrad_nu as tn
+from tinygrad_nu import Value, models, nn
+from tinygrad_nu.backward import ancestors
+
+IDS, TARGETS = np.array([2, 0, 2, 2, 4, 1]), np.array([1, 3, 0, 0, 2, 4])
+
+
+def network(dtype=np.float64, seed=0):
+    """An embedding, a residual layer and a head, as named Values, with the loss last."""
+    rng = np.random.default_rng(seed)
+    shapes = {"table": (5, 4), "w": (4, 4), "b": (4,), "head": (4, 5)}
+    v = {name: Value(rng.normal(size=shape), True, name, dtype) for name, shape in shapes.items()}
+    v["x"] = tn.gather(v["table"], IDS)
+    v["z"] = v["x"] @ v["w"] + v["b"]
+    v["h"] = v["x"] + tn.tanh(v["z"])
+    v["logits"] = v["h"] @ v["head"]
+    loss = nn.functional.cross_entropy(v["logits"], TARGETS)
+    return {name: value.named(name) for name, value in v.items()}, loss
+
+
+def by_hand(values, **slips):
+    """Each step is a function of the arrays `a` and the gradients so far `d`. A slip takes a step's place."""
+    a, d = {name: value.numpy() for name, value in values.items()}, {}
+    a["p"] = np.exp(a["logits"]) / np.exp(a["logits"]).sum(1, keepdims=True)
+    a["hot"], a["read"] = np.eye(5, dtype=a["p"].dtype)[[TARGETS, IDS]]
+    steps = {
+        "logits": lambda a, d: (a["p"] - a["hot"]) / 6,
+        "head": lambda a, d: a["h"].T @ d["logits"],
+        "h": lambda a, d: d["logits"] @ a["head"].T,
+        "z": lambda a, d: d["h"] * (1 - np.tanh(a["z"]) ** 2),
+        "b": lambda a, d: d["z"].sum(0),
+        "w": lambda a, d: a["x"].T @ d["z"],
+        "x": lambda a, d: d["h"] + d["z"] @ a["w"].T,
+        "table": lambda a, d: a["read"].T @ d["x"],
+    }
+    for name, step in (steps | slips).items():
+        d[name] = step(a, d)
+    return {values[name]: gradient for name, gradient in d.items()}
+
+
+def assigned(a, d):
+    table = np.zeros((5, 4))
+    table[IDS] += d["x"]
+    return table
+
+
+BELOW_Z = {"b", "w", "x", "table"}
+# Each row: the tensor, its wrong gradient, the cause, and the tensors that are wrong as a result.
+SLIPS = [
+    ("logits", lambda a, d: (a["p"] - a["hot"]) / 30, "factor", {"head", "h", "z", *BELOW_Z}),
+    ("logits", lambda a, d: (a["hot"] - a["p"]) / 6, "sign", {"head", "h", "z", *BELOW_Z}),
+    ("head", lambda a, d: d["logits"].T @ a["h"], "transpose", set()),
+    ("z", lambda a, d: 1 - np.tanh(a["z"]) ** 2, "upstream", BELOW_Z),
+    ("z", lambda a, d: d["h"] * (1 - a["z"] ** 2), "unknown", BELOW_Z),
+    ("z", lambda a, d: d["h"] * np.nan, "unknown", BELOW_Z),
+    ("z", lambda a, d: 0 * d["h"], "zero", BELOW_Z),
+    ("b", lambda a, d: d["z"], "broadcast", set()),
+    ("b", lambda a, d: d["z"][0], "broadcast", set()),
+    ("b", lambda a, d: d["z"].sum(1), "broadcast", set()),
+    ("b", lambda a, d: d["z"].mean(0), "factor", set()),
+    ("w", lambda a, d: d["z"].T @ a["x"], "transpose", set()),
+    ("x", lambda a, d: d["z"] @ a["w"].T, "branch", {"table"}),
+    ("x", lambda a, d: d["h"], "branch", {"table"}),
+    ("x", lambda a, d: d["h"] + d["z"] @ a["w"], "transpose", {"table"}),
+    ("x", lambda a, d: d["h"] - d["z"] @ a["w"].T, "sign", {"table"}),
+    ("table", assigned, "overwrite", set()),
+]
+
+
+def found(report):
+    return [(fault.input, fault.cause) for fault in report.faults]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_right_pass_is_listed_in_backward_order(dtype):
+    values, loss = network(dtype)
+    report = tn.compare_gradients(loss, dict(reversed(by_hand(values).items())))
+    assert report and sorted(report.right) == sorted(values)
+    assert [name for name in report.right if name not in ("head", "w", "b")] == [
+        "logits", "h", "z", "x", "table",
+    ]  # fmt: skip
+    assert all(value.grad is None for value in values.values())
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("name", "slip", "cause", "consequences"), SLIPS)
+def test_a_slip_is_told_from_its_consequences(name, slip, cause, consequences, dtype):
+    values, loss = network(dtype)
+    report = tn.compare_gradients(loss, by_hand(values, **{name: slip}))
+    assert found(report) == [(name, cause)]
+    assert set(report.consequences) == consequences
+    assert set(report.right) == set(values) - consequences - {name}
+
+
+def test_a_second_slip_is_found_below_the_first():
+    values, loss = network()
+    mine = by_hand(values, logits=lambda a, d: a["p"] - a["hot"], x=lambda a, d: d["z"] @ a["w"].T)
+    report = tn.compare_gradients(loss, mine)
+    assert found(report) == [("logits", "factor"), ("x", "branch")]
+    assert report.faults[0].factor == pytest.approx(6)
+    assert "residual" in report.faults[1].hint and 'v["x"] + tn.tanh' in report.faults[1].source.text
+
+
+@pytest.mark.parametrize(
+    ("slip", "cause"),
+    [(lambda a, d: d["z"] @ a["w"].T, "branch"), (lambda a, d: d["h"] + d["z"] @ a["w"], "transpose")],
+)
+def test_a_slip_is_found_in_a_tensor_that_was_not_handed_in(slip, cause):
+    values, loss = network()
+    mine = {value: gradient for value, gradient in by_hand(values, x=slip).items() if value.is_leaf}
+    assert found(tn.compare_gradients(loss, mine)) == [("table", cause)]
+
+
+@pytest.mark.parametrize(
+    ("slips", "faults", "consequences"),
+    [
+        ({"logits": lambda a, d: (a["p"] - a["hot"]) / 30}, [("head", "factor")], {"w", "b", "table"}),
+        ({"z": lambda a, d: 1 - np.tanh(a["z"]) ** 2}, [("b", "upstream")], {"w", "table"}),
+        (  # the table's gradient shows that z's is right, so these are two slips
+            {"b": lambda a, d: -d["z"].sum(0), "w": lambda a, d: -a["x"].T @ d["z"]},
+            [("b", "sign"), ("w", "sign")],
+            set(),
+        ),
+    ],
+)
+def test_one_slip_is_one_fault_though_only_parameters_are_handed_in(slips, faults, consequences):
+    values, loss = network()
+    mine = by_hand(values, **slips)
+    report = tn.compare_gradients(loss, {value: mine[value] for value in mine if value.is_leaf})
+    assert (found(report), set(report.consequences)) == (faults, consequences)
+
+
+def test_the_worst_entry_is_given():
+    x = Value([1.0, 2.0, 3.0], requires_grad=True)
+    (fault,) = tn.compare_gradients(x * x, {x: [2.0, 8.5, 6.1]}, upstream=[1.0, 2.0, 1.0]).faults
+    assert (fault.cause, fault.worst) == ("unknown", ((1,), 8.5, 8.0))
+
+
+def test_every_float32_gradient_of_a_transformer_passes(rng):
+    tn.seed(0)
+    model = models.MiniTransformer(30, dropout=0.1)
+    loss = nn.functional.cross_entropy(model(rng.integers(30, size=(2, 32))), rng.integers(30, size=(2, 32)))
+    loss.backward()
+    mine = {node: node.grad for node in ancestors(loss) if node.requires_grad}
+    report = tn.compare_gradients(loss, mine)
+    assert report and len(report.right) == len(mine)
+
+    weight = model.blocks[0].attention.query.weight
+    mine[weight] = mine[weight] * 1.01
+    assert found(tn.compare_gradients(loss, mine)) == [("blocks.0.attention.query.weight", "factor")]
+
+
+@pytest.mark.parametrize(
+    ("mine", "error", "words"),
+    [
+        (lambda x: [1.0], TypeError, "call it as"),
+        (lambda x: {"x": [1.0]}, TypeError, "the Value itself"),
+        (lambda x: {x: None}, TypeError, "needs an array"),
+        (lambda x: {Value([1.0]): [1.0]}, ValueError, "has no gradient"),
+        (lambda x: {x * 2: [1.0]}, ValueError, "same forward pass"),
+        (lambda x: {}, ValueError, "nothing to grade"),
+    ],
+)
+def test_what_cannot_be_graded_is_an_error(mine, error, words):
+    x = Value([1.0], requires_grad=True)
+    with pytest.raises(error, match=words):
+        tn.compare_gradients((x * x).sum(), mine(x))
