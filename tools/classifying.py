@@ -31,16 +31,15 @@ DEFAULT = SignalRecipe(steps=1500, batch=32, lr=0.01, warmup=0.0, beta2=0.999, w
 
 
 def classifier_job(path: Path, test: Path | None, layout: Layout, recipe: SignalRecipe) -> Job:
-    """Without a `test` file, a share of each class is held out."""
+    """The recipe holds out a share of each class, which is the test data unless there is a `test` file."""
     signals = read_signals(path, layout)
     assert signals.labels is not None
     x, classes = _with_channels(signals.samples, recipe.channels, path), _classes(signals.labels, path)
     y = class_ids(signals.labels, classes, path)
+    held = _held_out(y, recipe, path)
+    x, y, test_x, test_y = x[~held], y[~held], x[held], y[held]
     if test:
         test_x, test_y = _test_data(test, layout, x.shape[1:], signals.names, classes)
-    else:
-        held = _held_out(y, recipe, path)
-        x, y, test_x, test_y = x[~held], y[~held], x[held], y[held]
     _, channels, length = x.shape
     note(f"{len(x):,} signals to train on and {len(test_x):,} to test, each {channels} x {length:,}")
     note(f"{len(classes):,} classes: {listed(classes)}")
@@ -55,10 +54,8 @@ def classifier_job(path: Path, test: Path | None, layout: Layout, recipe: Signal
     activations = size * (length * (7 * channels + 12 * recipe.width) + 4 * len(classes))
     require_room(models.SignalClassifier._size(settings), activations)
     set_seed(recipe.seed)
-    model, rows = (
-        models.SignalClassifier(**settings).scale_inputs_like(x),
-        shuffled(len(x), size, recipe.seed),
-    )
+    model = models.SignalClassifier(**settings).scale_inputs_like(x)
+    rows = shuffled(len(x), size, recipe.seed)
 
     def batch(step: int) -> tuple[Array, Array]:
         return x[rows(step)], y[rows(step)]
@@ -120,8 +117,9 @@ def _classes(labels: list[str], path: Path) -> list[str]:
     rare = [label for label, count in counts.items() if count == 1]
     if len(counts) < 2 or 2 * len(rare) > len(labels):
         raise ValueError(
-            f"{path} has {len(counts):,} distinct labels in {len(labels):,} rows ({listed(counts, 3)}). Training needs "
-            "two or more classes, with several rows each. If these are not the labels, choose their column with --label."
+            f"{path} has {len(counts):,} distinct labels in {len(labels):,} rows ({listed(counts, 3)}). "
+            "Training needs two or more classes, with several rows each. "
+            "If these are not the labels, choose their column with --label."
         )
     if rare:
         note(
@@ -146,8 +144,8 @@ def _with_channels(samples: Array, channels: int, path: Path) -> Array:
         raise ValueError(f"{path} has {samples.shape[1]} channels, not {channels}. Leave --channels out.")
     if samples.shape[2] < 4:
         raise ValueError(
-            f"{path} has {samples.shape[1]} channels of {samples.shape[2]} samples, and the network needs 4 samples "
-            "or more. A row is one whole signal; an array is (rows, channels, length)."
+            f"{path} has {samples.shape[1]} channels of {samples.shape[2]} samples, and the network needs "
+            "4 samples or more. A row is one whole signal; an array is (rows, channels, length)."
         )
     return samples
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 import typer
 
 from .. import __version__
+from . import ranks
 
 COMMANDS = {
     "tour": "Train, cross-check and draw the two demo models.",
@@ -34,8 +35,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         _app(chosen=next((word for word in arguments if word in COMMANDS), None))(arguments, "tinygrad-nu")
     except (ValueError, OSError, ImportError, MemoryError) as mistake:
-        print(f"error: {_explain(mistake)}", file=sys.stderr)
+        if ranks.fail(MISTAKE):
+            print(f"error: {_explain(mistake)}", file=sys.stderr)
         sys.exit(MISTAKE)
+    except SystemExit as ending:
+        if ending.code:
+            ranks.fail(ending.code if isinstance(ending.code, int) else 1)
+        raise
 
 
 def _app(chosen: str | None) -> typer.Typer:

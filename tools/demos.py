@@ -12,8 +12,8 @@ from .jobs import Job, shuffled
 SINE_LABELS = ["one cycle", "two cycles"]
 TEST_SINES = 20  # per class
 TEXT = (
-    "the river wakes before the town. it slides under the old bridge, past the mill, and out to the grey sea. "
-    "a heron waits by the reeds. the baker lights her oven, and warm bread fills the narrow street. "
+    "the river wakes before the town. it slides under the old bridge, past the mill, and out to the grey "
+    "sea. a heron waits by the reeds. the baker lights her oven, and warm bread fills the narrow street. "
     "when the bell rings, children run down to the water to race their paper boats until the sun goes home."
 )
 PROMPT = "the river "

@@ -9,9 +9,9 @@ from typing import Any, Self
 @dataclass
 class History:
     step: int = 0
-    backend: str = ""
+    setting: str = ""  # the device, the back end and the number of ranks
     first_loss: float = 0.0
-    wild_steps: int = 0  # in a row, with a loss far above the first
+    wild_steps: int = 0  # in a row
     total: float = 0.0  # of the losses since the last point of `train`
     count: int = 0
     train: list[tuple[int, float]] = field(default_factory=list)  # (step, mean loss up to it)
@@ -32,8 +32,12 @@ class History:
     def record(self, loss: float) -> None:
         if not self.step:
             self.first_loss = loss
-        self.wild_steps = 0 if loss < 10 * (self.first_loss + 1) else self.wild_steps + 1
+        self.wild_steps = self.wild_steps + 1 if self.is_wild(loss) else 0
         self.step, self.total, self.count = self.step + 1, self.total + loss, self.count + 1
+
+    def is_wild(self, loss: float) -> bool:
+        """Far above the first loss, or NaN."""
+        return not loss < 10 * (self.first_loss + 1)
 
     def close_period(self) -> None:
         """Add the mean loss since the last point to the curve."""

@@ -25,9 +25,7 @@ class Job:
     model: Model
     steps: int
     batch: Callable[[int], tuple[Array, Array]]  # depends on the step alone, so a resumed run sees the same
-    evaluate: Callable[[bool], dict[str, float]] = (
-        lambda thorough: {}
-    )  # on held-out data; thorough at the end
+    evaluate: Callable[[bool], dict[str, float]] = lambda thorough: {}  # thorough is True at the end
     schedule: nn.optim.Schedule | None = None
     clip: float | None = None  # the longest gradient
     epoch: int | None = None  # in steps, where progress is told in epochs
@@ -89,7 +87,7 @@ def require_room(parameters: int, activations: int) -> None:
         )
     if activations > MAX_ACTIVATIONS:
         raise ValueError(
-            f"one step would compute about {activations:,} activations, and the limit is {MAX_ACTIVATIONS:,}. "
+            f"a step would compute about {activations:,} activations, and the limit is {MAX_ACTIVATIONS:,}. "
             "Use a smaller --batch, or a smaller model."
         )
 

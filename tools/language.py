@@ -12,21 +12,22 @@ import numpy as np
 
 from .. import models
 from ..dtypes import Array
+from ..models import LanguageModel
 from ..models.base import evaluating
 from ..models.window import close_lines
 from ..randomness import seed as set_seed
+from . import ranks
 from .corpora import IGNORED, Corpus, Lines, Stream
 from .jobs import Job, require_room
 from .messages import note
 from .presets import TextRecipe
 from .reporting import progress_bar
+from .runs import Run
 from .text_files import read_text
-from .training import runnable
 
-LanguageModel = models.MiniTransformer | models.WindowTransformer
 MAX_LENGTH = 1_000_000  # tokens to generate
 GLANCE = 8  # batches in a held-out estimate during training
-WORTH_COMPILING = 200  # batches
+WORTH_COMPILING = 50  # batches
 
 
 def load_language_model(source: str) -> LanguageModel:
@@ -54,7 +55,7 @@ def tokenizer_of(model: LanguageModel) -> models.Tokenizer:
 
 
 def language_job(
-    path: Path, encoding: str | None, recipe: TextRecipe, model: LanguageModel | None, backend: str | None
+    path: Path, encoding: str | None, recipe: TextRecipe, model: LanguageModel | None, run: Run
 ) -> tuple[Job, LanguageModel, str]:
     """The job, its model (a new one unless one is given), and a prompt from the start of the text."""
     set_seed(recipe.seed)
@@ -87,7 +88,7 @@ def language_job(
         "data": hashlib.sha256(corpus.ids.data).hexdigest(),
         "encoding": encoding,
     }
-    evaluate = _evaluator(model, corpus, recipe.batch * (8 if by_line else 1), backend)
+    evaluate = _evaluator(model, corpus, recipe.batch * (8 if by_line else 1), run)
     job = Job(model, recipe.steps, batch, evaluate, recipe.optimize(model), recipe.clip, notes=notes)
     return job, model, "" if by_line else tokenizer.decode(ids[:4])
 
@@ -118,14 +119,15 @@ def _activations(settings: dict[str, Any], context: int, by_line: bool) -> int:
 
 
 def _evaluator(
-    model: LanguageModel, corpus: Corpus, size: int, backend: str | None
+    model: LanguageModel, corpus: Corpus, size: int, run: Run
 ) -> Callable[[bool], dict[str, float]]:
-    """Thoroughly, the mean loss over every held-out token; otherwise over a few batches spread through them."""
+    """The mean loss over every held-out token, or unless thorough over a few batches spread through them."""
     batches = range(corpus.held_out_batches(size))
+    loss = run.compile(model.loss) if len(batches) > WORTH_COMPILING else model.loss
 
     def evaluate(thorough: bool) -> dict[str, float]:
         chosen = batches if thorough else batches[:: 1 + len(batches) // GLANCE]
-        loss, _ = runnable(model.loss, backend if len(chosen) > WORTH_COMPILING else "eager")
+        chosen = chosen[ranks.rank() :: ranks.size()]
         total = count = 0.0
         with evaluating(model), progress_bar(len(chosen), name="evaluating", shown=thorough) as advance:
             for done, number in enumerate(chosen):
@@ -133,6 +135,7 @@ def _evaluator(
                 targets = np.count_nonzero(y != IGNORED)
                 total, count = total + float(loss(x, y)) * targets, count + targets
                 advance(done)
+        total, count = ranks.total(total, count)
         return {"val_loss": float(total / count)} if count else {}
 
     return evaluate

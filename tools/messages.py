@@ -5,9 +5,12 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable
 
+from . import ranks
+
 
 def note(message: str) -> None:
-    print(message, file=sys.stderr)
+    if ranks.rank() == 0:
+        print(message, file=sys.stderr)
 
 
 def quoted(text: str) -> str:

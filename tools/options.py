@@ -19,6 +19,11 @@ class Backend(StrEnum):
     c = "c"
 
 
+class Device(StrEnum):
+    cpu = "cpu"
+    cuda = "cuda"
+
+
 def positive(value: float | None) -> float | None:
     if value is not None and not 0 < value < math.inf:
         raise typer.BadParameter(f"{value} is not a finite number above 0.")
@@ -51,6 +56,10 @@ Plot = Annotated[Path | None, Option(metavar="PICTURE", help="Draw the loss curv
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 BackendChoice = Annotated[
     Backend | None, Option(help="How a step runs.  [default: c, or numpy without a C compiler]")
+]
+DeviceChoice = Annotated[Device, Option(help="cuda is an NVIDIA GPU, through CuPy.")]
+Distributed = Annotated[
+    bool, Option("--distributed", help="Share each batch among the processes that mpiexec started.")
 ]
 
 Encoding = Annotated[str | None, Option(help="Such as utf-8 or cp1252.  [default: detected]")]

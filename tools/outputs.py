@@ -14,6 +14,8 @@ def require_writable(path: Path, option: str, others: Iterable[Path | None] = ()
     """`others` are files that the command needs, and so must not replace."""
     if path.is_dir():
         raise ValueError(f"{option} {path} is a folder. Name a file in it.")
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{option} {path} is not a regular file. Name one, or leave {option} out.")
     for other in filter(None, others):
         if other.resolve() == path.resolve() or (path.exists() and other.exists() and path.samefile(other)):
             raise ValueError(
@@ -23,7 +25,7 @@ def require_writable(path: Path, option: str, others: Iterable[Path | None] = ()
         tempfile.TemporaryFile(dir=path.resolve().parent).close()
     except OSError as error:
         raise ValueError(
-            f"{option} {path} cannot be written: {error.strerror}. Choose a folder that exists and is writable."
+            f"{option} {path} cannot be written: {error.strerror}. Choose an existing, writable folder."
         ) from None
 
 

@@ -16,6 +16,7 @@ import numpy as np
 import tinygrad_nu as tn
 
 from .. import nn
+from . import ranks
 from .history import History
 from .jobs import Job
 from .messages import note
@@ -43,7 +44,7 @@ def progress_bar(
     total: int, done: int = 0, name: str = "training", shown: bool = True
 ) -> Iterator[Callable[[int], None]]:
     """Yields a function that takes how much is done. The bar shows only on a terminal."""
-    if not (shown and sys.stderr.isatty()):
+    if not (shown and ranks.rank() == 0 and sys.stderr.isatty()):
         yield lambda done: None
         return
     from rich.console import Console
@@ -73,6 +74,8 @@ def _scores(result: Mapping[str, Any]) -> list[str]:
 
 
 def print_result(result: Mapping[str, Any], as_json: bool = False) -> None:
+    if ranks.rank():
+        return
     if as_json:
         print(json.dumps(result))
         return

@@ -15,7 +15,7 @@ import numpy as np
 from ..dtypes import Array
 from .messages import listed, note, quoted
 from .numerals import Mark, marks, number
-from .tables import LABEL_NAMES, MISSING, Row, Table
+from .tables import LABEL_NAMES, MISSING, PREVIEW, Row, Table
 from .text_files import MAX_BYTES, read_bytes
 
 LARGEST = float(np.finfo(np.float32).max)
@@ -60,7 +60,7 @@ class Signals:
 def read_signals(
     path: Path, layout: Layout, samples: int | None = None, names: list[str] | None = None
 ) -> Signals:
-    """For a model that exists, give how many `samples` it takes and their column `names`: labels are then optional."""
+    """For a trained model, give its number of `samples` and their column `names`. Labels are optional."""
     if path.suffix.lower() == ".npz":
         return _read_npz(path, labelled=samples is None)
     table = Table(path, layout.encoding, layout.header)
@@ -92,7 +92,12 @@ def read_signals(
             if not labels[-1] and samples is None:
                 raise table.mistake(row.line, label, "the label is missing. Fill it in or remove the row.")
     names = table.names and [table.names[column] for column in columns]
-    return Signals(np.frombuffer(values, np.float32).reshape(-1, len(columns)), labels or None, names)
+    x = np.frombuffer(values, np.float32).reshape(-1, len(columns))
+    if samples is None and len(x) > 4:
+        for place in np.flatnonzero((np.diff(x[:PREVIEW], axis=0) == 1).all(0))[:1]:
+            column = columns[place] + 1
+            note(f"{path}: column {column} counts the rows. If it is no sample, add --ignore {column}.")
+    return Signals(x, labels or None, names)
 
 
 def _margin(table: Table) -> set[int]:
@@ -143,7 +148,7 @@ def _columns_named(table: Table, names: list[str] | None) -> list[int] | None:
 def _require_width(table: Table, width: int, samples: int | None) -> None:
     if samples is not None and width != samples + 1:
         raise ValueError(
-            f"{table.path} has {width} columns, but the model takes {samples} samples, with or without a label."
+            f"{table.path} has {width} columns, but the model takes {samples} samples and perhaps a label."
             + " Leave out the others with --ignore." * (width > samples)
         )
 
@@ -157,15 +162,18 @@ def _label_column(table: Table, wanted: str | None, columns: list[int]) -> int:
 
 
 def _decimal_mark(table: Table, columns: list[int]) -> Mark:
-    """The first cell that can be read only one way decides for the whole file."""
+    """The first cell that can be read only one way decides for the whole file.
+
+    Without one, 1,234 is in doubt. So is 1.234 between semicolons, which go with decimal commas.
+    """
     doubt = None
     for line, cells in table:
         for column in columns:
             if "." in (cell := cells[column]) or "," in cell:
                 if len(possible := marks(cell)) == 1:
                     return possible[0]
-                if possible and "," in cell and not doubt:
-                    problem = f"the comma in {quoted(cell)} may mark decimals or thousands."
+                if possible and not doubt and ("," in cell or table.separator == ";"):
+                    problem = f"the mark in {quoted(cell)} may set off decimals or thousands."
                     doubt = table.mistake(line, column, f"{problem} Add --decimal comma or --decimal point.")
     if doubt:
         raise doubt

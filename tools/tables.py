@@ -31,8 +31,8 @@ class Table:
     def __init__(self, path: Path, encoding: str | None = None, header: bool | None = None) -> None:
         self.path = path
         self._pieces = read_text(path, encoding)
-        self._separator = self._find_separator()
-        preview = self._preview(self._separator)
+        self.separator = self._find_separator()
+        preview = self._preview(self.separator)
         if not any(_is_numeric(row) for row in preview):
             raise ValueError(f"{path} has no rows of numbers. Each row needs a label and a signal's samples.")
         self.width = Counter(len(row.cells) for row in preview if _is_numeric(row)).most_common(1)[0][0]
@@ -40,7 +40,7 @@ class Table:
         self.preview = self._read_top(preview, header)
 
     def __iter__(self) -> Iterator[Row]:
-        for row in self._split(self._separator):
+        for row in self._split(self.separator):
             if row.line >= self.preview[0].line and not self._is_comment(row):
                 yield self._checked(row)
 
@@ -85,6 +85,9 @@ class Table:
         if header is not False and start + 1 < len(rows) and self._is_numeric_header(rows[start:]):
             start += 1
             self.names = rows[start - 1].cells
+            if header is None:
+                line = rows[start - 1].line
+                note(f"{self.path}: taking line {line} as the header. If it is a signal, add --no-header.")
         elif header is not False and (found := self._find_header(rows[:start])) is not None:
             start, self.names = found + 1, rows[found].cells
         elif header:
@@ -101,11 +104,11 @@ class Table:
         return body
 
     def _find_header(self, rows: list[Row]) -> int | None:
-        """The last of these rows that is wide and made of words. A row of units below it is an error later."""
+        """The last of these rows that is wide and made of words. A row of units below it is an error."""
         for index, row in enumerate(rows):
             words = sum(not marks(cell) and cell.lower() not in MISSING for cell in row.cells)
             wide = len(row.cells) == self.width or (
-                self._separator != " " and 2 * len(row.cells) >= self.width and index == len(rows) - 1
+                self.separator != " " and 2 * len(row.cells) >= self.width and index == len(rows) - 1
             )
             if wide and words > 1 and 2 * words > len(row.cells) and not self._is_comment(row):
                 self.width = len(row.cells)
@@ -117,7 +120,10 @@ class Table:
         first, below = rows[0].cells, {cell for row in rows[1:] for cell in row.cells[:1] + row.cells[-1:]}
         if any(cell.lower() in LABEL_NAMES and cell not in below for cell in (first[0], first[-1])):
             return True
-        return _counts_up(first) and not any(_counts_up(row.cells) for row in rows[1:])
+        if _counts_up(first):
+            return not any(_counts_up(row.cells) for row in rows[1:])
+        titled = any(not marks(cell) and cell not in below for cell in (first[0], first[-1]))
+        return titled and _is_axis(first) and not any(_is_axis(row.cells) for row in rows[1:])
 
     def _is_damaged_data(self, row: Row, labels: set[str]) -> bool:
         """A first row that is short or has gaps must be reported, not taken for a title."""
@@ -127,7 +133,7 @@ class Table:
 
     def _is_comment(self, row: Row) -> bool:
         """A label may begin with # too, but is followed by numbers."""
-        return row.cells[0].startswith("#") and not any(marks(cell) for cell in row.cells[1:2])
+        return row.cells[0].startswith("#") and 2 * sum(map(bool, map(marks, row.cells))) < self.width - 1
 
     def _checked(self, row: Row) -> Row:
         if len(row.cells) != self.width:
@@ -161,7 +167,14 @@ def _is_numeric(row: Row) -> bool:
 
 
 def _counts_up(cells: list[str]) -> bool:
-    """Whether these are column numbers: 0, 1, 2... or 1, 2, 3..., with at most one word or gap at the ends."""
+    """Whether these are column numbers, from 0 or 1, with at most one word or gap at each end."""
     numbers = [value for cell in cells if cell.isdecimal() and (value := number(cell)) is not None]
     inside = all(cell.isdecimal() for cell in cells[1:-1])
     return inside and len(numbers) > 2 and numbers[0] <= 1 and all(b == a + 1 for a, b in pairwise(numbers))
+
+
+def _is_axis(cells: list[str]) -> bool:
+    """Whether these rise in even steps, as times or wavelengths do, apart from one word."""
+    numbers = [value for cell in cells if (value := number(cell.replace(",", "."))) is not None]
+    steps = [b - a for a, b in pairwise(numbers)]
+    return len(numbers) == len(cells) - 1 > 3 and 0 < max(steps) < 1.1 * min(steps)

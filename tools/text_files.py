@@ -9,7 +9,8 @@ from .messages import note
 
 MAX_BYTES = 250_000_000
 PIECE = 1 << 20  # characters
-UTF8 = ("utf_8", "ascii")
+USUAL = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp932", "cp949", "cp950", "gb18030"]
+USUAL += ["cp1252", "cp1250", "cp1251", "cp1253", "cp1255", "cp1256"]
 
 
 def read_bytes(path: Path) -> bytes:
@@ -47,13 +48,17 @@ def _encoding_of(data: bytes, path: Path) -> str:
     from charset_normalizer import from_bytes
 
     # The library ranks readings by how much they look like prose, which tables and emoji do not. So it is
-    # asked to discard hardly any, and among those that it returns, UTF-8 wins.
-    matches = from_bytes(data, threshold=5, preemptive_behaviour=False)
-    match = next((each for each in matches if "utf_8" in each.could_be_from_charset), matches.best())
-    if match is None or (match.encoding not in UTF8 and match.chaos > 0.5):
+    # asked to discard hardly any. UTF-8 wins if it is possible, and the commonest code page wins a tie.
+    match = min(
+        from_bytes(data, threshold=5, cp_isolation=USUAL, preemptive_behaviour=False),
+        key=lambda each: (each.encoding != "utf_8", each.chaos, "cp1252" not in each.could_be_from_charset),
+        default=None,
+    )
+    if match is None or (match.encoding != "utf_8" and match.chaos > 0.5):
         raise ValueError(
-            f"{path} does not look like text. Save it as UTF-8 text or CSV, or name its encoding with --encoding."
+            f"{path} does not look like text. "
+            "Save it as UTF-8 text or CSV, or name its encoding with --encoding."
         )
-    if match.encoding not in UTF8:
+    if match.encoding != "utf_8":
         note(f"Reading {path} as {match.encoding}. If that is wrong, name the encoding with --encoding.")
     return match.encoding

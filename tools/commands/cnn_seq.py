@@ -8,7 +8,8 @@ import typer
 
 from .. import demos, options
 from ..reporting import print_result, summarize
-from ..training import Run, train
+from ..runs import Run
+from ..training import train
 
 
 def command(
@@ -17,12 +18,13 @@ def command(
     samples: Annotated[int, typer.Argument(min=1, max=10**6, help="Training signals per class.")] = 100,
     seed: options.Seed = 0,
     backend: options.BackendChoice = None,
+    device: options.DeviceChoice = options.Device.cpu,
     out: options.Out = None,
     plot: options.Plot = None,
     json: options.Json = False,
 ) -> None:
     """Teach a small ConvNet to tell noisy sines of one cycle from those of two, one signal at a time."""
-    run = Run(backend, out, plot=plot)
+    run = Run(backend, device, out=out, plot=plot)
     job = demos.sine_job(epochs, lr, samples, seed)
     summarize(job.model)
     print_result(train(job, run), json)

@@ -37,7 +37,7 @@ def command(
     model = models.load(checkpoint)
     if not isinstance(model, models.SignalClassifier | models.ConvNet):
         raise ValueError(f"{checkpoint} holds a language model. Use `tinygrad-nu generate` with it.")
-    saved = nn.checkpoints.read_extra(checkpoint) or {}
+    saved = nn.checkpoints.read_extra(checkpoint)
     label = label or Layout().or_as_saved(saved.get("layout")).label
     layout = Layout(label, tuple(ignore or ()), header, decimal, encoding)
     signals = read_inputs(file, layout, (model.channels, model.length), texts_or_none(saved.get("columns")))

@@ -16,8 +16,9 @@ from ..jobs import Job
 from ..language import sample
 from ..outputs import require_writable
 from ..reporting import print_result
-from ..training import Run, train
-from . import check
+from ..runs import Run
+from ..training import train
+from . import check, draw
 
 
 def command(
@@ -25,7 +26,7 @@ def command(
     seed: options.Seed = 0,
     backend: options.BackendChoice = None,
 ) -> None:
-    """Train the two demo models briefly, check their gradients against ones derived by hand, and draw them."""
+    """Train the two demo models briefly, check them against gradients derived by hand, and draw them."""
     out.mkdir(parents=True, exist_ok=True)
     require_writable(out / "convnet.svg", "--out")
 
@@ -43,7 +44,7 @@ def command(
     print(f"before: {before}\nafter:  {sample(model, demos.PROMPT, 70, seed)}")
 
     _heading("3/4  Autodiff against gradients derived by hand")
-    check.command()
+    check.command(brief=True)
 
     _heading("4/4  The graphs, with their values and gradients")
     _show(_backward(sines), out / "convnet")
@@ -59,10 +60,7 @@ def _backward(job: Job) -> Value:
     x, y = job.batch(0)
     if x.ndim > 1:
         x, y = x[0], y[0]
-    job.model.zero_grad()
-    loss = job.model.loss(x, y).named("loss")
-    loss.backward()
-    return loss
+    return draw.example_loss(job.model, x, y)
 
 
 def _show(loss: Value, stem: Path) -> None:

@@ -10,8 +10,9 @@ from typer import Argument, Option
 from .. import options
 from ..classifying import DEFAULT, classifier_job
 from ..reporting import print_result, summarize
+from ..runs import Run
 from ..signal_files import Layout
-from ..training import Run, train
+from ..training import train
 
 
 def command(
@@ -30,6 +31,8 @@ def command(
     holdout: options.Holdout = None,
     seed: options.SeedOrSaved = None,
     backend: options.BackendChoice = None,
+    device: options.DeviceChoice = options.Device.cpu,
+    distributed: options.Distributed = False,
     out: options.Out = None,
     resume: options.Resume = None,
     save_every: options.SaveEvery = None,
@@ -40,9 +43,11 @@ def command(
 
     By default it has 32 filters, takes 1,500 steps of 32 signals at a rate of 0.01, and holds out a fifth.
     """
-    run = Run(backend, out, resume, plot, save_every, inputs=(file, test))
+    run = Run(backend, device, distributed, out, resume, plot, save_every, inputs=(file, test))
+    if test and holdout:
+        raise ValueError("--test and --holdout both choose the test data. Leave one of them out.")
     given = {"channels": channels, "width": width, "steps": steps, "batch": batch, "lr": lr}
-    given |= {"holdout": holdout, "seed": seed}
+    given |= {"holdout": 0.0 if test and not resume else holdout, "seed": seed}
     recipe = DEFAULT.resumed(run.saved.get("recipe"), given) if resume else DEFAULT.changed(given)
     layout = Layout(label, tuple(ignore or ()), header, decimal, encoding)
     job = classifier_job(file, test, layout.or_as_saved(run.saved.get("layout")), recipe)

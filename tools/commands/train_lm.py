@@ -8,11 +8,13 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from ...models import LanguageModel
 from .. import options
-from ..language import MAX_LENGTH, LanguageModel, for_fine_tuning, language_job, load_language_model, sample
+from ..language import MAX_LENGTH, for_fine_tuning, language_job, load_language_model, sample
 from ..presets import FINE_TUNING, PRESETS, TextRecipe
 from ..reporting import print_result, summarize
-from ..training import Run, train
+from ..runs import Run
+from ..training import train
 
 
 class Preset(StrEnum):
@@ -51,6 +53,8 @@ def command(
     length: Annotated[int, Option(min=0, max=MAX_LENGTH, help="Tokens in the sample at the end.")] = 200,
     seed: options.SeedOrSaved = None,
     backend: options.BackendChoice = None,
+    device: options.DeviceChoice = options.Device.cpu,
+    distributed: options.Distributed = False,
     out: options.Out = None,
     resume: options.Resume = None,
     save_every: options.SaveEvery = None,
@@ -61,12 +65,19 @@ def command(
 
     The preset gives the sizes, steps, batch and learning rate; an option replaces that one of them.
     """
-    run = Run(backend, out, resume, plot, save_every, inputs=(file,))
-    given = {"preset": preset and preset.value, "tokens": tokens and tokens.value, "max_vocab": max_vocab}
+    run = Run(backend, device, distributed, out, resume, plot, save_every, inputs=(file,))
+    given: dict[str, Any] = {"preset": preset and preset.value, "tokens": tokens and tokens.value}
     given |= {"context": context, "width": width, "heads": heads, "layers": layers, "dropout": dropout}
-    given |= {"steps": steps, "batch": batch, "lr": lr, "holdout": holdout, "seed": seed}
+    given |= {
+        "steps": steps,
+        "batch": batch,
+        "lr": lr,
+        "holdout": holdout,
+        "seed": seed,
+        "max_vocab": max_vocab,
+    }
     recipe, model = _plan(run, start, given)
-    job, model, prompt = language_job(file, encoding or run.saved.get("encoding"), recipe, model, backend)
+    job, model, prompt = language_job(file, encoding or run.saved.get("encoding"), recipe, model, run)
     summarize(model)
     result = train(job, run)
     print_result({**result, "sample": sample(model, prompt, length, recipe.seed)}, json)

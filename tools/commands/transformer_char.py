@@ -6,10 +6,12 @@ from typing import Annotated
 
 import typer
 
+from ...models import LanguageModel
 from .. import demos, options
 from ..language import MAX_LENGTH, sample
 from ..reporting import print_result, summarize
-from ..training import Run, train
+from ..runs import Run
+from ..training import train
 
 
 def command(
@@ -20,13 +22,15 @@ def command(
     ] = 80,
     seed: options.Seed = 0,
     backend: options.BackendChoice = None,
+    device: options.DeviceChoice = options.Device.cpu,
     out: options.Out = None,
     plot: options.Plot = None,
     json: options.Json = False,
 ) -> None:
     """Teach a small transformer a text of 300 characters, one window at a time, and let it continue it."""
-    run = Run(backend, out, plot=plot)
+    run = Run(backend, device, out=out, plot=plot)
     job = demos.text_job(epochs, lr, seed)
     summarize(job.model)
+    assert isinstance(job.model, LanguageModel)
     result = train(job, run)
     print_result({**result, "sample": sample(job.model, demos.PROMPT, length, seed)}, json)

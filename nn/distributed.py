@@ -1,0 +1,149 @@
+"""Data-parallel training over MPI: one script, started several times by `mpiexec`."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..dtypes import Array
+from ..randomness import stream
+from ..value import Value
+from .checks import require
+from .module import Module
+
+__all__ = ["DataParallel", "World", "world"]
+
+_GRACE = 3.0  # seconds that a failing rank waits to see whether the others fail too
+_KEYS_PER_RANK = 1 << 44  # each rank draws its dropout masks from its own stretch of the random keys
+
+
+@cache
+def world() -> World:
+    """The processes of this job. The first call joins them, so every rank must make it."""
+    return World()
+
+
+class World:
+    """This process is number `rank` of `size`. Get it from `world()`."""
+
+    def __init__(self) -> None:
+        try:
+            import threadpoolctl
+            from mpi4py import MPI
+        except (ImportError, RuntimeError) as error:  # mpi4py raises RuntimeError without an MPI library
+            raise ImportError(
+                f"distributed training needs MPI ({str(error).splitlines()[0]}): "
+                "pip install 'tinygrad_nu[mpi]', and `pip install mpich` if there is no mpiexec"
+            ) from None
+        self._ranks, self._failing = MPI.COMM_WORLD.Dup(), MPI.COMM_WORLD.Dup()
+        self.rank, self.size = self._ranks.rank, self._ranks.size
+
+        threads = _own_cores(self._ranks.Split_type(MPI.COMM_TYPE_SHARED))
+        os.environ.setdefault("TINYGRAD_NU_THREADS", str(min(threads, 8)))  # as `jit` has by default
+        for pool in threadpoolctl.ThreadpoolController().lib_controllers:
+            pool.set_num_threads(min(threads, pool.num_threads))
+
+        report = sys.excepthook
+        sys.excepthook = lambda *error: report(*error) if self.fail(1) else None
+
+    def sum(self, numbers: Any) -> Array:
+        """The sum of every rank's array, on every rank."""
+        own = np.asarray(numbers, order="C")
+        total = np.empty_like(own)
+        self._ranks.Allreduce(own, total)
+        return total
+
+    def broadcast(self, array: Any) -> Array:
+        """Rank 0's array, on every rank."""
+        return np.asarray(self._ranks.bcast(array))
+
+    def fail(self, status: int) -> bool:
+        """See to it that no rank waits for this one, which is about to exit. Should it print its error?
+
+        If all ranks fail, they end normally and rank 0 speaks for them. If not, this one's exit aborts them.
+        """
+        from mpi4py.run import set_abort_status
+
+        everyone, deadline = self._failing.Ibarrier(), time.monotonic() + _GRACE
+        while not everyone.Test():
+            if time.monotonic() > deadline:
+                set_abort_status(status)
+                print(f"Rank {self.rank} of {self.size} has failed, which ends the job.", file=sys.stderr)
+                return True
+            time.sleep(0.01)
+        return self.rank == 0
+
+
+def _own_cores(machine: Any) -> int:
+    """This rank's share of the cores that it may run on. `mpiexec` may have bound it to a few."""
+    cores = os.sched_getaffinity(0) if sys.platform == "linux" else set(range(os.cpu_count() or 1))
+    rivals = sum(not cores.isdisjoint(other) for other in machine.allgather(cores))
+    return max(1, len(cores) // rivals)
+
+
+class DataParallel:
+    """A training step that the ranks share. Call it on every rank with the same whole batch.
+
+    Each rank differentiates `loss`, a mean over rows, on its share of the rows. One all-reduce averages the
+    gradients, and each rank calls `update`, such as `optimizer.step`. The result is the whole batch's loss.
+    With `jit=tn.jit`, the stretches before and after the all-reduce are compiled.
+
+    Making it gives every rank the weights and the random state of rank 0.
+    """
+
+    def __init__(
+        self,
+        model: Module,
+        loss: Callable[..., Value],
+        update: Callable[[], object],
+        jit: Callable[[Callable[..., Any]], Callable[..., Any]] = lambda function: function,
+    ) -> None:
+        self.world, self._model, self._loss, self._update = world(), model, loss, update
+        self._before, self._after = jit(self._gradients), jit(self._apply)
+        model.load_state_dict({name: self.world.broadcast(w) for name, w in model.state_dict().items()})
+        stream.key.data = self.world.broadcast(stream.key.numpy())
+
+    def __call__(self, *batch: Any) -> float:
+        rank, size = self.world.rank, self.world.size
+        lengths = [len(part) for part in batch]
+        require(len(set(lengths)) == 1 and all(lengths), f"a batch is arrays of one length, not {lengths}")
+        start, stop = rank * lengths[0] // size, (rank + 1) * lengths[0] // size
+        share = [part[start : max(stop, start + 1)] for part in batch]  # with none, one row of weight 0
+
+        stream.key.data += rank * _KEYS_PER_RANK
+        own = self._before(np.array((stop - start) / lengths[0]), *share)
+        stream.key.data -= rank * _KEYS_PER_RANK  # outside the step all ranks draw, and so shuffle, alike
+
+        total = self.world.sum(own.numpy())
+        used = total[-1 - len(self._model.parameters()) : -1] > 0
+        self._after(total, used.tobytes())
+        return float(total[-1])
+
+    def _gradients(self, weight: Value | Array, *share: Any) -> Value:
+        """One vector, times `weight`: each gradient, then a 1 for each that exists, then the loss."""
+        self._model.zero_grad()
+        loss = self._loss(*share)
+        loss.backward(keep_inner=False)
+        parameters, device = self._model.parameters(), self._model.device
+        parts = [Value(np.zeros(p.size, p.dtype)) if p.grad is None else p.grad for p in parameters]
+        parts += [Value([p.grad is not None for p in parameters], dtype=loss.dtype), loss.detach()]
+        self._model.zero_grad()
+        vector = ops.concatenate([part.to(device).reshape(-1) for part in parts])
+        return vector * weight.astype(vector.dtype)
+
+    def _apply(self, total: Value | Array, used: bytes) -> None:
+        """A parameter that no rank has used gets no gradient, as in one process."""
+        start = 0
+        for parameter, has_gradient in zip(self._model.parameters(), used):
+            if has_gradient:
+                parameter.grad = total[start : start + parameter.size].reshape(parameter.shape)
+            start += parameter.size
+        self._update()
+        self._model.zero_grad()
