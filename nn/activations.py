@@ -31,11 +31,12 @@ def activation_named(name: str) -> Callable[[Value], Value]:
 
 def dropout(x: Any, p: float = 0.5, training: bool = True) -> Value:
     """In training, zero each entry with probability p and scale the rest by 1 / (1 - p)."""
-    x = as_value(x)
+    value = as_value(x)
     require_probability(p)
     if not training or p == 0:
-        return x
-    return x * ((rand(*x.shape, device=x.device) >= p).astype(x.dtype) * (1 / (1 - p) if p < 1 else 0))
+        return value
+    kept = rand(*value.shape, device=value.device) >= p
+    return value * (kept.astype(value.dtype) * (1 / (1 - p) if p < 1 else 0))
 
 
 class Dropout(Module):

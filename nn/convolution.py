@@ -25,6 +25,27 @@ def batch_of(x: Value, axes: int) -> Value:
     return x if x.ndim == axes + 2 else x.reshape(1, *x.shape)
 
 
+def require_channels(x: Value, weight: Value, axes: int, layout: tuple[str, str]) -> None:
+    """`layout` names the first two axes of the weight."""
+    channels, fits = x.shape[-axes - 1], weight.ndim == axes + 2
+    if not fits or channels != weight.shape[layout.index("in")]:
+        clash = f"{channels} != {weight.shape[layout.index('in')]}" if fits else f"it needs {axes + 2} axes"
+        raise mistake(
+            f"x {x.shape} has {channels} channels, and weight {weight.shape} is "
+            f"({', '.join(layout)}, *kernel): {clash}"
+        )
+
+
+def plus_bias(y: Value, bias: Any, axis: int) -> Value:
+    """y with one number added for each place along a (negative) axis. `None` adds nothing."""
+    if bias is None:
+        return y
+    numbers, size = as_value(bias), y.shape[axis]
+    if numbers.shape != (size,):
+        raise mistake(f"bias {numbers.shape} must be ({size},): one number for each filter")
+    return y + numbers.reshape(size, *[1] * (-axis - 1))
+
+
 def layout_of(shape: Shape, *window: Sizes) -> Windows:
     """Where the windows lie, or an error that says where in the user's model they do not fit."""
     try:
@@ -43,10 +64,7 @@ def _convolve(
 ) -> Value:
     x, weight = as_value(x), as_value(weight)
     batch = batch_of(x, axes)
-    if weight.ndim != axes + 2 or weight.shape[1] != batch.shape[1]:
-        raise mistake(
-            f"x {x.shape} has {batch.shape[1]} channels, but weight {weight.shape} is (out, in, *kernel)"
-        )
+    require_channels(x, weight, axes, ("out", "in"))
     filters, kernel = weight.shape[0], weight.shape[2:]
     if isinstance(padding, str):
         batch, padding = _pad_by_name(batch, padding, kernel, stride, dilation), 0
@@ -54,9 +72,7 @@ def _convolve(
 
     columns = ops.im2col(batch, kernel=kernel, stride=stride, padding=padding, dilation=dilation)
     y = weight.reshape(filters, -1) @ columns  # (out, in * K) @ (N, in * K, P) = (N, out, P)
-    if bias is not None:
-        y = y + as_value(bias).reshape(filters, 1)
-    return shaped(y, (*x.shape[: -axes - 1], filters, *positions))
+    return shaped(plus_bias(y, bias, -2), (*x.shape[: -axes - 1], filters, *positions))
 
 
 def _pad_by_name(x: Value, padding: str, kernel: Shape, stride: Sizes, dilation: Sizes) -> Value:

@@ -18,11 +18,12 @@ from .module import Module
 def linear(x: Any, weight: Any, bias: Any = None) -> Value:
     """x @ weight.T + bias, with weight (out, in)."""
     x, weight = as_value(x), as_value(weight).T
-    if x.shape[-1:] != weight.shape[:1]:
-        clash = f"{x.shape[-1]} != {weight.shape[0]}" if x.ndim and weight.ndim else "each needs an axis"
-        raise mistake(f"x {x.shape} @ weight {weight.shape}: {clash}")
-    y = x @ weight
-    return y if bias is None else y + bias
+    if not x.ndim or weight.ndim not in (1, 2):
+        raise mistake(f"x {x.shape} must be (..., in), and weight {weight.shape[::-1]} must be (out, in)")
+    if x.shape[-1] != weight.shape[0]:
+        raise mistake(f"x {x.shape} @ weight {weight.shape}: {x.shape[-1]} != {weight.shape[0]}")
+    y = ops.matmul(x, weight)
+    return y if bias is None else ops.add(y, bias)
 
 
 class Linear(Module):
@@ -68,4 +69,4 @@ class Flatten(Module):
         start, end = (axis + x.ndim * (axis < 0) for axis in (self.start_dim, self.end_dim))
         if not 0 <= start <= end < x.ndim:
             raise mistake(f"x {x.shape} has no axes {self.start_dim} to {self.end_dim}")
-        return x.reshape(*x.shape[:start], math.prod(x.shape[start : end + 1]), *x.shape[end + 1 :])
+        return ops.reshape(x, (*x.shape[:start], math.prod(x.shape[start : end + 1]), *x.shape[end + 1 :]))

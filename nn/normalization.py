@@ -83,7 +83,7 @@ class _BatchNorm(Module):
         else:
             centred, var = x - self.running_mean.reshape(per_channel), self.running_var
         scale = (1 if self.weight is None else self.weight) / ops.sqrt(var + self.eps)
-        y = centred * scale.reshape(per_channel)
+        y: Value = centred * scale.reshape(per_channel)
         return y if self.bias is None else y + self.bias.reshape(per_channel)
 
     def _track(self, mean: Value, var: Value, n: int) -> None:

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import ops
-from ..dtypes import Array, read_only
+from ..dtypes import Array, Shape, read_only
 from ..modes import consult
 from ..operation import constant
+from ..ops.axes import stretches
 from ..value import Value, as_value
 from . import init
 from .activations import Dropout, activation_named, dropout
@@ -30,15 +31,36 @@ def attention(
     `mask` is boolean and broadcasts to (..., Tq, Tk); True lets a query see a key. With `causal`, a query
     sees no later key, and the queries are the last Tq of the Tk positions.
     """
-    q, k = as_value(q), as_value(k)
-    if q.ndim < 2 or k.ndim < 2:
-        raise mistake(f"q {q.shape} and k {k.shape} must be sequences (..., T, d)")
+    q, k, v = as_value(q), as_value(k), as_value(v)
+    _require_sequences(q.shape, k.shape, v.shape)
     scores = (q @ k.mT) * (1 / math.sqrt(q.shape[-1]))
+    if mask is not None:
+        mask = _checked_mask(mask, scores.shape)
     if causal and q.shape[-2] > 1:  # a lone query is the last position, and sees every key
         earlier = constant(_causal_mask(*scores.shape[-2:])).named("causal")
         mask = earlier if mask is None else ops.logical_and(mask, earlier)
     weights = ops.softmax(scores) if mask is None else ops.masked_softmax(scores, mask)
-    return dropout(weights.named("attention_weights"), dropout_p) @ v
+    return ops.matmul(dropout(weights.named("attention_weights"), dropout_p), v)
+
+
+def _require_sequences(q: Shape, k: Shape, v: Shape) -> None:
+    if min(len(q), len(k), len(v)) < 2:
+        raise mistake(f"q {q}, k {k} and v {v} must be sequences (..., T, d)")
+    if q[-1] != k[-1]:
+        raise mistake(f"q {q} and k {k} must have one width: {q[-1]} != {k[-1]}")
+    if k[-2] != v[-2]:
+        raise mistake(f"k {k} and v {v} must have one length: {k[-2]} != {v[-2]}")
+
+
+def _checked_mask(data: Any, scores: Shape) -> Value:
+    mask = as_value(data)
+    if mask.dtype != bool:
+        raise mistake(
+            f"the mask must be boolean, with True for a key that is seen, not {mask.dtype}", TypeError
+        )
+    if not stretches(mask.shape, scores):
+        raise mistake(f"mask {mask.shape} does not broadcast to {scores}, which is (..., queries, keys)")
+    return mask
 
 
 @lru_cache(maxsize=8)
@@ -104,12 +126,13 @@ class SelfAttention(Module):
 
     def forward(self, x: Any, mask: Any = None, cache: KeyValueCache | None = None) -> Value:
         x = as_value(x)
-        if x.ndim < 2:
+        if x.ndim < 2 or x.shape[-1] != self.d_model:
             raise mistake(f"x {x.shape} must be a sequence (..., T, {self.d_model})")
         q, k, v = self._split(self.query(x)), self._split(self.key(x)), self._split(self.value(x))
         if cache is not None:
             k, v = cache.extend(k, v)
         if mask is not None and 2 < (mask := as_value(mask)).ndim <= x.ndim:
+            mask = _checked_mask(mask, (*x.shape[:-1], k.shape[-2]))
             mask = ops.expand_dims(mask, -3)  # the same for every head
         y = attention(q, k, v, mask, self.causal, self.dropout if self.training else 0.0)
         return self.output(y.swapaxes(-3, -2).reshape(x.shape))  # (..., heads, T, d_k) to (..., T, d_model)
@@ -162,9 +185,9 @@ class TransformerBlock(Module):
         self.dropout = Dropout(dropout)
 
     def forward(self, x: Any, mask: Any = None, cache: KeyValueCache | None = None) -> Value:
-        x = cast_like(x, self.attention.query.weight)
-        x = x + self.dropout(self.attention(self.attention_norm(x), mask, cache))
-        return x + self.dropout(self.feed_forward(self.feed_forward_norm(x)))
+        h = cast_like(x, self.attention.query.weight)
+        h = h + self.dropout(self.attention(self.attention_norm(h), mask, cache))
+        return h + self.dropout(self.feed_forward(self.feed_forward_norm(h)))
 
 
 class PositionalEmbedding(Module):
@@ -195,7 +218,7 @@ class PositionalEmbedding(Module):
             rows = self.weight if x.shape[-2] == self.seq_len else self.weight[start:stop]
             return cast_like(x, self.weight) + rows
         dtype = x.dtype if x.dtype.kind == "f" else np.dtype(np.float32)
-        return x + constant(_sinusoids(start, stop, self.d_model, dtype)).named("positions")
+        return ops.add(x, constant(_sinusoids(start, stop, self.d_model, dtype)).named("positions"))
 
 
 @lru_cache(maxsize=8)

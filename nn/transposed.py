@@ -12,7 +12,7 @@ from .. import ops
 from ..ops.sliding import Sizes
 from ..value import Value, as_value
 from .checks import cast_like, mistake, require_sizes, sizes_per_axis
-from .convolution import batch_of, shaped
+from .convolution import batch_of, plus_bias, require_channels, shaped
 from .init import fan_in_parameter
 from .module import Module
 
@@ -23,8 +23,7 @@ def _spread(
     x, weight = as_value(x), as_value(weight)
     batch = batch_of(x, axes)
     samples, channels = batch.shape[:2]
-    if weight.ndim != axes + 2 or weight.shape[0] != channels:
-        raise mistake(f"x {x.shape} has {channels} channels, but weight {weight.shape} is (in, out, *kernel)")
+    require_channels(x, weight, axes, ("in", "out"))
     filters, kernel = weight.shape[1], weight.shape[2:]
     stride, dilation = sizes_per_axis(axes, 1, stride=stride, dilation=dilation)
     padding, extra = sizes_per_axis(axes, 0, padding=padding, output_padding=extra)
@@ -42,9 +41,7 @@ def _spread(
     rows = shaped(batch, (samples, channels, math.prod(batch.shape[2:])))
     columns = weight.reshape(channels, -1).T @ rows  # (out * K, in) @ (N, in, P) = (N, out * K, P)
     y = ops.col2im(columns, (samples, filters, *space), kernel, stride, padding, dilation)
-    if bias is not None:
-        y = y + as_value(bias).reshape(filters, *[1] * axes)
-    return shaped(y, (*x.shape[: -axes - 1], filters, *space))
+    return shaped(plus_bias(y, bias, -axes - 1), (*x.shape[: -axes - 1], filters, *space))
 
 
 def conv_transpose1d(

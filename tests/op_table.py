@@ -21,6 +21,7 @@ class Case:
     function: Callable  # Values in, one Value out
     formula: Callable  # the same in NumPy alone; its first argument is the NumPy module
     pattern: str
+    spelled_as_in_numpy: bool = False
 
     def reference(self, *arrays):
         return np.asarray(self.formula(np, *arrays))
@@ -62,7 +63,7 @@ def _entries(kind, fractions, drawn, rng, dtype):
 
 def like_numpy(name, pattern, formula):
     """A case that is spelled the same with `tn` as with `np`."""
-    return Case(name, lambda *values: formula(tn, *values), formula, pattern)
+    return Case(name, lambda *values: formula(tn, *values), formula, pattern, True)
 
 
 def called(name, pattern, suffix="", **options):

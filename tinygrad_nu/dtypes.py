@@ -22,8 +22,8 @@ def copy_in(data: Any, dtype: DTypeLike | None = None) -> Array:
     """A private copy of `data`, so that later changes to the original cannot reach the graph."""
     if device_of(data) == "cuda":
         array: Array = data.astype(dtype or data.dtype, order="C")
-    else:
-        array = np.array(data, dtype=dtype, order="C")
+    else:  # a PyTorch tensor warns if it is asked for a copy directly
+        array = np.array(np.asarray(data) if hasattr(data, "__array__") else data, dtype=dtype, order="C")
     if array.dtype.kind not in "fiub":
         given = f"this {type(data).__name__} has dtype {array.dtype}"
         raise TypeError(f"a Value holds floats, integers or booleans, but {given}")

@@ -76,7 +76,7 @@ def describe_call(op: Op, inputs: Sequence[Value], scope: Scope | None) -> str:
 def explain(error: Exception, op: Op, inputs: Sequence[Value], options: dict[str, Any]) -> Exception:
     """A forward's error, as one of the same kind that says where it happened and on which operands."""
     kind = next(kind for kind in (ValueError, IndexError, TypeError) if isinstance(error, kind))
-    cause = _clash(op, inputs) if kind is ValueError else None
+    cause = _clash(op, inputs, options) if kind is ValueError else None
     return mistake(f"{describe_call(op, inputs, state.scope)}: {cause or error}", kind)
 
 
@@ -88,7 +88,7 @@ def mixed_devices(op: Op, inputs: Sequence[Value]) -> Exception:
     )
 
 
-def _clash(op: Op, inputs: Sequence[Value]) -> str | None:
+def _clash(op: Op, inputs: Sequence[Value], options: dict[str, Any]) -> str | None:
     """The two sizes that do not fit, where the op multiplies matrices or broadcasts."""
     shapes = [value.shape for value in inputs]
     if op.name == "matmul":
@@ -98,8 +98,10 @@ def _clash(op: Op, inputs: Sequence[Value]) -> str | None:
         if left != right:
             return f"{left} != {right}"
         shapes = [shape[:-2] for shape in shapes]
+    if op.name == "broadcast_to" and isinstance(options.get("shape"), tuple):
+        return f"{shapes[0]} does not stretch to {options['shape']}: only a size of 1 does"
     if op.broadcasts or op.name == "masked_softmax":
-        for back in range(1, max(map(len, shapes)) + 1):
+        for back in range(1, max(map(len, shapes), default=0) + 1):
             sizes = list(dict.fromkeys(s[-back] for s in shapes if len(s) >= back and s[-back] != 1))
             if len(sizes) > 1:
                 return (

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 import tinygrad_nu as tn
 
 from .dtypes import Array
+from .errors import mistake
 
 if TYPE_CHECKING:
     from .ops.indexing import At
@@ -131,9 +132,11 @@ class ArrayMethods:
         return tn.ops.indexing.At(self._value)
 
     def __setitem__(self, index: Any, new: Any) -> NoReturn:
-        raise TypeError("a Value cannot be changed in place: write `x = x.at[index].set(new)`")
+        raise mistake("a Value cannot be changed in place: write `x = x.at[index].set(new)`", TypeError)
 
     def __len__(self) -> int:
+        if not self._array.ndim:
+            raise mistake("a Value of shape () has no length and no rows: read it with .item()", TypeError)
         return len(self._array)
 
     def __iter__(self) -> Iterator[Value]:
@@ -145,7 +148,9 @@ class ArrayMethods:
         return self._value.numpy().tolist()
 
     def __bool__(self) -> bool:
-        return bool(self._value.numpy())
+        if self._array.size != 1:
+            raise mistake(f"a Value of shape {self._array.shape} is not true or false: use .any() or .all()")
+        return bool(self._value.item())
 
     def __int__(self) -> int:
         return int(self._value.item())

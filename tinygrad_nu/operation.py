@@ -94,7 +94,7 @@ class Op:
         return tuple(values)
 
     def _on_the_gpu(self, inputs: tuple[Value, ...]) -> tuple[Value, ...]:
-        """Constants, scalars, ids and masks follow a tensor to the GPU. Other floats must be there already."""
+        """Constants, scalars, ids and masks follow a tensor to the GPU. Other floats must be there."""
         if any(x.device == "cpu" and x.op is not CONSTANT and x.ndim and x.dtype.kind == "f" for x in inputs):
             raise errors.mixed_devices(self, inputs)
         return tuple([x.to("cuda") for x in inputs])

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .dtypes import read_only
+from .errors import mistake
 
 _PLAIN = frozenset({int, float, bool, str, type(None), slice, type(...)})
 
@@ -54,16 +55,16 @@ class Signature:
         """Return the inputs, and leave just the options in `named`."""
         names = self.inputs + self.options
         if len(arguments) > len(names):
-            raise TypeError(f"{self.name}({', '.join(names)}) was given {len(arguments)} arguments")
+            raise mistake(f"{self.name}({', '.join(names)}) was given {len(arguments)} arguments", TypeError)
         for name, argument in zip(names, arguments):
             if name in named:
-                raise TypeError(f"{self.name} was given {name} twice")
+                raise mistake(f"{self.name} was given {name} twice", TypeError)
             named[name] = argument
         inputs = []
         for name in self.inputs:
             given = named.pop(name, None)
             if given is None and self.input_defaults.get(name) is None:
-                raise TypeError(f"{self.name}({', '.join(names)}) needs a tensor for {name}")
+                raise mistake(f"{self.name}({', '.join(names)}) needs a tensor for {name}", TypeError)
             inputs.append(self.input_defaults[name] if given is None else given)
         return tuple(inputs)
 
@@ -74,7 +75,7 @@ class Signature:
                 return tuple(option)
             return tuple([self.frozen(name, item) for item in option])
         if hasattr(option, "requires_grad"):
-            raise TypeError(
-                f"{name} is an option of {self.name} and cannot be a Value: pass plain Python data"
+            raise mistake(
+                f"{name} is an option of {self.name} and cannot be a Value: pass plain Python data", TypeError
             )
         return read_only(option.copy()) if isinstance(option, np.ndarray) else option

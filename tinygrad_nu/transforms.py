@@ -75,6 +75,8 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     @functools.wraps(f)
     def differentiated(*arguments: Any, **options: Any) -> tuple[Any, Any]:
         call = _Call(f, argnums, arguments, options)
+        if has_aux and not (isinstance(call.result, tuple | list) and len(call.result) == 2):
+            raise TypeError("with has_aux=True, the function must return the pair (result, anything)")
         output = _tensor(call.result[0] if has_aux else call.result)
         result = (output, call.result[1]) if has_aux else output
         return call.release(result), tree_like(call.tree, call.pull_back(output))

@@ -14,7 +14,7 @@ from tinygrad_nu import nn
 
 
 class Case:
-    """`nn.<layer>(**settings)`, called on one input for each recipe: a shape, or a function of a generator."""
+    """`nn.<layer>(**settings)`, called on one input for each recipe: a shape, or a function of an rng."""
 
     def __init__(self, layer, *recipes, training=True, **settings):
         self.layer, self.recipes, self.training, self.settings = layer, recipes, training, settings

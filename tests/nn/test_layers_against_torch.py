@@ -106,7 +106,8 @@ def assert_same_distribution(ours, theirs):
 @pytest.mark.parametrize(
     ("layer", "sizes"),
     [
-        ("Linear", (5, 2000)), ("Embedding", (200, 100)), ("Conv1d", (3, 2000, 5)), ("Conv2d", (2, 2000, (2, 3))),
+        ("Linear", (5, 2000)), ("Embedding", (200, 100)), ("Conv1d", (3, 2000, 5)),
+        ("Conv2d", (2, 2000, (2, 3))),
         ("ConvTranspose1d", (3, 2000, 5)), ("ConvTranspose2d", (2, 2000, 2)), ("LayerNorm", (4,)),
         ("BatchNorm1d", (4,)), ("RNN", (3, 1000)), ("GRU", (3, 500)), ("LSTM", (3, 400)),
     ],
@@ -121,9 +122,10 @@ def test_layers_start_as_in_pytorch(torch, layer, sizes):
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        ("zeros_", {}), ("ones_", {}), ("constant_", {"val": 0.3}), ("uniform_", {}), ("uniform_", {"a": -2, "b": 5}),
+        ("zeros_", {}), ("ones_", {}), ("constant_", {"val": 0.3}), ("uniform_", {}),
+        ("uniform_", {"a": -2, "b": 5}), ("kaiming_normal_", {}),
         ("normal_", {"mean": 1, "std": 3}), ("xavier_uniform_", {}), ("xavier_normal_", {"gain": 2.0}),
-        ("kaiming_uniform_", {}), ("kaiming_uniform_", {"a": 2.0, "mode": "fan_out"}), ("kaiming_normal_", {}),
+        ("kaiming_uniform_", {}), ("kaiming_uniform_", {"a": 2.0, "mode": "fan_out"}),
         ("kaiming_normal_", {"nonlinearity": "tanh"}), ("kaiming_normal_", {"nonlinearity": "linear"}),
     ],
 )  # fmt: skip

@@ -87,4 +87,12 @@ def _spelled_out(subscripts: str, operands: Sequence[Value]) -> str:
     hidden = [max(x.ndim - len(term) + 3, 0) if "..." in term else 0 for term, x in zip(terms, operands)]
     spare = "".join(c for c in string.ascii_letters if c not in subscripts)[: max(hidden)]
     terms = [term.replace("...", spare[len(spare) - n :]) for term, n in zip(terms, hidden)]
+    call = f"einsum({subscripts!r}, {', '.join(str(x.shape) for x in operands)})"
+    sizes: dict[str, int] = {}
+    for term, x in zip(terms, operands):
+        if len(term) != x.ndim:
+            raise mistake(f"{call}: {term} names {len(term)} axes, but its operand has {x.ndim}")
+        for letter, size in zip(term, x.shape):
+            if size != 1 and sizes.setdefault(letter, size) != size:
+                raise mistake(f"{call}: {'...' if letter in spare else letter} is {sizes[letter]} != {size}")
     return f"{','.join(terms)}->{output.replace('...', spare)}"

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..devices import device_of, to_host
-from ..dtypes import Array, Shape, beside
+from ..dtypes import Array, Result, Shape, beside
+from ..errors import mistake
 from ..operation import op
 from ..value import Value, as_value
 from .axes import along, stretches
@@ -65,7 +66,7 @@ def take(x: Any, indices: Any, axis: int | None = None) -> Value:
     return as_value(x).ravel()[indices] if axis is None else as_value(x)[along(axis, indices)]
 
 
-def _read(x: Array, subscript: tuple[Any, ...]) -> Array:
+def _read(x: Array, subscript: tuple[Any, ...]) -> Result:
     """x[subscript]. CuPy would wrap an index that is out of range around, so NumPy tries it first."""
     if device_of(x) == "cuda":
         np.broadcast_to(False, x.shape)[tuple(map(to_host, subscript))]
@@ -134,14 +135,18 @@ class Slot(enum.Enum):
 Key = tuple[Any, ...]
 
 
+def _bound(number: Any) -> int | None:
+    if number is not None and not hasattr(number, "__index__"):
+        raise mistake(f"a slice is made of integers, not {number!r}: divide with // instead of /", TypeError)
+    return None if number is None else operator.index(number)
+
+
 def _split(subscript: Any) -> tuple[Key, list[Value]]:
     key: list[Any] = []
     arrays = []
     for part in subscript if isinstance(subscript, tuple) else (subscript,):
         if isinstance(part, slice):
-            key.append(
-                slice(*[n if n is None else operator.index(n) for n in (part.start, part.stop, part.step)])
-            )
+            key.append(slice(_bound(part.start), _bound(part.stop), _bound(part.step)))
         elif part is None or part is ... or type(part) is int:
             key.append(part)
         elif isinstance(part, np.integer):

@@ -52,7 +52,7 @@ def windows(shape: Shape, kernel: Sizes, stride: Sizes, padding: Sizes, dilation
             f"the kernel spans {spans}, which is longer than its input {space}, padding included"
         )
     positions = tuple((size - span) // step + 1 for size, span, step in zip(space, spans, stride))
-    taps = [
+    taps: list[tuple[Any, ...]] = [
         (..., *map(_tap, offsets, dilation, positions, stride))
         for offsets in itertools.product(*map(range, kernel))
     ]
