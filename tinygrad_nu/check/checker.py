@@ -229,7 +229,7 @@ def _require_gradient(run: Run) -> None:
             f"{errors.here()}: there is no gradient to check, as the result depends on no float input and on "
             "nothing with requires_grad=True. Write 2.0 for 2, and compute a loss outside no_grad() and jit"
         )
-    if all(out.size and np.isnan(out._array).all() for out in run.outputs):
+    if all(out.size and np.isnan(widened(out._array)).all() for out in run.outputs):
         raise ValueError(
             f"{errors.here()}: the result is NaN, so it has no gradient. tn.detect_nans() finds why"
         )
@@ -245,7 +245,7 @@ def _fresh_inputs(f: Any, inputs: Sequence[Any]) -> tuple[list[Any], dict[Value,
         if (value := as_value(given)).dtype.kind != "f":
             return given
         constant = chosen and isinstance(given, Value) and not given.requires_grad
-        return Value(widened(value._array), requires_grad=not constant, name=value.name)
+        return Value(value.astype(np.float64), requires_grad=not constant, name=value.name)
 
     arguments = [tree_map(fresh, given) for given in inputs]
     names = {}

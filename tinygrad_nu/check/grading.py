@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import errors
 from ..backward import ancestors, first_upstream, gradients
+from ..devices import to_host
 from ..dtypes import Array
 from ..modes import setting
 from ..value import Value, as_value
@@ -153,7 +154,7 @@ def _read(loss: Value, mine: Mapping[Value, Any]) -> dict[Value, Array]:
         if not value.requires_grad:
             raise ValueError(f"{where} has no gradient. Make it, or its inputs, with requires_grad=True")
         try:
-            array = as_value(gradient)._array
+            array = to_host(as_value(gradient)._array)
         except (TypeError, ValueError):
             raise TypeError(f"{where} needs an array as its gradient, not {gradient!r:.40}") from None
         if value in nodes:

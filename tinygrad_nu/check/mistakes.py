@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ..backward import stretches
 from ..dtypes import Array, Shape
+from ..ops.axes import stretches
 from .report import Diagnosis
 from .trials import Use
 
@@ -24,25 +24,26 @@ OVERWRITE = Diagnosis(
 UNKNOWN = Diagnosis("unknown", "it matches none of the usual mistakes")
 
 
-def scaled(factor: float, shapes: Iterable[Shape]) -> Diagnosis:
+def scaled(factor: float, shapes: Sequence[Shape]) -> Diagnosis:
     """A gradient that is `factor` times the right one. Where that is a count of entries, say of which."""
     if math.isclose(factor, -1, rel_tol=1e-4):
         return SIGN
-    hint = f"it is {factor:.6g} times the right gradient"
-    for count, where in counts(shapes):
-        if math.isclose(factor, count, rel_tol=1e-4):
-            hint = f"it is {count} times the right gradient, like a sum in place of a mean over {where}"
-            break
-        if math.isclose(factor * count, 1, rel_tol=1e-4):
-            hint = f"it is 1/{count} of the right gradient, like a mean in place of a sum over {where}"
-            break
+    hints = (hint for number, hint in _miscounts(shapes) if math.isclose(factor, number, rel_tol=1e-4))
+    hint = next(hints, f"it is {factor:.6g} times the right gradient")
     return Diagnosis("factor", hint, factor=float(f"{factor:.6g}"))
 
 
-def counts(shapes: Iterable[Shape]) -> Iterator[tuple[int, str]]:
+def _miscounts(shapes: Sequence[Shape]) -> Iterator[tuple[float, str]]:
+    """The factors that come of dividing by the wrong count."""
     for shape in shapes:
         for axes in axis_sets(shape):
-            yield math.prod(shape[axis] for axis in axes), f"{in_words(axes)} of {shape}"
+            n, where = math.prod(shape[axis] for axis in axes), f"{in_words(axes)} of {shape}"
+            yield n, f"it is {n} times the right gradient, like a sum in place of a mean over {where}"
+            yield 1 / n, f"it is 1/{n} of the right gradient, like a mean in place of a sum over {where}"
+    for shape in shapes:
+        for (i, n), (j, m) in itertools.permutations(enumerate(shape), 2):
+            like = f"like a division by the size of axis {j} of {shape} in place of that of axis {i}"
+            yield n / max(m, 1), f"it is {n}/{m} of the right gradient, {like}"
 
 
 def axis_sets(shape: Shape) -> Iterator[Shape]:

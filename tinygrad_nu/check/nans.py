@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from .. import errors
-from ..backward import stretches
+from ..devices import to_host
 from ..dtypes import Array
 from ..modes import Observer, observing, state
 from ..operation import Op
+from ..ops.axes import stretches
 from ..places import Scope
 from ..value import Value
 from .trials import run_forward
@@ -73,7 +74,7 @@ class _Watch(Observer):
     def on_op(self, op: Op, inputs: tuple[Value, ...], options: dict[str, Any], out: Value) -> None:
         if out.dtype.kind != "f" or np.isfinite(out._array).all():
             return
-        result, arrays = out._array, [value._array for value in inputs]
+        result, arrays = to_host(out._array), [to_host(value._array) for value in inputs]
         if (made := _made_here(op, arrays, options, result)).any():
             mend = _mend(op, arrays, result)
         elif not (made := np.isnan(result)).any():
@@ -137,7 +138,7 @@ def _named(
     op: Op, inputs: Sequence[Value], arrays: Sequence[Array], scope: Scope | None
 ) -> list[tuple[str, Array]]:
     names = (errors.operand_name(x, scope) or op.signature.input_name(at) for at, x in enumerate(inputs))
-    return list(zip(names, arrays))[:4]
+    return list(zip(names, map(to_host, arrays)))[:4]
 
 
 def _operand_at(name: str, array: Array, result: Array, at: tuple[int, ...]) -> str:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..devices import move
 from ..dtypes import Array
 from ..modes import Observer, setting, state
 from ..operation import Op
@@ -56,9 +57,9 @@ class Run(Observer):
         tracked = [value for value in inputs if value.requires_grad]
         if is_float and tracked and out.dtype != np.float64:
             arrays = [widened(value._array) for value in inputs]
-            out._array = widened(run_forward(op, arrays, wide_options(op, options)))
+            out._array = move(widened(run_forward(op, arrays, wide_options(op, options))), out.device)
         if self.nudge and self.nudge[0] == len(self.made):
-            out._array = self.nudge[1]
+            out._array = move(self.nudge[1], out.device)
         self.made.append(out)
         self._own.add(out)
         for value in tracked:
@@ -99,7 +100,7 @@ def holding(arrays: Mapping[Value, Array]) -> Iterator[None]:
     before = {leaf: leaf._array for leaf in arrays}
     try:
         for leaf, array in arrays.items():
-            leaf._array = array
+            leaf._array = move(array, leaf.device)
         yield
     finally:
         for leaf, array in before.items():

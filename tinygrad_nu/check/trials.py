@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..backward import apply_rule, stretches
+from ..backward import apply_rule
+from ..devices import to_host
 from ..dtypes import Array, promote
 from ..operation import CONSTANT, Op, constant
+from ..ops.axes import stretches
 from ..value import Value
 from .differences import Slopes, measure, nearby, scattered, steps_for
 from .report import Entry
@@ -21,11 +23,14 @@ QUICK_STEP = 1e-5
 
 
 def widened(array: Array) -> Array:
-    return array.astype(np.float64, copy=False) if array.dtype.kind == "f" else array
+    """The same numbers on the CPU, and in float64 if they are floats."""
+    return to_host(array).astype(np.float64 if array.dtype.kind == "f" else array.dtype, copy=False)
 
 
 def wide_options(op: Op, options: dict[str, Any]) -> dict[str, Any]:
-    """The same options, except that a cast to a float is a cast to float64."""
+    """The same options, except that nothing leaves float64 or the CPU."""
+    if op is ops.to_device:
+        return {"device": "cpu"}
     to_float = op is ops.astype and np.dtype(options["dtype"]).kind == "f"
     return {"dtype": np.dtype(np.float64)} if to_float else options
 

@@ -1,1 +1,6 @@
-__all__: list[str] = []
+"""Exercises: files with a backward pass to write or to mend, and their grader."""
+
+from .catalog import EXERCISES, Exercise
+from .grading import Grade, grade
+
+__all__ = ["EXERCISES", "Exercise", "Grade", "grade"]
