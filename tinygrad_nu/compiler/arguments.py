@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..devices import device_of
 from ..dtypes import SCALARS, Array, copy_in
 from ..trees import tree_map
 from ..value import Value
@@ -32,6 +33,9 @@ class Arguments:
         if type(item) is np.ndarray:
             self.arrays.append(item)
             return item.shape, item.dtype
+        if device_of(item) == "cuda":
+            self.arrays.append(item)
+            return item.shape, item.dtype, "cuda"
         if self._is_tensor(item):
             if not isinstance(item, Value):
                 return self._describe(copy_in(item))
@@ -52,7 +56,7 @@ class Arguments:
     def _is_tensor(self, item: Any) -> bool:
         if isinstance(item, Value):
             return item not in self._pinned
-        if isinstance(item, np.ndarray):
+        if isinstance(item, np.ndarray) or device_of(item) == "cuda":
             return True
         return not self._fixed_numbers and (isinstance(item, float | np.generic) or _is_numbers(item))
 

@@ -6,6 +6,7 @@ import sys
 from functools import cache
 from typing import Protocol
 
+from ..devices import require_device
 from ..dtypes import Array
 from .native.toolchain import HOW_TO_GET_ONE, find_compiler
 from .numpy_backend import NumpyRunner
@@ -30,6 +31,8 @@ class Runner(Protocol):
 def choose_backend(requested: str | None) -> str:
     if requested is not None and requested not in BACKENDS:
         raise ValueError(f'backend is "c", "numpy" or "cuda", not {requested!r}')
+    if requested == "cuda":
+        require_device("cuda")
     if requested in ("numpy", "cuda"):
         return requested
     if find_compiler():
@@ -42,6 +45,10 @@ def choose_backend(requested: str | None) -> str:
 
 def make_runner(trace: Trace, backend: str, may_switch: bool) -> Runner:
     """`may_switch` says that the user did not ask for this back end, so that another will do."""
+    if any(tensor.device == "cuda" for tensor in trace.program.tensors()):
+        if backend == "c" and not may_switch:
+            raise RuntimeError('the "c" back end cannot reach tensors on the GPU: use backend="cuda"')
+        return NumpyRunner(trace, "cuda")
     if backend == "c":
         from .native.runner import NativeRunner
 
@@ -51,7 +58,7 @@ def make_runner(trace: Trace, backend: str, may_switch: bool) -> Runner:
             if not may_switch:
                 raise
             _notice(f"jit generates NumPy, since {str(error).splitlines()[0]}")
-    return NumpyRunner(trace)
+    return NumpyRunner(trace, "numpy")
 
 
 @cache

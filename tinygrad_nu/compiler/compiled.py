@@ -41,7 +41,7 @@ class Compiled:
             raise TypeError(f"jit compiles a function, not {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
         self._function, self._requested = function, backend
-        self.backend = choose_backend(backend)
+        self.backend = self._preferred = choose_backend(backend)
         self._cache = _Cache()
 
     def __call__(self, *positional: Any, **named: Any) -> Any:
@@ -98,7 +98,7 @@ class Compiled:
             except (TraceError, TypeError) as error:
                 raise error from None
             cache.fixed_numbers = True
-        version = Version(traced, stand_ins, self.backend, self._requested is None)
+        version = Version(traced, stand_ins, self._preferred, self._requested is None)
         if shared := version.shared(arguments):
             cache.pinned |= shared
             return self._add_version(positional, named)
@@ -150,7 +150,8 @@ def jit(
 ) -> Compiled | Callable[[Callable[..., Any]], Compiled]:
     """Compile a function of tensors, such as a whole training step. It takes arrays or Values, and returns Values.
 
-    `backend` is "c" or "numpy"; by default "c" where there is a C compiler.
+    `backend` is "c", "numpy" or "cuda". The default is "cuda" for tensors on the GPU, and otherwise "c" where
+    there is a C compiler.
 
     >>> square = jit(lambda x: x * x, backend="numpy")
     >>> square([1.0, 2.0])

@@ -1,4 +1,7 @@
-"""The "numpy" back end: the program as one Python function, with none of the engine's bookkeeping."""
+"""The "numpy" back end: the program as one Python function, with none of the engine's bookkeeping.
+
+On CuPy's arrays, the same function is the "cuda" back end.
+"""
 
 from __future__ import annotations
 
@@ -17,9 +20,8 @@ _TUNED = ("matmul", "power")  # their forwards are quicker than NumPy's operator
 
 
 class NumpyRunner:
-    backend = "numpy"
-
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, backend: str) -> None:
+        self.backend = backend
         self._reads, self._writes = trace.reads, trace.writes
         self._results = len(trace.results)
         self.source, namespace = _Writer().write(trace.program)
@@ -61,7 +63,8 @@ class _Writer:
         lines = [f"def run({', '.join(self.name(x, 'x') for x in program.inputs)}):"]
         for number, step in enumerate(program.steps):
             code = self.expression(step)
-            code = code if step.output.shape else Code(f"np.asarray({code})")  # not a NumPy scalar
+            if not step.output.shape and step.output.device == "cpu":
+                code = Code(f"np.asarray({code})")  # not a NumPy scalar
             name = self.name(step.output, f"t{number}")
             lines.append(f"    {name} = {code}  # {step.output.type}, {comment(step.place)}")
             done = (x for x in dict.fromkeys(step.inputs) if last_use[x] is step.output and x not in kept)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 import numpy as np
 
+from ..devices import to_host
 from ..dtypes import Array, promote
 from .program import Program, Step, Tensor
 
@@ -54,14 +56,15 @@ def fold_constants(program: Program) -> Program:
         else:
             with np.errstate(all="ignore"):  # the trace has already given NumPy's warnings
                 result = evaluate(step, arrays)
-            replacements[step.output] = Tensor(result.shape, result.dtype, constant=result)
+            replacements[step.output] = replace(step.output, constant=result)
     return program.rewritten(steps, replacements)
 
 
 def evaluate(step: Step, arrays: list[Array]) -> Array:
     """Run one step through its op's NumPy forward."""
     operands = promote(arrays) if step.op.broadcasts else arrays
-    result = np.asarray(step.op.forward(*operands, **step.options))
+    result: Array = step.op.forward(*operands, **step.options)
+    result = np.asarray(result) if step.output.device == "cpu" else result
     if result.shape != step.output.shape or result.dtype != step.output.dtype:
         raise ValueError(
             f"{step.place}: {step.op.name} returned {Tensor.like(result).type}, but {step.output.type} when "
@@ -78,7 +81,7 @@ def share_subexpressions(program: Program) -> Program:
     for step in program.steps:
         for x in step.inputs:
             if x.constant is not None and x.constant.size <= 1 << 16 and x not in replacements:
-                replacements[x] = known.setdefault((x.type, x.constant.tobytes()), x)
+                replacements[x] = known.setdefault((x.type, to_host(x.constant).tobytes()), x)
         step = step.reading(replacements)
         first = known.setdefault((step.op, step.inputs, repr(step.options)), step.output)
         if first is step.output or step.kind is None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..devices import device_of
 from ..dtypes import Array, Shape
 from ..operation import Op
 from ..places import is_library
@@ -21,14 +22,15 @@ class Tensor:
     dtype: np.dtype[Any]
     name: str | None = None
     constant: Array | None = None
+    device: str = "cpu"
 
     @classmethod
     def like(cls, array: Array, name: str | None = None) -> Tensor:
-        return cls(array.shape, array.dtype, name)
+        return cls(array.shape, array.dtype, name, device=device_of(array))
 
     @property
     def type(self) -> str:
-        return f"{self.dtype.name}{list(self.shape)}"
+        return f"{self.dtype.name}{list(self.shape)}" + (self.device != "cpu") * f" on {self.device}"
 
 
 class Step(NamedTuple):
@@ -58,6 +60,9 @@ class Program(NamedTuple):
 
     def rewritten(self, steps: list[Step], replacements: dict[Tensor, Tensor]) -> Program:
         return Program(self.inputs, steps, [replacements.get(x, x) for x in self.outputs])
+
+    def tensors(self) -> list[Tensor]:
+        return [*self.inputs, *(x for step in self.steps for x in (*step.inputs, step.output)), *self.outputs]
 
     def users(self) -> dict[Tensor, list[Step]]:
         """For each tensor, the steps that read it."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import errors
 from ..dtypes import Array, copy_in
-from ..operation import op
+from ..operation import CONSTANT, op
 from ..trees import tree_map
 from ..value import Value
 from .arguments import Arguments
@@ -41,8 +41,10 @@ def _cut_off(value: Value, sources: tuple[Value, ...]) -> None:
 def trace_call(function: Callable[..., Any], arguments: Arguments) -> tuple[Trace, list[Value]]:
     """Trace `function` on stand-ins for its tensor arguments. Returns the trace and the stand-ins."""
     stand_ins = [Value._wrap(copy_in(array)) for array in arguments.arrays]
-    for position, value in arguments.values.items():
-        stand_in = stand_ins[position]
+    for position, stand_in in enumerate(stand_ins):
+        if (value := arguments.values.get(position)) is None:
+            stand_in.op = CONSTANT if stand_in.ndim else stand_in.op  # a bare array may follow a tensor's device
+            continue
         stand_in.name, stand_in.requires_grad, stand_in._grad = value.name, value.requires_grad, value._grad
         if not value.is_leaf:
             _cut_off(stand_in, (Value(0.0, requires_grad=True),))

@@ -50,7 +50,7 @@ def _pool() -> Any:
 def plan(trace: Trace, lanes: int) -> tuple[Lowered, list[Phase]]:
     """All the passes, in order."""
     program = simplify(decompose(trace.program))
-    for tensor in (*program.inputs, *(x for step in program.steps for x in (*step.inputs, step.output))):
+    for tensor in program.tensors():
         if tensor.dtype.kind == "f" and tensor.dtype.char not in "fd":
             raise RuntimeError(f'the "c" back end computes in float32 and float64, not in {tensor.dtype}')
     arguments, results = len(trace.arguments), len(trace.results)

@@ -1,0 +1,22 @@
+import pytest
+
+from tinygrad_nu.compiler.native import sharing, toolchain
+
+
+@pytest.fixture
+def c():
+    if toolchain.find_compiler() is None:
+        pytest.skip("there is no C compiler")
+    return "c"
+
+
+@pytest.fixture(params=["numpy", "c"])
+def backend(request):
+    return request.getfixturevalue("c") if request.param == "c" else "numpy"
+
+
+@pytest.fixture
+def three_lanes(monkeypatch):
+    """Share every loop that can be shared, however small, and unevenly."""
+    monkeypatch.setenv("TINYGRAD_NU_THREADS", "3")
+    monkeypatch.setattr(sharing, "WORTH_SHARING", 0)

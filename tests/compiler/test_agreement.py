@@ -1,0 +1,129 @@
+"""Compiled functions give what eager ones give."""
+
+import numpy as np
+import pytest
+
+import tinygrad_nu as tn
+from tests.compiler.graphs import assert_agrees, every_op, table_graph, tangled_graph
+from tests.op_table import CASES
+from tinygrad_nu.compiler.native import toolchain
+
+widths = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+slow = pytest.mark.slow
+
+
+def quick_then_slow(count):
+    return [0, *(pytest.param(seed, marks=slow) for seed in range(1, count))]
+
+
+@widths
+def test_every_op_in_generated_numpy(dtype):
+    for function, arrays in every_op(0, dtype):
+        assert_agrees(function, arrays, "numpy")
+
+
+@pytest.mark.parametrize(("seed", "dtype"), [(0, np.float32), pytest.param(1, np.float64, marks=slow)])
+def test_every_op_in_c(c, seed, dtype):
+    for function, arrays in every_op(seed, dtype, per_graph=40):
+        assert_agrees(function, arrays, c)
+
+
+@slow
+@widths
+@pytest.mark.parametrize("seed", [2, 3])
+def test_every_op_in_three_lanes(c, three_lanes, seed, dtype):
+    for function, arrays in every_op(seed, dtype):
+        assert_agrees(function, arrays, c)
+
+
+@widths
+@pytest.mark.parametrize("seed", quick_then_slow(12))
+def test_tangled_graphs(backend, three_lanes, seed, dtype):
+    assert_agrees(*tangled_graph(seed, dtype), backend)
+
+
+@slow
+@pytest.mark.parametrize("vector_bytes", [16, 32])
+def test_narrower_vectors(c, monkeypatch, vector_bytes):
+    if vector_bytes >= toolchain.vector_bytes():
+        pytest.skip("this processor's vectors are no wider")
+    monkeypatch.setattr(toolchain, "vector_bytes", lambda: vector_bytes)
+    for seed, dtype in enumerate([np.float32, np.float64] * 2, start=20):
+        assert_agrees(*tangled_graph(seed, dtype), c)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("size", [0, 1])
+@pytest.mark.parametrize("backend", ["numpy", pytest.param("c", marks=slow)], indirect=True)
+def test_axes_of_size_zero_and_one(backend, rng, size):
+    def runs_eagerly(case):
+        function, arrays = table_graph([case], rng, np.float32, (size,))
+        try:
+            return function(*map(tn.Value, arrays))
+        except (ValueError, IndexError):
+            return False
+
+    cases = list(filter(runs_eagerly, CASES))
+    assert len(cases) > len(CASES) / 2
+    assert_agrees(*table_graph(cases, rng, np.float32, (size,)), backend)
+
+
+SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 1e-40, -1e-30, 1e38, 88.5, 89.0, -95.0, -200.0, 0.5, -2.5]
+UNARY = "exp expm1 log log1p sqrt tanh sigmoid softplus relu leaky_relu abs sin"
+BINARY = "add divide maximum minimum power less equal not_equal"
+ROWS = "max min argmax argmin sum softmax log_softmax logsumexp"
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@widths
+def test_nan_and_infinity_keep_their_meaning(c, dtype):
+    def function(x, rows):
+        results = {name: getattr(tn, name)(x) for name in UNARY.split()}
+        results |= {name: getattr(tn, name)(x[:, None], x) for name in BINARY.split()}
+        results |= {name: getattr(tn, name)(rows, axis=-1) for name in ROWS.split()}
+        return results | {"masked": tn.masked_softmax(rows, np.array([True, False])), "cancelled": x * 0 + (x - x)}
+
+    x = np.array(SPECIAL, dtype)
+    rows = np.stack(np.meshgrid(x, x), axis=-1)
+    expected, got = function(tn.Value(x), tn.Value(rows)), tn.jit(function, backend=c)(x, rows)
+    for name in expected:
+        np.testing.assert_allclose(got[name].numpy(), expected[name].numpy(), 2e-6, 1e-44, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("name", "low", "high"), [("exp", -87, 88), ("tanh", -12, 12), ("log", 0, 1e30), ("log1p", -0.999, 50)]
+)
+def test_vectorised_functions_are_within_four_units_in_the_last_place(c, name, low, high):
+    small = np.geomspace(1e-20, 2, 20_000)
+    x = np.concatenate([np.linspace(low, high, 50_001)[1:], small]).astype(np.float32)
+    exact = getattr(np, name)(x.astype(np.float64))
+    got = tn.jit(getattr(tn, name), backend=c)(x).numpy()
+    assert (np.abs(got - exact) / np.spacing(np.abs(exact).astype(np.float32))).max() <= 4
+
+
+def test_integers_and_masks(backend):
+    def function(small, large, mask, x):
+        results = [
+            small + small, small * large, -small, large // 3, large % 3, small / large, abs(large), large**2,
+            small.sum(), mask.sum(), mask.max(), large.min(), large.mean(), large.argmax(), large @ large,
+            mask + mask, mask * x, ~mask & (large > small), tn.where(mask, small, x), x.astype(np.int32),
+            x.astype(bool), x * large, small == -100, x + x.astype(np.float64), tn.clip(large, -3), large * 2**62,
+        ]  # fmt: skip
+        return {str(n): result for n, result in enumerate(results)}
+
+    small, large = np.array([200, 3, 0, 255], np.uint8), np.array([-7, 5, 2**40, -1])
+    assert_agrees(function, [small, large, large > 0, np.float32([-2.5, 0, 1.5, 9])], backend)
+
+
+def test_a_long_sum_keeps_its_precision(c):
+    x = np.full(5_000_000, 0.1, np.float32)
+    assert tn.jit(tn.sum, backend=c)(x).item() == pytest.approx(500_000, rel=1e-6)
+
+
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(601, 300, 67), (7, 1030, 130)])
+def test_products_larger_than_a_panel(c, rng, rows, depth, columns):
+    def function(a, b, a_turned, b_turned):
+        return {"plain": a @ b, "left": a_turned.T @ b, "right": a @ b_turned.T, "result": (a @ b).T + 0}
+
+    shapes = (rows, depth), (depth, columns), (depth, rows), (columns, depth)
+    assert_agrees(function, [rng.normal(size=shape).astype(np.float32) for shape in shapes], c)
