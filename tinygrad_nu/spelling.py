@@ -235,7 +235,7 @@ def in_numpy(
     if not is_built_in(op):
         return None
     operands = promoted(op, operands, inputs)
-    if op.name == "detach":
+    if op.name in ("detach", "to_device"):
         return operands[0]
     if op.name in _SAME_IN_NUMPY:
         return invoke(f"np.{op.name}", operands, {k: literal(v) for k, v in chosen(op, options).items()})

@@ -44,7 +44,8 @@ class Arguments:
     def _tensor(self, example: Any, place: str, wanted: str) -> Value:
         trainable = isinstance(example, Value) and example.is_leaf and example.requires_grad
         # A parameter stays itself, so that it gets its gradient also when `f` reaches it through a model.
-        leaf = example if trainable and example not in self.tensors else Value(np.asarray(example))
+        data = example._array if isinstance(example, Value) else example
+        leaf = example if trainable and example not in self.tensors else Value(data)
         leaf.requires_grad_(leaf.dtype.kind == "f")
         self.tensors[leaf] = name = place if place == wanted else self._names.fresh(wanted)
         if not (leaf.ndim and isinstance(example, Value | np.ndarray)):

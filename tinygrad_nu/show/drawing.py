@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import os
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,11 +15,12 @@ from typing import Any
 import graphviz
 import numpy as np
 
+from ..devices import to_host
 from ..dtypes import Array
 from ..value import Value
 from . import cards, summaries
 from .captions import Captions
-from .folding import SCREEN_CARDS, SCREEN_LENGTH, Edge, Folding, fold
+from .folding import SCREEN_CARDS, SCREEN_LENGTH, Edge, Folding, fold, require_foldable
 from .outline import Box, Item, Outline, whole_pass
 from .rendering import Picture, render
 from .stepping import Step
@@ -55,6 +57,7 @@ def draw(
     if suffix not in (None, *FORMATS):
         raise ValueError(f"cannot tell the format of {str(path)!r}: end it in one of {', '.join(FORMATS)}")
 
+    require_foldable(outputs)
     outline = Outline(outputs)
     picture = _Drawing(outline, fold(outline, depth), backward).picture
     if path is not None:
@@ -75,7 +78,7 @@ class _Drawing:
     def __init__(self, outline: Outline, folding: Folding, backward: bool) -> None:
         self.outline, self.captions = outline, Captions(outline)
         self.ids = {item: f"n{index}" for index, item in enumerate(folding.items)}
-        self.gradients = {node: node._grad._array for node in outline.nodes if node._grad is not None}
+        self.gradients = {x: to_host(x._grad._array) for x in outline.nodes if x._grad is not None}
         self.steps: dict[tuple[Value, int], Step] = {}
         if backward:
             record = whole_pass(outline.outputs[0])
@@ -144,7 +147,7 @@ class _Drawing:
         if not steps:
             return {} if self._is_reached(edge.value) else {"style": "dashed"}
         with np.errstate(all="ignore"):
-            share = functools.reduce(np.add, [step.adds._array for step in steps])
+            share = functools.reduce(np.add, [to_host(step.adds._array) for step in steps])
         style = {"dir": "back", "color": cards.GRADIENT, "penwidth": "1.6"}
         if summaries.trouble(share):
             style |= {"color": cards.INK, "penwidth": "3"}
@@ -157,7 +160,7 @@ class _Drawing:
 
     def _edge_words(self, edge: Edge, step: Step, share: Array, colour: str) -> list[str]:
         words = []
-        rule = textwrap.wrap(step.rule.partition(" += ")[2], RULE_WIDTH, break_long_words=False)
+        rule = _wrapped(step.rule.partition(" += ")[2])
         if isinstance(edge.head, Value) and step.summed_from is not None:
             words.append(cards.text("Σ over broadcast", 11, colour, bold=True))
             words.append(cards.text(f"{step.summed_from} → {share.shape}", 11, colour))
@@ -166,6 +169,12 @@ class _Drawing:
         if share.size == 1:
             words.append(cards.text(summaries.number(share.item()), 12, colour, bold=True))
         return words
+
+
+def _wrapped(rule: str) -> list[str]:
+    """In lines that keep each shape whole."""
+    lines = textwrap.wrap(re.sub(r"(?<=\d,) (?=\d)", "\0", rule), RULE_WIDTH, break_long_words=False)
+    return [line.replace("\0", " ") for line in lines]
 
 
 def _blank_picture(across: bool) -> Picture:

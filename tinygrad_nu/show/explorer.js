@@ -16,11 +16,12 @@ const shown = (item) => [item, ...around(item)].find((outer) => scene.frames.has
 // Drawing
 
 function tensorRow(role, className, index) {
-  const { size, numbers, statistics, trouble, zero, heat } = tensors[index];
-  const isZero = zero && role === "grad", isFew = size <= 3;
+  const { numbers, isSmall, statistics, trouble, zero, heat } = tensors[index];
+  if (zero && role === "grad") return row(role, "zero", "all zero");
+  if (trouble) className = "trouble";
+  if (isSmall) return row(role, className, table(numbers));
   const facts = "std" in statistics ? `${statistics.mean} ± ${statistics.std}` : Object.entries(statistics).flat().join(" ");
-  const words = isFew ? numbers.flat().map((x) => (size > 1 && x.includes(".") ? Number(Number(x).toPrecision(3)) : x)).join("  ") : trouble ?? (isZero ? "all zero" : facts);
-  return row(role, trouble ? "trouble" : isZero ? "zero" : className, words, !isFew && !isZero && heatMap(heat));
+  return row(role, className, trouble ?? (heat ? facts : "empty"), heat && heatMap(heat));
 }
 
 function row(role, className, words, picture) {
@@ -33,15 +34,23 @@ function gradientRow(node, latest) {
   return index === undefined ? row("grad", "waiting", "not yet") : tensorRow("grad", "gradient", index);
 }
 
+// Long words shrink before they are cut. `room` is the most that the font's size times their length can be.
+function fitted(made, size, room) {
+  made.style.fontSize = `${Math.max(Math.min(size, room / made.textContent.length), 8.5)}px`;
+  return made;
+}
+
 function card(item, latest, hidesNaN) {
   const node = resultOf(item), step = latest.get(node);
+  const isLong = item.title.length > 36 && item.title.includes(" = "); // its formula then joins the notes
+  const [title, formula] = isLong ? item.title.split(/ = (.*)/) : [item.title];
   const made = element(
     "div", `card ${item.kind}`,
-    element("b", "title", item.title),
-    element("small", "", item.notes.join(" · ")),
+    fitted(element("b", "title", title), 14, item.layout ? 320 : 375),
+    fitted(element("small", "", [formula, ...item.notes].filter(Boolean).join(" · ")), 10.5, 440),
     tensorRow("value", "", node.value),
     gradientRow(node, latest),
-    step?.contributions > 1 && element("span", "tally", `+ ${step.contribution} of ${step.contributions} added`),
+    step?.contributions > 1 && element("span", "tally", `+ ${step.contribution} of ${step.contributions}`),
     hidesNaN.has(item) && element("span", "badge", "NaN inside"),
     item.layout && Object.assign(button("unfold", () => toggle(item), "+"), { title: "Unfold" }),
   );
@@ -89,7 +98,7 @@ function draw() {
   const boxes = [], cards = [];
   for (const [item, frame] of scene.frames) {
     const made = isOpen(item) ? tab(item, frame) : placed(card(item, latest, hidesNaN), frame);
-    if (isOpen(item)) boxes.push(placed(element("div", "box"), frame));
+    if (isOpen(item)) boxes.push(placed(element("div", around(item).length % 2 ? "box inner" : "box"), frame));
     made.dataset.name = item.name;
     made.classList.toggle("selected", item === selected);
     made.classList.toggle("current", item === current);

@@ -14,11 +14,15 @@ from typing import Any
 
 import numpy as np
 
+from ..backward import ancestors
+from ..devices import to_host
 from ..dtypes import Array
 from ..value import Value
 from . import layout, summaries
 from .captions import Captions
 from .folding import Edge, Folding, too_big
+from .layers import is_attention
+from .naming import is_number
 from .outline import Box, Item, Outline, Pass, whole_pass
 from .stepping import Step
 
@@ -51,13 +55,12 @@ def explore(value: Value, path: str | os.PathLike[str] | None = None) -> Page:
     """
     if not isinstance(value, Value):
         raise TypeError(f"explore takes one Value, such as a model's loss, not {type(value).__name__}")
-    outline = Outline([value])
-    if len(outline.nodes) > MOST_NODES:
+    if (count := sum(not is_number(node) for node in ancestors(value))) > MOST_NODES:
         raise ValueError(
-            f"this graph is too big to explore: it has {len(outline.nodes):,} nodes, and the limit is "
+            f"this graph is too big to explore: it has {count:,} nodes, and the limit is "
             f"{MOST_NODES:,}. Run fewer steps or layers, or fold its modules with tn.draw(value, depth=1)"
         )
-    graph = json.dumps(_Description(outline).whole(), separators=(",", ":"))
+    graph = json.dumps(_Description(Outline([value])).whole(), separators=(",", ":"))
     text = Template(_asset("explorer.html")).substitute(
         style=_asset("explorer.css"),
         graph=graph.replace("<", "\\u003c"),  # so that no name can end the script element
@@ -80,7 +83,7 @@ def _contents(outline: Outline, box: Box) -> Folding:
     }
     folding = Folding(outline, {node: holder[node] for node in box.nodes})
     if not folding.can_be_laid_out:
-        raise too_big(folding)
+        raise too_big(len(folding.items), folding.span)
     return folding
 
 
@@ -108,7 +111,7 @@ class _Description:
             "output": self.index[self.outline.outputs[0]],
             "items": items,
             "steps": steps,
-            "tensors": [_tensor(array, side) for _, array in self.arrays.values()],
+            "tensors": [_tensor(to_host(array), side) for _, array in self.arrays.values()],
         }
 
     def _refer(self, array: Array | None) -> int | None:
@@ -125,9 +128,7 @@ class _Description:
             "source": node.source and [str(node.source), node.source.text],
             "value": self._refer(array),
             "gradient": self._refer(self.gradients.get(node)),
-            "heads": _heads(array)
-            if node.name == "attention_weights" and array.ndim > 1 and array.size
-            else None,
+            "heads": _heads(array) if is_attention(node) else None,
         }
 
     def _box(self, box: Box) -> dict[str, Any]:
@@ -200,6 +201,7 @@ def _tensor(array: Array, side: int) -> dict[str, Any]:
         "dtype": str(array.dtype),
         "size": array.size,
         "numbers": summaries.numbers(matrix[:CORNER, :CORNER], digits=4),
+        "isSmall": array.size > 0 and matrix.shape[0] <= 2 and matrix.shape[1] <= 4,  # for a card
         "statistics": summaries.statistics(array),
         "trouble": summaries.trouble(array),
         "zero": summaries.is_zero(array),
@@ -221,4 +223,5 @@ def _heat_map(array: Array, side: int) -> dict[str, Any]:
 def _heads(weights: Array) -> list[dict[str, Any]]:
     """A heat map for each head of (..., heads, queries, keys), for the first sequence of a batch."""
     heads = weights.reshape(-1, *weights.shape[-2:])[: weights.shape[-3] if weights.ndim > 2 else 1]
-    return [_heat_map(head, MOST_POSITIONS) for head in heads[:MOST_HEADS]]
+    roots = np.sign(heads) * np.sqrt(np.abs(heads))  # which keep the small weights of a long row visible
+    return [_heat_map(head, MOST_POSITIONS) for head in roots[:MOST_HEADS]]

@@ -17,6 +17,7 @@ function button(className, action, ...children) {
 
 const note = (words) => element("p", "", words);
 const heading = (words) => element("h3", "", words);
+const table = (rows) => element("table", "", ...rows.map((row) => element("tr", "", ...row.map((x) => element("td", "", x)))));
 const resultOf = (item) => (item.layout ? items[item.result] : item);
 
 // The boxes around an item, from the innermost out.
@@ -48,8 +49,7 @@ function tensorSection(title, index, withCorner = true) {
     parts.push(canvas, note(Object.entries(statistics).map((fact) => fact.join(" ")).join(" · ")));
   }
   if (isWhole || withCorner) {
-    const rows = numbers.map((row) => element("tr", "", ...row.map((x) => element("td", "", x))));
-    parts.push(!isWhole && note("first entries:"), element("div", "scroll", element("table", "", ...rows)));
+    parts.push(!isWhole && note("first entries:"), element("div", "scroll", table(numbers)));
   }
   return parts;
 }
@@ -62,7 +62,7 @@ function attentionSection(node) {
   const figures = node.heads.map((head, n) => element("figure", "", heatMap(head), `head ${n}`));
   return [
     heading(`Attention in ${around(node)[0]?.name ?? node.name}`),
-    note("A row is a query, and a column is a key."),
+    note("A row is a query, and a column is a key. The shade is the square root of the weight."),
     element("div", "heads", ...figures),
   ];
 }

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from ..backward import ancestors
 from ..value import Value
 from .outline import Box, Item, Outline
 
@@ -43,7 +44,7 @@ class Folding:
 
 
 def _extent(edges: Sequence[Edge]) -> tuple[int, int]:
-    """The longest chain of cards, and how many rows all the edges cross, if each card comes as late as it can."""
+    """The longest chain of cards, and how many rows the edges cross, with each card as late as it can be."""
     rows: dict[Item, int] = {}
     for edge in reversed(edges):
         rows[edge.tail] = max(rows.get(edge.tail, 0), rows.setdefault(edge.head, 0) + 1)
@@ -67,13 +68,23 @@ def fold(outline: Outline, depth: int | None) -> Folding:
         depth = max(fitting + [level for level in possible if level <= 1], default=0)
     chosen = foldings[min(depth, levels)]
     if not chosen.can_be_laid_out:
-        raise too_big(chosen, [f"fold its modules with depth={max(possible)}"] if possible else [])
+        raise too_big(len(chosen.items), chosen.span, max(possible, default=None))
     return chosen
 
 
-def too_big(folding: Folding, mends: Iterable[str] = ()) -> ValueError:
-    size = f"{len(folding.items):,} nodes, and the limit is {MOST_CARDS}"
-    if len(folding.items) <= MOST_CARDS:
-        size = f"edges that cross {folding.span:,} rows of nodes in all, and the limit is {MOST_SPAN:,}"
-    mend = ", or ".join(mends) or "put its repeated parts in an nn.Module, which folds into one node"
+def require_foldable(outputs: Sequence[Value]) -> None:
+    """Ops outside every module cannot be folded. Counting them first refuses a huge graph at once."""
+    loose = {node for output in outputs for node in ancestors(output) if node.inputs and node.scope is None}
+    if len(loose) > MOST_CARDS:
+        raise too_big(len(loose))
+
+
+def too_big(cards: int, span: int = 0, depth: int | None = None) -> ValueError:
+    """`depth` is one at which the graph does fit."""
+    size = f"{cards:,} nodes or more, and the limit is {MOST_CARDS}"
+    if cards <= MOST_CARDS:
+        size = f"edges that cross {span:,} rows of nodes in all, and the limit is {MOST_SPAN:,}"
+    mend = "put its repeated parts in an nn.Module, which folds into one node"
+    if depth is not None:
+        mend = f"fold its modules with depth={depth}"
     return ValueError(f"this graph is too big to lay out: it has {size}. Run fewer steps, or {mend}")

@@ -1,4 +1,4 @@
-"""Which nodes of a graph are the outputs of its layers."""
+"""Which nodes of a graph are the outputs of its layers, and which are attention weights."""
 
 from __future__ import annotations
 
@@ -25,6 +25,11 @@ def layer_outputs(nodes: Sequence[Value], depth: int | None) -> dict[Value, str]
     names = {node: _name(scope) for scope, node in last.items() if scope not in containers}
     names = names or {node: node.name for node in results if node.name is not None}
     return {node: names[node] for node in results if node in names}
+
+
+def is_attention(node: Value) -> bool:
+    """Are these weights, (..., queries, keys), marked as `nn.functional.attention` marks its own?"""
+    return node.name == "attention_weights" and node.ndim >= 2 and node.size > 0
 
 
 def _name(scope: Scope) -> str:

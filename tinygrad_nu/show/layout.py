@@ -15,7 +15,7 @@ import numpy as np
 
 from .rendering import render
 
-CARD_WIDTH, CARD_HEIGHT = 208, 92
+CARD_WIDTH, CARD_HEIGHT = 240, 98
 POINTS_PER_INCH = 72
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import spelling
+from ..devices import to_host
 from ..dtypes import Array
 from ..spelling import Code
 from ..value import Value
@@ -52,6 +53,7 @@ def gradient_of(name: str) -> str:
 
 def entries(array: Array) -> str:
     """The numbers of a small tensor, and the range of a large one."""
+    array = to_host(array)
     if array.size > SHOWN:
         finite = array[np.isfinite(array)].astype(np.float64)
         spread = f" from {finite.min():.3g} to {finite.max():.3g}" if finite.size else ""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..backward import ancestors
+from ..devices import to_host
 from ..dtypes import Array
 from ..operation import CONSTANT
 from ..places import ModuleLike, Scope
@@ -64,10 +65,10 @@ class Pass(NamedTuple):
 
 def whole_pass(output: Value) -> Pass:
     """The backward pass from the sum of `output`. It touches no `.grad`, and warns of no NaN."""
-    upstream = np.ones_like(output._array)
+    upstream = np.ones(output.shape, output.dtype)
     with np.errstate(all="ignore"):
         listed = list(steps(output, upstream))
-    return Pass(listed, {output: upstream} | {step.input: step.after._array for step in listed})
+    return Pass(listed, {output: upstream} | {step.input: to_host(step.after._array) for step in listed})
 
 
 def common_box(first: Box, second: Box) -> Box:
@@ -84,11 +85,12 @@ class Outline:
         everything = dict.fromkeys(node for output in outputs for node in ancestors(output))
         self.nodes = [node for node in everything if not is_number(node) or any(node is o for o in outputs)]
         self.users: dict[Value, list[Value]] = {node: [] for node in self.nodes}
-        self.arrays: dict[Value, Array] = {node: node._array for node in self.nodes}
+        arrays = {node: node._array for node in self.nodes}
         for node in self.nodes:
             for position, value in self.inputs(node):
                 self.users[value].append(node)
-                self.arrays[value] = node._read[position]  # a leaf may have been updated since
+                arrays[value] = node._read[position]  # a leaf may have been updated since
+        self.arrays = {node: to_host(array) for node, array in arrays.items()}
 
         self.page = Box()
         self.boxes: dict[tuple[Scope, int], Box] = {}

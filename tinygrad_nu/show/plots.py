@@ -20,7 +20,7 @@ from ..dtypes import Array
 from ..modes import no_grad
 from ..spelling import comment
 from ..value import Value
-from .layers import layer_outputs
+from .layers import is_attention, layer_outputs
 
 try:
     import matplotlib
@@ -146,7 +146,7 @@ def layers(loss: Value, path: Path | None = None, depth: int | None = None) -> F
     with no_grad():
         slopes = gradients(loss, list(outputs))
     with _figure(12, 1.4 + 0.3 * max(len(outputs), 5), path) as figure:
-        arrays = [value._array.astype(np.float64) for value in outputs]
+        arrays = [value.numpy().astype(np.float64) for value in outputs]
         zeros = [100 * np.mean(x == 0) for x in arrays]
         widths = [3, 1.3, 3] if max(zeros) >= 1 else [3, 3]
         spread, *middle, sizes = figure.subplots(1, len(widths), sharey=True, width_ratios=widths)
@@ -154,7 +154,7 @@ def layers(loss: Value, path: Path | None = None, depth: int | None = None) -> F
         for axes in middle:
             axes.barh(range(len(zeros)), zeros, height=0.6, color="#8c8c8c")
             axes.set(title="Zeros", xlabel="% of entries", xlim=(0, 100))
-        _draw_sizes(sizes, [slope._array.astype(np.float64) for slope in slopes])
+        _draw_sizes(sizes, [slope.numpy().astype(np.float64) for slope in slopes])
         spread.set_yticks(range(len(outputs)), [_label(name) for name in outputs.values()])
         spread.set_ylim(len(outputs) - 0.5, -0.5)
         for axes in figure.axes:
@@ -205,10 +205,10 @@ def attention(
     It draws the nodes named "attention_weights". `tokens` labels the positions, and `sample` picks one
     sequence from a batch.
     """
-    nodes = [node for node in _graph(output) if node.name == "attention_weights" and node.ndim >= 2]
+    nodes = [node for node in _graph(output) if is_attention(node)]
     if not nodes:
         raise ValueError('this graph has no attention: mark your weights with .named("attention_weights")')
-    rows = [_heads(node._array, sample) for node in nodes]
+    rows = [_heads(node.numpy(), sample) for node in nodes]
     columns = max(map(len, rows))
     if len(rows) * columns > MOST_MAPS:
         raise ValueError(

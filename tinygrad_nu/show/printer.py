@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from .. import ops, spelling
+from ..devices import to_host
 from ..dtypes import float_dtype, promote
 from ..modes import setting
 from ..spelling import Code, Names, literal
@@ -39,9 +40,9 @@ class Printer:
     def constant(self, value: Value) -> Code:
         """A value that no argument has a part in. Equal ones are stored once."""
         if is_number(value):
-            return Code(literal(value._array[()]))
+            return Code(literal(to_host(value._array)[()]))
         self._require_room(value)
-        key = (value.name, value.shape, value.dtype, value._array.tobytes())
+        key = (value.name, value.shape, value.dtype, to_host(value._array).tobytes())
         if key not in self._constants:
             name = self._names.fresh(self._wanted.get(value, "constant"))
             self.definitions.constants.append(f"{name} = {self.numbers(value)}")
@@ -51,7 +52,7 @@ class Printer:
     def numbers(self, value: Value) -> str:
         self._require_room(value)
         self._bytes += value._array.nbytes
-        return stored(value._array)
+        return stored(to_host(value._array))
 
     def _require_room(self, value: Value) -> None:
         if self._bytes + value._array.nbytes > MOST_BYTES:
@@ -84,7 +85,7 @@ class Printer:
         beside = any(x.dtype == value.dtype and not is_number(x) for x in call.inputs)
         weak = call.op.broadcasts and spelling.is_built_in(call.op) and beside
         if is_number(value) and weak and value.dtype == (float_dtype(call.inputs) or value.dtype):
-            return spelling.number(value._array)
+            return spelling.number(to_host(value._array))
         return self.constant(value)
 
     def _built_in(self, call: Call, operands: list[Code]) -> Code:
@@ -99,7 +100,7 @@ class Printer:
         try:
             code = spelling.invoke(self.definitions.name_of(forward, call.op.name), operands, _options(call))
         except OSError:
-            arrays = [value._array for value in call.inputs]
+            arrays = [to_host(value._array) for value in call.inputs]
             code = followed(
                 forward, operands, promote(arrays) if call.op.broadcasts else arrays, call.options
             )
