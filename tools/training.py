@@ -104,6 +104,7 @@ def _take_steps(job: Job, run: Run, step: Callable[[Array, Array], Value | float
             advance(history.step)
         saver.save()
     if stop:
+        ranks.total(0)  # a rank that left while rank 0 was still saving would abort the job
         note(f"Stopped at step {history.step:,} of {job.steps:,}. {saver.whereabouts()}")
         raise typer.Exit(128 + stop)
     if run.out:
