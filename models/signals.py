@@ -113,7 +113,7 @@ class ConvNet(Model):
     def forward(self, x: Any) -> Value:
         """One signal to (outputs,), or a batch to (N, outputs)."""
         self._require_head()
-        x = _as_signals(x, self.channels, self.length)
+        x = _as_signals(cast_like(x, self.head[0].weight), self.channels, self.length)
         for layer, settings in zip(self.features, self._settings["features"]):
             x = activation_named(settings.get("activation", "linear"))(layer(x))
         x = x.reshape(*x.shape[:-2], self.flat_feature_size)
@@ -129,7 +129,8 @@ class ConvNet(Model):
 
     def loss(self, x: Any, y: Any) -> Value:
         """The mean squared error, over outputs and signals."""
-        prediction, y = self(x), as_value(y)
+        prediction = self(x)
+        y = cast_like(y, prediction)
         if y.shape == (1, *prediction.shape):  # x (1, length) was a batch of one, not one channel
             y = y.reshape(prediction.shape)
         return nn.functional.mse_loss(prediction, y)
@@ -217,7 +218,7 @@ class SignalClassifier(Model):
 
     def forward(self, x: Any) -> Value:
         """One signal to logits (classes,), or a batch to (N, classes)."""
-        signals = cast_like(_as_signals(x, self.channels, self.length), self.input_mean)
+        signals = _as_signals(cast_like(x, self.input_mean), self.channels, self.length)
         x = (signals.reshape(-1, self.channels, self.length) - self.input_mean) / self.input_std
         for depth, (convolution, norm) in enumerate(zip(self.convolutions, self.norms)):
             x = ops.relu(norm(convolution(nn.functional.max_pool1d(x, 2) if depth else x)))

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from .. import nn
 from ..dtypes import Array
-from ..nn.checks import mistake, require_sizes
+from ..nn.checks import cast_like, mistake, require_sizes
 from ..value import Value, as_value
 from .language import LanguageModel
 
@@ -80,7 +80,7 @@ class MiniTransformer(LanguageModel):
 
     def from_embeddings(self, x: Any) -> Value:
         """The logits for token embeddings (..., T, d_model). Unlike ids, these have a gradient."""
-        x = self.dropout(self.positions(x))
+        x = self.dropout(self.positions(cast_like(x, self.embedding.weight)))
         for block in self.blocks:
             x = block(x)
         return self._logits(x)

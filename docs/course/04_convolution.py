@@ -23,7 +23,7 @@ y = (filters @ columns).named("y")
 assert np.allclose(y, nn.functional.conv1d(x, filters.reshape(2, 1, 3)))
 
 parts = {"x": x[0], "filters": filters, "columns = im2col(x)": columns[0], "y = filters @ columns": y[0]}
-figure, panels = plt.subplots(1, 4, figsize=(10, 2.2), width_ratios=[6, 3, 4, 4], layout="constrained")
+figure, panels = plt.subplots(1, 4, figsize=(10, 2.6), width_ratios=[6, 3, 4, 4], layout="constrained")
 for panel, (title, part) in zip(panels, parts.items()):
     panel.imshow(part.numpy(), cmap="RdBu", vmin=-22, vmax=22)
     panel.set(title=title, xticks=[], yticks=[])
@@ -60,7 +60,7 @@ assert np.allclose(dx, tn.col2im(dcolumns, x.shape, (3,)))
 # %% [markdown]
 # ## Pooling
 #
-# Pooling cuts the signal into windows of `K` samples, and keeps one number of each.
+# Pooling cuts the signal into windows of `K` samples, with `im2col` again, and keeps one number of each.
 #
 # - A **mean** has slope `1 / K` in each sample, so each gets `dy / K`.
 # - A **maximum** is a copy of the winner, and a small change in a loser does nothing. So the winner gets all
@@ -68,14 +68,14 @@ assert np.allclose(dx, tn.col2im(dcolumns, x.shape, (3,)))
 # - A remainder that fills no window is never read, and gets 0.
 
 # %%
-signal = Value([[[1.0, 5.0, 4.0, 4.0, 2.0, 3.0, 9.0]]], requires_grad=True, name="signal")
-dy = np.array([[[10.0, 20.0, 30.0]]])
+signal = Value([[[1.0, 5.0, 4.0, 4.0, 9.0]]], requires_grad=True, name="signal")
+dy = np.array([[[10.0, 20.0]]])
 by_max, by_mean = nn.functional.max_pool1d(signal, 2), nn.functional.avg_pool1d(signal, 2)
-assert tn.compare_gradients(by_max, {signal: [[[0.0, 10, 20, 0, 0, 30, 0]]]}, upstream=dy)
-assert tn.compare_gradients(by_mean, {signal: [[[5.0, 5, 10, 10, 15, 15, 0]]]}, upstream=dy)
+assert tn.compare_gradients(by_max, {signal: [[[0.0, 10, 20, 0, 0]]]}, upstream=dy)
+assert tn.compare_gradients(by_mean, {signal: [[[5.0, 5, 10, 10, 0]]]}, upstream=dy)
 
 by_max.named("pooled").backward(dy)
-tn.draw(by_max, "pooling.png", depth=0)
+tn.draw(by_max, "pooling.png")
 
 # %% [markdown]
 # `models.ConvNet` is these steps in a row, then dense layers and the squared error of lesson 1. Its whole

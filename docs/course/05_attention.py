@@ -14,8 +14,8 @@
 #
 #     ds[j] = dp[j] p[j] - sum over i of dp[i] p[i] p[j]  =  p[j] (dp[j] - sum(dp p))
 #
-# A score gains if its upstream gradient is above the row's weighted mean. A masked entry has `p[j] = 0`, so
-# the formula covers it too.
+# Only the gap between `dp[j]` and the row's weighted mean counts. A masked entry has `p[j] = 0`, so the
+# formula covers it too.
 
 # %%
 import numpy as np

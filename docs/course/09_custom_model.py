@@ -65,6 +65,7 @@ def loss():
 # %%
 assert np.isclose(loss().item(), np.log(2))
 small = GraphNetwork(width=4, classes=2, rounds=1)
+small.table.data = tn.randn(NODES, 4)  # zeros would hide mistakes
 assert tn.gradcheck(small)
 tn.draw(small().named("logits"), "message_passing.png")
 
@@ -110,5 +111,5 @@ with tempfile.TemporaryDirectory() as folder:
 assert np.array_equal(twin().numpy(), model().numpy())
 
 # %% [markdown]
-# **Your turn:** lower `rounds` until the ends of the moons hear nothing. Then weight each message by
+# **Your turn:** lower `rounds` until the labels no longer reach every node. Then weight each message by
 # attention, with lesson 5's softmax over a node's `NEIGHBOURS` links.

@@ -140,6 +140,20 @@ def test_a_failed_write_leaves_the_last_file_whole(path, monkeypatch, failure, w
     assert list(path.parent.iterdir()) == [path]
 
 
+def test_a_write_that_runs_out_of_room_is_explained(path):
+    resource = pytest.importorskip("resource")
+    nn.save(path, nn.Linear(2, 2))
+    whole, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"cannot write the checkpoint.*has room"):
+            nn.save(path, nn.Linear(100, 100))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == whole
+    assert list(path.parent.iterdir()) == [path]
+
+
 def test_a_bad_destination_or_bad_extra_is_named(tmp_path, path):
     with pytest.raises(FileNotFoundError, match=r"cannot write the checkpoint.*its folder exists"):
         nn.save(tmp_path / "missing" / "model", nn.Linear(1, 1))

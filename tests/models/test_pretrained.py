@@ -1,5 +1,7 @@
 import json
+import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -166,3 +168,12 @@ class TestDistilGPT2:
         twin = torch.tensor(x.numpy()[None], requires_grad=True)
         [expected] = torch.autograd.grad(theirs(inputs_embeds=twin).logits[0, -1, 262], twin)
         assert_allclose(slope.numpy(), expected[0], atol=1e-3 * expected.abs().max().item())
+
+
+@pytest.mark.hub
+def test_the_manual_s_example(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "models.md").read_text("utf-8")
+    [example] = re.findall(r"```python no-run\n(.*?)```", page, re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    exec(example, {"np": np, "tn": tn, "models": models})
+    assert (tmp_path / "attention.png").is_file()

@@ -21,7 +21,7 @@ def unbroadcast(gradient: Array, shape: Shape) -> Array:
     added = gradient.ndim - len(shape)
     gradient = gradient.sum(axis=tuple(range(added)))
     stretched = tuple(axis for axis, size in enumerate(shape) if size == 1)
-    return gradient.sum(axis=stretched, keepdims=True)
+    return np.asarray(gradient.sum(axis=stretched, keepdims=True))
 
 
 def matmul(a: Array, b: Array) -> Array:
@@ -67,7 +67,8 @@ def im2col_backward(
     dpadded = _pad(np.zeros_like(x), padding)
     for position, window in enumerate(_windows(x.shape[2:], kernel, stride, padding, dilation)):
         dpadded[window] += dy[:, :, position].reshape(*x.shape[:2], *kernel)
-    return dpadded[(..., *(slice(padding, padding + size) for size in x.shape[2:]))]
+    inside: tuple[Any, ...] = (..., *(slice(padding, padding + size) for size in x.shape[2:]))
+    return dpadded[inside]
 
 
 def gather(x: Array, index: Array) -> Array:
@@ -107,7 +108,8 @@ def _standardize(x: Array, eps: float) -> tuple[Array, Array]:
 def layernorm(x: Array, weight: Array, bias: Array, eps: float = 1e-5) -> Array:
     """(x - mean) / sigma * weight + bias, over the last axis."""
     normal, _ = _standardize(x, eps)
-    return normal * weight + bias
+    y: Array = normal * weight + bias
+    return y
 
 
 def layernorm_backward(
