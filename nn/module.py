@@ -131,6 +131,8 @@ class Module:
     def requires_grad_(self, flag: bool = True) -> Self:
         """Train every parameter, or with `False` freeze them."""
         for parameter in self.parameters():
+            if type(parameter) is Value:  # once frozen, a plain leaf would no longer be found
+                parameter.__class__ = Parameter
             parameter.requires_grad_(flag)
         return self
 

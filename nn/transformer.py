@@ -207,7 +207,7 @@ class PositionalEmbedding(Module):
 
     def forward(self, x: Any, start: int = 0) -> Value:
         """`start` is the position of x's first row."""
-        x = as_value(x)
+        x = cast_like(x, self.weight) if self.learned else as_value(x)
         if x.ndim < 2 or x.shape[-1] != self.d_model or not 0 <= start <= self.seq_len - x.shape[-2]:
             raise mistake(
                 f"x {x.shape}, from position {start}, must be (..., T, {self.d_model}) "
@@ -216,7 +216,7 @@ class PositionalEmbedding(Module):
         stop = start + x.shape[-2]
         if self.learned:
             rows = self.weight if x.shape[-2] == self.seq_len else self.weight[start:stop]
-            return cast_like(x, self.weight) + rows
+            return ops.add(x, rows)
         dtype = x.dtype if x.dtype.kind == "f" else np.dtype(np.float32)
         return ops.add(x, constant(_sinusoids(start, stop, self.d_model, dtype)).named("positions"))
 

@@ -57,6 +57,7 @@ class Optimizer:
     memory: ClassVar[tuple[str, ...]] = ()  # each starts as zeros like the parameter; "step" is an integer
 
     def __init__(self, params: Params, **defaults: Any) -> None:
+        require(not hasattr(params, "parameters"), "an optimizer takes model.parameters(), not the model")
         self.defaults = defaults
         self.param_groups: list[Group] = []
         self.state: dict[Value, dict[str, Value]] = {}

@@ -64,8 +64,8 @@ def scalar(result):
     return sum((y * upstream(y.shape).astype(y.dtype)).sum() for y in outputs(result))
 
 
-def leaves(arrays):
-    return [tn.Value(array, requires_grad=array.dtype.kind == "f") for array in arrays]
+def leaves(arrays, device="cpu"):
+    return [tn.Value(array).to(device).requires_grad_(array.dtype.kind == "f") for array in arrays]
 
 
 def ids(shape, size, ignored=None):
