@@ -88,7 +88,11 @@ def _axis(x, rng):
 
 def _alike(x, others, rng):
     """An earlier tensor that broadcasts to x."""
-    fitting = [y for y in others if y.ndim <= x.ndim and all(m in (1, n) for m, n in zip(y.shape[::-1], x.shape[::-1]))]
+    fitting = [
+        y
+        for y in others
+        if y.ndim <= x.ndim and all(m in (1, n) for m, n in zip(y.shape[::-1], x.shape[::-1]))
+    ]
     return fitting[rng.integers(len(fitting))]
 
 

@@ -68,7 +68,24 @@ def test_axes_of_size_zero_and_one(backend, rng, size):
     assert_agrees(*table_graph(cases, rng, np.float32, (size,)), backend)
 
 
-SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 1e-40, -1e-30, 1e38, 88.5, 89.0, -95.0, -200.0, 0.5, -2.5]
+SPECIAL = [
+    0.0,
+    -0.0,
+    1.0,
+    -1.0,
+    np.inf,
+    -np.inf,
+    np.nan,
+    1e-40,
+    -1e-30,
+    1e38,
+    88.5,
+    89.0,
+    -95.0,
+    -200.0,
+    0.5,
+    -2.5,
+]
 UNARY = "exp expm1 log log1p sqrt tanh sigmoid softplus relu leaky_relu abs sin"
 BINARY = "add divide maximum minimum power less equal not_equal"
 ROWS = "max min argmax argmin sum softmax log_softmax logsumexp"
@@ -81,7 +98,10 @@ def test_nan_and_infinity_keep_their_meaning(c, dtype):
         results = {name: getattr(tn, name)(x) for name in UNARY.split()}
         results |= {name: getattr(tn, name)(x[:, None], x) for name in BINARY.split()}
         results |= {name: getattr(tn, name)(rows, axis=-1) for name in ROWS.split()}
-        return results | {"masked": tn.masked_softmax(rows, np.array([True, False])), "cancelled": x * 0 + (x - x)}
+        return results | {
+            "masked": tn.masked_softmax(rows, np.array([True, False])),
+            "cancelled": x * 0 + (x - x),
+        }
 
     x = np.array(SPECIAL, dtype)
     rows = np.stack(np.meshgrid(x, x), axis=-1)

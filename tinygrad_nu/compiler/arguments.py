@@ -19,7 +19,11 @@ class Arguments:
     __slots__ = ("_fixed_numbers", "_pinned", "arrays", "key", "others", "tree", "values")
 
     def __init__(
-        self, positional: tuple[Any, ...], named: dict[str, Any], pinned: Container[Value], fixed_numbers: bool
+        self,
+        positional: tuple[Any, ...],
+        named: dict[str, Any],
+        pinned: Container[Value],
+        fixed_numbers: bool,
     ) -> None:
         """A Value in `pinned` is state that the function also reaches by itself, and not a tensor argument."""
         self.tree = positional, named
@@ -67,4 +71,6 @@ class Arguments:
 
 def _is_numbers(item: Any) -> bool:
     """A list of bare numbers, or of such lists, is one tensor."""
-    return isinstance(item, list) and bool(item) and all(isinstance(x, SCALARS) or _is_numbers(x) for x in item)
+    return (
+        isinstance(item, list) and bool(item) and all(isinstance(x, SCALARS) or _is_numbers(x) for x in item)
+    )

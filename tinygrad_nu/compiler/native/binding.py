@@ -76,29 +76,39 @@ class Binding:
 
     def refresh(self) -> bool:
         """Find memory for every slot. False if one no longer holds what was traced."""
+        self._known = [lambda: None] * len(self._known)
         self.arrays, self._pending = [], []
         for slot, buffer in zip(self._slots, self.buffers):
             held: list[Any] = [slot.get()]
-            fits = type(held[0]) is np.ndarray and (held[0].shape, held[0].dtype) == (buffer.shape, buffer.dtype)
+            fits = type(held[0]) is np.ndarray and (held[0].shape, held[0].dtype) == (
+                buffer.shape,
+                buffer.dtype,
+            )
             if not fits and buffer in self._read:
-                self._known = [lambda: None] * len(self._known)
                 return False
             if fits and self._may_use(slot, held, buffer in self._written):
                 self.arrays.append(held[0])
             else:
                 self.arrays.append(array := _new_array(buffer))
-                self._pending.append((slot, array))
-                if buffer in self._read:
+                if buffer in self._read:  # the same numbers, so the leaf can have them at once
                     array[...] = held[0]
-        self._known = [weakref.ref(array) for array in self.arrays]
+                    slot.set(array)
+                else:
+                    self._pending.append((slot, array))
         return True
+
+    def remember(self) -> None:
+        """The compiled code now points at these arrays."""
+        self._known = [weakref.ref(array) for array in self.arrays]
 
     @staticmethod
     def _may_use(slot: Slot, held: list[Array], written: bool) -> bool:
         if not written:
             return bool(held[0].flags.c_contiguous and held[0].flags.aligned)
         holders: list[Value | None] = [slot.leaf._grad] if slot.is_grad else []
-        return type(held[0].base) is _Store and max(_most_references(held), _most_references(holders)) <= _ALONE
+        return (
+            type(held[0].base) is _Store and max(_most_references(held), _most_references(holders)) <= _ALONE
+        )
 
     def release(self) -> None:
         """After a run that succeeded, the leaves get the arrays that were made for them."""

@@ -8,7 +8,21 @@ import numpy as np
 
 from ...dtypes import Shape
 from ..program import Program, Step, Tensor
-from .formulas import BOOL, INT32, INT64, Apply, Entry, Formula, Number, cast, cost, entries, number, parts, viewed
+from .formulas import (
+    BOOL,
+    INT32,
+    INT64,
+    Apply,
+    Entry,
+    Formula,
+    Number,
+    cast,
+    cost,
+    entries,
+    number,
+    parts,
+    viewed,
+)
 from .loops import Call, Loop, Store, Work
 from .views import Buffer, DType
 

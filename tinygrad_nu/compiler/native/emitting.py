@@ -40,7 +40,9 @@ def emit(phases: list[Phase], vector_bytes: int) -> Emitted:
     tasks = [[list(map(task, lane)) for lane in phase.lanes] for phase in phases]
     prelude = files(__package__).joinpath("prelude.h").read_text(encoding="ascii")
     head = "\n".join([prelude, *products.definitions.values(), ""])
-    functions = ["\n".join([*block(f"void kernel{n}(void **p)", list(body)), "\n"]) for body, n in kernels.items()]
+    functions = [
+        "\n".join([*block(f"void kernel{n}(void **p)", list(body)), "\n"]) for body, n in kernels.items()
+    ]
     explained = [_comment(labels[n]) + function for n, function in enumerate(functions)]
     return Emitted(head + "".join(functions), head + "".join(explained) + _overview(phases, tasks), tasks)
 
@@ -55,6 +57,10 @@ def _overview(phases: list[Phase], tasks: list[list[list[Task]]]) -> str:
     for number, (phase, lanes) in enumerate(zip(phases, tasks)):
         for lane, row in enumerate(lanes):
             if row:
-                lines.append(f"phase {number}, lane {lane}: kernels {' '.join(str(task.kernel) for task in row)}")
-        lines += [f"phase {number}, in NumPy: {call.step.op.name} at {call.step.place}" for call in phase.calls]
+                lines.append(
+                    f"phase {number}, lane {lane}: kernels {' '.join(str(task.kernel) for task in row)}"
+                )
+        lines += [
+            f"phase {number}, in NumPy: {call.step.op.name} at {call.step.place}" for call in phase.calls
+        ]
     return _comment("\n".join(lines))

@@ -22,7 +22,9 @@ def merge_loops(work: list[Work]) -> list[Work]:
     def unhindered(loop: Loop, since: int) -> bool:
         """Can it change places with all that stands after `since`?"""
         writes, reads = buffers(loop.writes), buffers(loop.reads)
-        return all(last_write[b] <= since for b in writes + reads) and all(last_read[b] <= since for b in writes)
+        return all(last_write[b] <= since for b in writes + reads) and all(
+            last_read[b] <= since for b in writes
+        )
 
     for item in work:
         position = end = len(placed)
@@ -124,4 +126,6 @@ def _reads_before_writing(item: Work, old: Buffer, new: Buffer) -> bool:
         return True
     assert isinstance(item, Loop)
     (store,) = (store for store in item.stores if store.target.view.buffer is new)
-    return store.combine is None and all(x.index is None and x.view[1:] == store.target.view[1:] for x in reads)
+    return store.combine is None and all(
+        x.index is None and x.view[1:] == store.target.view[1:] for x in reads
+    )

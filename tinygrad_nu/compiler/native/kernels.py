@@ -116,7 +116,9 @@ class _Kernel:
         writes.append(f"{totals}[l] = {apply(combine, [f'{totals}[l]', value], dtype)};")
         while width := width // 2:
             joined = apply(combine, [f"{totals}[l]", f"{totals}[l + {width}]"], dtype)
-            self.after += [_SIMD] * (width > 2) + [f"for (int l = 0; l < {width}; l++) {totals}[l] = {joined};"]
+            self.after += [_SIMD] * (width > 2) + [
+                f"for (int l = 0; l < {width}; l++) {totals}[l] = {joined};"
+            ]
         return f"{totals}[0]"
 
     def inner_loop(self, body: list[str], width: int) -> list[str]:

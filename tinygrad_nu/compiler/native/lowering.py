@@ -33,7 +33,8 @@ def lower(program: Program, arguments: int, results: int, replaces: dict[int, in
     """
     builder = Builder(program)
     inputs = [
-        Buffer(x.shape, x.dtype, "argument" if n < arguments else "state") for n, x in enumerate(program.inputs)
+        Buffer(x.shape, x.dtype, "argument" if n < arguments else "state")
+        for n, x in enumerate(program.inputs)
     ]
     builder.formulas |= {x: Entry(buffer.whole(), x.dtype) for x, buffer in zip(program.inputs, inputs)}
     for step in program.steps:
@@ -50,7 +51,9 @@ def lower(program: Program, arguments: int, results: int, replaces: dict[int, in
         if any(entry.view.buffer.role == "state" for entry in entries(builder.formula(x))):
             builder.copied(x)
     outputs = [
-        inputs[replaces[n]] if n in replaces else Buffer(x.shape, x.dtype, "result" if n < results else "state")
+        inputs[replaces[n]]
+        if n in replaces
+        else Buffer(x.shape, x.dtype, "result" if n < results else "state")
         for n, x in enumerate(program.outputs)
     ]
     for x, buffer in zip(program.outputs, outputs):

@@ -34,9 +34,7 @@ def _position(builder: Builder, index: Tensor, size: int, shape: Shape, wraps: b
     return Apply("where", (negative, Apply("add", (value, number(size, INT64)), INT64), value), INT64)
 
 
-def _indexed(
-    builder: Builder, x: Entry, indices: dict[int, Tensor], first: int, wraps: bool = True
-) -> Entry:
+def _indexed(builder: Builder, x: Entry, indices: dict[int, Tensor], first: int, wraps: bool = True) -> Entry:
     """x with some axes replaced by index arrays, whose own axes come at `first` among those that remain."""
     block = np.broadcast_shapes(*(index.shape for index in indices.values()))
     others: list[int | None] = [axis for axis in range(len(x.view.shape)) if axis not in indices]
@@ -133,7 +131,9 @@ def _add_along_axis(builder: Builder, step: Step) -> None:
         position = Entry(View(POSITIONS, out.shape, strides), np.dtype(np.int32))
         wanted = cast(_position(builder, index, out.shape[axis], out.shape, wraps=True), position.dtype)
         choices = builder.spread(x, out.shape), number(0, out.dtype)
-        return builder.define(out, Apply("where", (Apply("equal", (position, wanted), BOOL), *choices), out.dtype))
+        return builder.define(
+            out, Apply("where", (Apply("equal", (position, wanted), BOOL), *choices), out.dtype)
+        )
     builder.formulas[out] = total = builder.filled(out.shape, out.dtype)
     builder.store(_along_axis(builder, total, index, axis, x.shape), builder.formula(x), "add", fresh=False)
 
@@ -187,7 +187,9 @@ def _col2im(builder: Builder, step: Step) -> None:
     total = builder.filled(layout.padded, out.dtype)
     target = _windows_on(total, layout)
     shape = target.view.shape
-    builder.store(target, builder.reshaped(columns, shape), "add" if layout.overlapping else None, fresh=False)
+    builder.store(
+        target, builder.reshaped(columns, shape), "add" if layout.overlapping else None, fresh=False
+    )
     builder.formulas[out] = Entry(sliced(total.view, interior(out.shape, layout.widths)), out.dtype)
 
 

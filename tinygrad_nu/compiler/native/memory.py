@@ -30,7 +30,9 @@ class _Use:
 
 class MemoryPlan(NamedTuple):
     sizes: list[int]  # of the blocks, in bytes
-    places: dict[tuple[Buffer, int], tuple[int, int]]  # for a lane: the block, and the entry that it starts at
+    places: dict[
+        tuple[Buffer, int], tuple[int, int]
+    ]  # for a lane: the block, and the entry that it starts at
 
 
 def plan_memory(phases: list[Phase]) -> MemoryPlan:

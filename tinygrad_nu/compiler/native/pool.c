@@ -22,7 +22,7 @@ typedef struct {
   int64_t lanes, phases;
   const int64_t *starts; /* of each lane's tasks, for each phase in turn, and then the end */
   const task *tasks;
-  const int32_t *fault;
+  int32_t *fault;
 } stretch;
 
 /* A number to wait on: by spinning at first, then by yielding, and at last asleep. */
@@ -128,5 +128,7 @@ int run(const stretch *s) {
       in_use = 0;
     }
   }
-  return *s->fault;
+  int fault = *s->fault;
+  *s->fault = 0;
+  return fault;
 }

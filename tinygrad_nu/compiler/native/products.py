@@ -81,7 +81,9 @@ class Products:
             *block("if (add)", [f"c{r}{v} += load_{real}({place[r, v]}, {counts[v]});" for r, v in cells]),
             *(f"store_{real}({place[r, v]}, c{r}{v}, {counts[v]});" for r, v in cells),
         ]
-        operands = f"const {real} *a, long a_row, long a_step, const {real} *b, long b_step, {real} *c, long c_row"
+        operands = (
+            f"const {real} *a, long a_row, long a_step, const {real} *b, long b_step, {real} *c, long c_row"
+        )
         header = f"static void {name}(long depth, {operands}, int add)"
         self.definitions[name] = "\n".join(block(header, body)) + "\n"
         return name

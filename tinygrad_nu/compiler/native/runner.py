@@ -80,9 +80,14 @@ class NativeRunner:
         sizes, self._places = memory.plan_memory(phases)
         own = [*arguments, *results, lowered.fault]
         self._blocks = memory.allocate(sizes + [buffer.size * buffer.dtype.itemsize for buffer in own])
-        self._fixed = {b: block.view(b.dtype).reshape(b.shape) for b, block in zip(own, self._blocks[len(sizes) :])}
+        self._fixed = {
+            b: block.view(b.dtype).reshape(b.shape) for b, block in zip(own, self._blocks[len(sizes) :])
+        }
         self._state = {buffer: n for n, buffer in enumerate(self._binding.buffers)}
-        self._arguments, self._results = [self._fixed[b] for b in arguments], [self._fixed[b] for b in results]
+        self._arguments, self._results = (
+            [self._fixed[b] for b in arguments],
+            [self._fixed[b] for b in results],
+        )
         self._fault = self._fixed[lowered.fault]
         self._link(phases, emitted.tasks)
 
@@ -114,8 +119,12 @@ class NativeRunner:
 
         kernels = {n: self._library[f"kernel{n}"] for n in {task.kernel for _, task in flat}}
         addresses = {n: ctypes.cast(kernel, ctypes.c_void_p).value for n, kernel in kernels.items()}
-        firsts = itertools.accumulate((8 * len(task.pointers) for _, task in flat), initial=self._pointers.ctypes.data)
-        self._tasks = np.array([(addresses[task.kernel], first) for (_, task), first in zip(flat, firsts)], np.int64)
+        firsts = itertools.accumulate(
+            (8 * len(task.pointers) for _, task in flat), initial=self._pointers.ctypes.data
+        )
+        self._tasks = np.array(
+            [(addresses[task.kernel], first) for (_, task), first in zip(flat, firsts)], np.int64
+        )
         self._starts = np.cumsum([0, *(len(row) for _, row in rows)], dtype=np.int64)
 
         self._stretches: list[tuple[Any, list[Call]]] = []
@@ -134,24 +143,18 @@ class NativeRunner:
         places, slots, offsets = self._moving
         starts = np.array([array.ctypes.data for array in self._binding.arrays], np.int64)
         self._pointers[places] = starts[slots] + offsets
+        self._binding.remember()
         return True
 
     def run(self, arguments: list[Array]) -> list[Array]:
         for own, given in zip(self._arguments, arguments):
             own[...] = given
-        try:
-            for stretch, calls in self._stretches:
-                if self._run(stretch):
-                    raise IndexError("an index is out of range")
-                for call in calls:
-                    operands = [self._view(x).astype(x.dtype) for x in call.reads]
-                    self._view(call.writes[0])[...] = evaluate(call.step, operands)
-        except KeyboardInterrupt:  # it arrives after the C has returned, perhaps with the whole step done
-            if stretch is self._stretches[-1][0] and not calls and not self._fault:
-                self._binding.release()
-            raise
-        finally:
-            self._fault.fill(0)
+        for stretch, calls in self._stretches:
+            if self._run(stretch):
+                raise IndexError("an index is out of range")
+            for call in calls:
+                operands = [self._view(x).astype(x.dtype) for x in call.reads]
+                self._view(call.writes[0])[...] = evaluate(call.step, operands)
         self._binding.release()
         return [result.copy() for result in self._results]
 

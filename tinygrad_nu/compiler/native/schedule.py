@@ -40,7 +40,9 @@ def schedule(lowered: Lowered, lanes: int) -> list[Phase]:
     safe = 0  # from this phase on nothing can fail, so state may be written
     latest_call = 0
     for work in lowered.work:
-        parts: dict[int, Work] = {PYTHON: work} if isinstance(work, Call) else dict(enumerate(lane_parts(work, lanes)))
+        parts: dict[int, Work] = (
+            {PYTHON: work} if isinstance(work, Call) else dict(enumerate(lane_parts(work, lanes)))
+        )
         touched = [pair for lane, part in parts.items() for pair in touches(part, lane)]
         number = latest_call if isinstance(work, Call) else 0
         for buffer, touch in touched:

@@ -77,7 +77,9 @@ def _with_partial_results(loop: Loop, lanes: int) -> list[Loop]:
         Entry(final.whole()._replace(buffer=partial, offset=lane * room), dtype) for lane in range(lanes)
     ]
     joined = reduce(lambda a, b: Apply(combine, (a, b), dtype), totals)
-    join = Loop(final.shape, (Store(Entry(final.whole(), dtype), joined),), f"the lanes' totals of {loop.label}")
+    join = Loop(
+        final.shape, (Store(Entry(final.whole(), dtype), joined),), f"the lanes' totals of {loop.label}"
+    )
     if final.size >= 8 * _SMALLEST:
         axis = next(axis for axis, size in enumerate(final.shape) if size > 1)
         join = replace(join, axis=axis, pieces=final.shape[axis])

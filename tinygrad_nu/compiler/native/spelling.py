@@ -65,7 +65,12 @@ def apply(function: str, operands: Sequence[str], dtype: DType) -> str:
     if function == "sign":
         whole = f"({a} > 0) - ({a} < 0)"
         return apply("where", [f"{a} != {a}", a, whole], dtype) if dtype.kind == "f" else whole
-    simple = {"cast": f"({kind}){a}", "negative": f"-{a}", "logical_not": f"{a} ^ 1", "uniform": f"uniform({a}, {b})"}
+    simple = {
+        "cast": f"({kind}){a}",
+        "negative": f"-{a}",
+        "logical_not": f"{a} ^ 1",
+        "uniform": f"uniform({a}, {b})",
+    }
     if dtype.kind != "f":
         simple |= {"abs": f"{a} < 0 ? -{a} : {a}", "floor": a}
     if function in simple:
