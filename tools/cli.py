@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import io
+import re
 import sys
 from collections.abc import Callable, Sequence
 
@@ -91,7 +92,7 @@ def _explain(mistake: Exception) -> str:
         return "out of memory. Use a smaller batch, model or file."
     if isinstance(mistake, OSError) and mistake.filename and mistake.strerror:
         return f"{mistake.filename}: {mistake.strerror}"
-    return str(mistake)
+    return re.sub(r"^\w+\.py:\d+: ", "", str(mistake))  # the library names its caller's line, which is ours
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ class Corpus:
         if self.split <= self.context or (self.holdout and len(self.ids) - self.split < 2):
             raise ValueError(
                 f"{path} has only {len(self.ids):,} tokens: too few for a context of {self.context:,} "
-                f"with {self.holdout:.0%} held out. Use a longer text or a shorter --context."
+                f"with a share of {self.holdout} held out. Use a longer text or a shorter --context."
             )
 
     def random_batch(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:

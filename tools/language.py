@@ -33,19 +33,22 @@ WORTH_COMPILING = 50  # batches
 def load_language_model(source: str) -> LanguageModel:
     """From a checkpoint, or the GPT-2 in a folder or on the hub. It has its tokenizer."""
     path = Path(source)
-    if (
-        path.is_file()
-        or path.suffix == ".safetensors"
-        or not (path.is_dir() or "/" in source or "gpt" in source)
-    ):
-        model = models.load(path)
-    else:
+    if path.is_dir() or _is_hub_name(path):
         model, tokenizer = models.from_pretrained(source)
         model.tokenizer = tokenizer
+    else:
+        model = models.load(path)
     if not isinstance(model, LanguageModel):
         raise ValueError(f"{source} holds a classifier. Use `tinygrad-nu predict` with it.")
     tokenizer_of(model)
     return model
+
+
+def _is_hub_name(path: Path) -> bool:
+    """Such as gpt2 or distilbert/distilgpt2, as against the name of a checkpoint, even a mistyped one."""
+    if path.exists() or path.suffix == ".safetensors":
+        return False
+    return "gpt" in path.name if len(path.parts) == 1 else len(path.parts) == 2 and not path.parent.exists()
 
 
 def tokenizer_of(model: LanguageModel) -> models.Tokenizer:

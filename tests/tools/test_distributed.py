@@ -187,3 +187,18 @@ def test_a_mistake_ends_the_job_with_one_message(folder, options, message):
     process = start("train-lm", write_text(folder), *options, "--distributed", launcher=mpiexec(2))
     status, _, err = finish(process)
     assert (status, err.count(message)) == (2, 1) and "Traceback" not in err
+
+
+@mpi
+def test_the_example_in_the_manual_learns(folder):
+    page = (Path(__file__).parents[2] / "docs" / "distributed.md").read_text("utf-8")
+    status, out, err = run_script(page.split("```python no-run\n")[1].split("```")[0])
+    assert status == 0, err
+    assert float(out.removeprefix("loss ")) < 0.5 and (folder / "model.safetensors").exists()
+
+
+@mpi
+def test_two_ranks_train_on_cuda(folder, cuda):
+    command = ["train-lm", write_text(folder), *TINY_LM, "--steps", 3]
+    shared, _ = on_two_ranks(*command, "--device", cuda)
+    assert shared["val_loss"] == pytest.approx(result(*command, "--backend", "eager")["val_loss"], rel=1e-3)

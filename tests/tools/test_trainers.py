@@ -166,7 +166,7 @@ def test_the_loss_curve_is_drawn(folder):
     [
         ("train-lm absent.txt", "absent.txt: No such file"),
         ("train-lm text.txt --context 5000", "too few for a context of 5,000"),
-        ("train-lm text.txt --width 30", "must divide by heads"),
+        ("train-lm text.txt --width 30", "error: the width d_model=30 must divide by heads"),
         ("train-lm text.txt --width 20000", "parameters, and the limit is"),
         ("train-lm text.txt --batch 10000000", "Use a smaller --batch"),
         ("train-lm text.txt --max-vocab 50", "Add --tokens word"),
@@ -187,6 +187,7 @@ def test_the_loss_curve_is_drawn(folder):
         ("train-cnn signals.csv --holdout 0.5 --test signals.csv", "Leave one of them out"),
         ("cnn-seq 0", "Invalid value"),
         ("generate absent.safetensors", "No such file"),
+        ("generate runs/first/lm", "No such file"),
     ],
 )
 def test_a_mistake_is_refused_before_training(command, message):
