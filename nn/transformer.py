@@ -125,7 +125,7 @@ class SelfAttention(Module):
         self.output = Linear(d_model, d_model, bias, dtype)
 
     def forward(self, x: Any, mask: Any = None, cache: KeyValueCache | None = None) -> Value:
-        x = as_value(x)
+        x = cast_like(x, self.query.weight)
         if x.ndim < 2 or x.shape[-1] != self.d_model:
             raise mistake(f"x {x.shape} must be a sequence (..., T, {self.d_model})")
         q, k, v = self._split(self.query(x)), self._split(self.key(x)), self._split(self.value(x))

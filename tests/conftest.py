@@ -62,3 +62,9 @@ def cuda(request):
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     return request.getfixturevalue("cuda") if request.param == "cuda" else "cpu"
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.slow)])
+def costly_device(request):
+    """`device` for a long test, whose half on "cuda" is left to the slow run."""
+    return request.getfixturevalue("cuda") if request.param == "cuda" else "cpu"

@@ -53,8 +53,8 @@ def test_every_layer_has_a_case():
 
 
 @every_case
-def test_gradients_to_second_order(case, device, rng):
-    assert_right_to_second_order(case, device, rng)
+def test_gradients_to_second_order(case, costly_device, rng):
+    assert_right_to_second_order(case, costly_device, rng)
 
 
 @pytest.mark.slow

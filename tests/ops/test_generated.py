@@ -11,7 +11,8 @@ import tinygrad_nu as tn
 from tests.op_table import ELEMENTWISE, REDUCTIONS, SHAPES, folded, unfolded
 from tinygrad_nu import Value
 
-quickly = settings(max_examples=40, deadline=None, derandomize=True, database=None)
+pytestmark = pytest.mark.slow
+generously = settings(max_examples=200, deadline=None, derandomize=True, database=None)
 shapes = arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=4)
 ON_A_NUMBER = {
     "sum", "mean", "max", "min", "var", "std", "prod", "cumsum", "argmax", "logsumexp",
@@ -36,19 +37,19 @@ def assert_like(function, reference, *inputs):
         assert_allclose(np.sum(gradient.numpy() * step), (ahead - behind) / 2, rtol=1e-5, atol=1e-11)
 
 
-@quickly
+@generously
 @given(arrays.mutually_broadcastable_shapes(num_shapes=3, min_side=0, max_dims=4))
 def test_broadcasting(drawn):
     assert_like(lambda a, b, c: tn.maximum(a * b, c) - b, lambda a, b, c: np.maximum(a * b, c) - b, *drawn[0])
 
 
-@quickly
+@generously
 @given(arrays.mutually_broadcastable_shapes(signature=np.matmul.signature, min_side=0, max_side=3))
 def test_matmul(drawn):
     assert_like(tn.matmul, np.matmul, *drawn.input_shapes)
 
 
-@quickly
+@generously
 @given(st.data(), arrays.array_shapes(min_dims=0, max_dims=4, max_side=9), st.booleans())
 def test_reductions(data, shape, keepdims):
     options = {"axis": data.draw(st.none() | arrays.valid_tuple_axes(len(shape))), "keepdims": keepdims}
@@ -76,7 +77,7 @@ def subscripts(shape):
     return basic | fancy | mixed | arrays.arrays(bool, shape[:2])
 
 
-@settings(quickly, max_examples=100)
+@settings(generously, max_examples=600)
 @given(st.data(), shapes)
 def test_indexing_and_indexed_updates(data, shape):
     subscript = data.draw(subscripts(shape))
@@ -98,7 +99,7 @@ def test_indexing_and_indexed_updates(data, shape):
     assert_like(lambda x, u: x.at[subscript].set(u), written, shape, update)
 
 
-@quickly
+@generously
 @given(st.data(), st.lists(st.text("ijk", max_size=3), min_size=1, max_size=3))
 def test_einsum(data, terms):
     sizes = {letter: data.draw(st.integers(0, 3)) for letter in "ijk"}

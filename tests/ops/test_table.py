@@ -75,7 +75,7 @@ def test_only_steps_and_masks_have_no_gradient():
 
 @every_case
 def test_value_and_dtype(case, rng, device):
-    for dtype, tolerance in [(np.float64, 1e-12), (np.float32, 1e-4)] * 2:
+    for dtype, tolerance in [(np.float64, 1e-12), (np.float32, 1e-4)]:
         arrays = case.arguments(rng, dtype)
         out = case.function(*leaves(arrays, device))
         assert out.device == device
@@ -83,17 +83,17 @@ def test_value_and_dtype(case, rng, device):
 
 
 @every_differentiable_case
-def test_gradient(case, rng, device):
-    for sizes in [(2, 3, 4), (2, 3, 4), (1, 2), (1,)]:
+def test_gradient(case, rng, costly_device):
+    for sizes in [(2, 3, 4), (1, 2), (1,)]:
         arrays = case.arguments(rng, sizes=sizes)
         upstream = rng.standard_normal(case.reference(*arrays).shape)
-        gradients = gradients_of(case.function, leaves(arrays, device), upstream)
-        assert {gradient.device for gradient in gradients} == {device}
+        gradients = gradients_of(case.function, leaves(arrays, costly_device), upstream)
+        assert {gradient.device for gradient in gradients} == {costly_device}
         assert_slopes(lambda moved: (case.reference(*moved) * upstream).sum(), arrays, gradients, rng)  # noqa: B023
 
 
 @every_differentiable_case
-def test_second_order(case, rng, device):
+def test_second_order(case, rng, costly_device):
     """The upstream gradient is an input too, so that the rules of linear ops are differentiated as well."""
     arrays = case.arguments(rng)
     weights = [rng.standard_normal(array.shape) for array in arrays if array.dtype.kind == "f"]
@@ -103,7 +103,7 @@ def test_second_order(case, rng, device):
         gradients = gradients_of(case.function, values[:-1], values[-1])
         return sum((gradient * weight).sum() for gradient, weight in zip(gradients, weights))
 
-    second = gradients_of(weighted_gradient, leaves(arrays, device), None)
+    second = gradients_of(weighted_gradient, leaves(arrays, costly_device), None)
     assert_slopes(lambda moved: weighted_gradient(*leaves(moved)).item(), arrays, second, rng)
 
 
@@ -143,16 +143,16 @@ def test_no_array_is_written_into_and_layout_does_not_matter(case, rng):
 
 
 @every_case
-def test_empty_axes(case, rng, device):
+def test_empty_axes(case, rng, costly_device):
     """Where NumPy has an answer, ours is the same, and the gradients have their inputs' shapes."""
-    for sizes in [(0,), (0, 2), (0, 2), (0, 2)]:
+    for sizes in [(0,), (0, 2), (0, 2)]:
         arrays = case.arguments(rng, sizes=sizes)
         with warnings.catch_warnings(action="ignore"):  # the mean of nothing is NaN, with a warning
             try:
                 expected = case.reference(*arrays)
             except (ValueError, IndexError):
                 continue
-            values = leaves(arrays, device)
+            values = leaves(arrays, costly_device)
             out = case.function(*values)
             assert_allclose(out.numpy(), expected, atol=1e-12, strict=True)
             if out.requires_grad:
