@@ -19,7 +19,7 @@ def windows(g, w, size, put):
     return total
 
 
-# Each row: a forward, its inputs' shapes, the right rule for its first input, and wrong ones by cause.
+# Each row: a forward, its inputs or their shapes, the right rule for x, and wrong ones by cause.
 OPS = {
     "linear": (
         lambda x, w: x @ w.T,
@@ -91,6 +91,30 @@ OPS = {
             )
         ],
     ),
+    "bag": (
+        lambda x, ids: np.tanh(x[ids].sum()),
+        [(4, 3), IDS],
+        lambda g, out, x, ids: tn.zeros_like(x).at[ids].add(g * (1 - out**2)),
+        [("overwrite", lambda g, out, x, ids: tn.zeros_like(x).at[ids].set(g * (1 - out**2)))],
+    ),
+    "column": (
+        lambda x, a: a * x,
+        [(4, 1), (4, 3)],
+        lambda g, out, x, a: (g * a).sum(1, keepdims=True),
+        [("unknown", lambda g, out, x, a: (g * a).sum(1))],
+    ),
+    "faint": (
+        lambda x: 1e-9 * np.sin(x),
+        [(6,)],
+        lambda g, out, x: 1e-9 * g * tn.cos(x),
+        [("sign", lambda g, out, x: -1e-9 * g * tn.cos(x))],
+    ),
+    "far from 0": (
+        lambda x: 1e8 + np.sin(x),
+        [(6,)],
+        lambda g, out, x: g * tn.cos(x),
+        [("sign", lambda g, out, x: -g * tn.cos(x)), ("factor", lambda g, out, x: 1.1 * g * tn.cos(x))],
+    ),
     "convolution": (
         convolve,
         [(7,), (3,)],
@@ -108,12 +132,13 @@ OPS = {
     ),
     "softmax": (
         lambda x: np.exp(x) / np.exp(x).sum(-1, keepdims=True),
-        [(3, 4)],
+        [(4, 4)],
         lambda g, out, x: out * (g - (g * out).sum(-1, keepdims=True)),
         [
             ("unknown", lambda g, out, x: g * out * (1 - out)),
             ("unknown", lambda g, out, x: g * out),
             ("unknown", lambda g, out, x: out * (g - (g * out).sum())),
+            ("unknown", lambda g, out, x: out * (g - (g * out).sum(0))),
             ("upstream", lambda g, out, x: out * (1 - out.sum(-1, keepdims=True))),
             ("sign", lambda g, out, x: out * ((g * out).sum(-1, keepdims=True) - g)),
         ],
@@ -164,7 +189,8 @@ def check(name, rule, seed=0):
     forward, shapes, *_ = OPS[name]
     op = tn.op(forward)
     op.rule("x")(rule)
-    x, *others = (np.random.default_rng([seed, at]).normal(size=shape) for at, shape in enumerate(shapes))
+    rng = np.random.default_rng([seed, 1])
+    x, *others = (rng.normal(size=shape) if isinstance(shape, tuple) else shape for shape in shapes)
     return tn.gradcheck(lambda x: op(x, *others), x, seed=seed)
 
 

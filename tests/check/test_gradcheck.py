@@ -37,6 +37,7 @@ RIGHT_AND_HARD = {
     "no spread": (tn.std, [7.0, 7.0]),
     "constant row": (tn.layernorm, [[2.0, 2.0, 2.0]]),
     "jump": (lambda x: x % 1, [1.0, 2.5]),
+    "fine stairs": (lambda x: x * x * (1e4 // (x * 1e-5)), [1.3, 2.7]),
     "floor": (lambda x: x * tn.floor(x), [1.0, 2.5]),
     "huge": (tn.sin, [1e6, 3e8]),
     "tiny": (tn.log, [1e-12, 1e-3, 1e9]),

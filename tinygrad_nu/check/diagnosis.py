@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -61,10 +63,10 @@ def _multiple(trial: Trial) -> Iterator[Diagnosis]:
     claimed = trial.slopes.directions @ np.where(trial.judged, trial.claimed, 0).ravel()
     measured = trial.slopes.responses @ trial.upstream.ravel()
     factor = float(claimed @ measured / (measured @ measured))
-    if np.abs(measured).max() > 100 * trial.slopes.noise(trial.upstream):
-        for guess in (-1.0, factor):
-            if guess and trial.fits(trial.claimed / guess):
-                yield mistakes.scaled(guess, [trial.use.x.shape, trial.use.out.shape])
+    for guess, margin in [(-1.0, 10), (factor, 100)]:  # a fitted factor needs the clearer measurement
+        is_clear = np.abs(measured).max() > margin * trial.slopes.noise(trial.upstream)
+        if guess and is_clear and trial.fits(trial.claimed / guess):
+            yield mistakes.scaled(guess, [trial.use.x.shape, trial.use.out.shape])
 
 
 def _reordered_before_sum(trial: Trial) -> Iterator[Diagnosis]:
@@ -93,6 +95,26 @@ def _repeated_index(trial: Trial) -> Iterator[Diagnosis]:
         # A contribution is one entry of the output, or all those that one index leads to.
         for summed in [(), *(tuple(axes[first:]) for first in axes[1:])]:
             if _kept(trial, summed):
+                yield mistakes.OVERWRITE
+
+
+def _repeated_slices(trial: Trial) -> Iterator[Diagnosis]:
+    """An index reads slices of the input. Given a copy for each read, the rule shows what each adds."""
+    use = trial.use
+    indices = [at for at, array in enumerate(use.arrays) if trial.has_shape and _has_repeats(array)]
+    for at, axis in itertools.product(indices, range(use.x.ndim)):
+        index, arrays = use.arrays[at].ravel(), list(use.arrays)
+        with suppress(Exception):  # this is no index into that axis
+            arrays[use.position] = use.x.take(index, axis)
+            arrays[at] = np.arange(index.size).reshape(arrays[at].shape)
+            reads = np.moveaxis(replace(use, arrays=tuple(arrays)).gradient(trial.upstream), axis, 0)
+            added, first, last = np.zeros((3, use.x.shape[axis], *reads.shape[1:]))
+            np.add.at(added, index, reads)
+            first[index[::-1]], last[index] = reads[::-1], reads
+            claimed = np.moveaxis(trial.claimed, axis, 0)
+            if trial.fits(np.moveaxis(added, 0, axis)) and any(
+                np.allclose(claimed, a) for a in (first, last)
+            ):
                 yield mistakes.OVERWRITE
 
 
@@ -170,16 +192,17 @@ def _transposed(trial: Trial) -> Iterator[Diagnosis]:
             found for found, mended in mistakes.reorderings(trial.claimed, use.x.shape) if trial.fits(mended)
         )
     own_sum = trial.result.size < use.out.size or not use.node.op.broadcasts
-    for names, mended in mistakes.with_transposes(use, trial.upstream):
+    for names, mended in sorted(mistakes.with_transposes(use, trial.upstream), key=lambda pair: len(pair[0])):
         if trial.fits(mended):
             yield mistakes.misplaced(names, use, own_sum)
     if trial.has_shape and use.x.shape == use.out.shape:
         forwards = trial.along(trial.upstream.reshape(1, -1)).responses.reshape(use.x.shape)
-        if np.allclose(trial.claimed, forwards, rtol=1e-5, atol=1e-8):
+        if np.allclose(trial.claimed, forwards, rtol=1e-5, atol=1e-8 * np.abs(forwards).max(initial=0)):
             hint = "it multiplies by the Jacobian, as the forward does, in place of the Jacobian's transpose"
             yield Diagnosis("transpose", hint)
 
 
 _EXPLANATIONS: list[Callable[[Trial], Iterator[Diagnosis]]] = [
-    _constant, _multiple, _reordered_before_sum, _unsummed, _repeated_index, _one_slice, _overlap, _transposed
+    _constant, _multiple, _reordered_before_sum, _unsummed,
+    _repeated_index, _repeated_slices, _one_slice, _overlap, _transposed,
 ]  # fmt: skip

@@ -66,7 +66,7 @@ def measure(f: Function, x: Array, directions: Array, steps: Sequence[float]) ->
     best = _measure_once(f, x, centre, directions, steps[0])
     settled = ~np.isfinite(centre)
     for step in steps[1:]:
-        settled |= best.smooth & (best.errors <= 1e-7 * np.abs(best.responses).max(0).clip(min=1e-2))
+        settled |= best.smooth & (best.errors <= 1e-7 * np.abs(best.responses).max(0))
         if settled.all():
             break
         new = _measure_once(f, x, centre, directions, step)

@@ -87,11 +87,14 @@ def misshapen(gradient: Array, shape: Shape, fits: Callable[[Array], bool]) -> D
         if axes and total.size == math.prod(shape) and fits(total.reshape(shape)):
             return missing_sum(axes, gradient.shape, symptom)
     if gradient.size == math.prod(shape) and fits(gradient.reshape(shape)):
-        if gradient.ndim > len(shape):
-            ones = tuple(axis for axis, size in enumerate(gradient.shape) if size == 1)
-            return missing_sum(ones, gradient.shape, symptom) if ones else None
-        if gradient.ndim == len(shape) and sorted(gradient.shape) == sorted(shape):
+        ones = tuple(axis for axis, size in enumerate(gradient.shape) if size == 1)
+        if ones and gradient.ndim > len(shape):
+            return missing_sum(ones, gradient.shape, symptom)
+        if ones and sorted(gradient.shape) == sorted(shape):
             return Diagnosis("transpose", f"{symptom}: it is the transpose of the right gradient")
+        return Diagnosis(
+            "unknown", f"{symptom}, with the right entries: reshape it, or sum with keepdims=True"
+        )
     return None
 
 
@@ -135,6 +138,8 @@ def with_transposes(use: Use, upstream: Array) -> Iterator[tuple[tuple[str, ...]
 def misplaced(names: tuple[str, ...], use: Use, own_sum: bool = True) -> Diagnosis:
     """Words for one of `with_transposes`. One's own sum of a transposed gradient is over the wrong axis."""
     axes = stretched_axes(use.x.shape, use.out.shape)
+    if len(names) > 2 and (names[0], names[-1]) == ("the upstream gradient", "the result"):
+        return Diagnosis("unknown", "it does along the rows what belongs along the columns, or the reverse")
     if own_sum and axes and names[0] == "the upstream gradient":
         return missing_sum(axes, use.out.shape, "it sums over the wrong axis")
     return Diagnosis("transpose", f"a transpose of {' and of '.join(names)} is missing, or is one too many")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import ops
 from ..devices import move
 from ..dtypes import Array
 from ..modes import Observer, setting, state
@@ -16,6 +17,8 @@ from ..places import Scope, Source, user_site
 from ..trees import tree_leaves
 from ..value import Value, as_value
 from .trials import run_forward, wide_options, widened
+
+_STAIRS = (ops.floor, ops.floor_divide, ops.sign)  # flat between their jumps, so no gradient is lost
 
 
 class Cut(NamedTuple):
@@ -64,7 +67,7 @@ class Run(Observer):
         self._own.add(out)
         for value in tracked:
             self._use(value)
-            if is_float and not out.requires_grad:
+            if is_float and not out.requires_grad and op not in _STAIRS:
                 self._cut(value, "no_grad" if op.differentiable else op.name)
 
     def on_leaf(self, leaf: Value) -> None:

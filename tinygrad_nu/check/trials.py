@@ -155,6 +155,11 @@ class Trial:
         return self.has_shape and self.fits(self.claimed)
 
     @property
+    def is_sharp(self) -> bool:
+        """Is the measurement's error small beside the gradient?"""
+        return bool(self.slopes.noise(self.upstream) <= 1e-4 * np.linalg.norm(self.claimed.ravel()))
+
+    @property
     def coverage(self) -> float:
         """The share of the finite outputs that were smooth, and so were checked."""
         return int(self.slopes.smooth.sum()) / max(1, int(np.isfinite(self.use.out).sum()))
@@ -204,7 +209,7 @@ class Trial:
 def examine(use: Use, rng: np.random.Generator) -> Trial:
     """The trial that decides about a rule. Most pass a quick one; a kink is looked at from beside it too."""
     trial = Trial(use, rng, careful=False)
-    if not (trial.passed and trial.coverage > 0.99):
+    if not (trial.passed and trial.coverage > 0.99 and trial.is_sharp):
         trial = Trial(use, rng)
     if trial.passed and trial.coverage <= 0.99:
         beside = Trial(use.moved(rng, 0.1), rng)
