@@ -45,7 +45,7 @@ def card(page, name):
 
 
 def names(page, selector=".card"):
-    return page.locator(selector).evaluate_all("cards => cards.map(card => card.dataset.name)")
+    return sorted(page.locator(selector).evaluate_all("cards => cards.map(card => card.dataset.name)"))
 
 
 def gradient(page, name):

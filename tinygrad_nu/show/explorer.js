@@ -6,6 +6,8 @@ const SMALLEST = 0.02, LEGIBLE = 0.75, LARGEST = 3;
 
 const camera = { x: 0, y: 0, scale: 1 };
 const unfolded = new Set(); // by the reader
+const kept = new Map(); // each item's card, and the state that it shows
+const onScreen = new Map(); // each item's card, or its tab if it is open
 let followed = []; // the boxes that are open only for the current step
 let position = 0; // how many steps have been applied
 let selected = null, matches = [], scene = null;
@@ -60,6 +62,13 @@ function card(item, latest, hidesNaN) {
   return made;
 }
 
+// A step changes one or two cards, so the others are kept as they are.
+function keptCard(item, latest, hidesNaN) {
+  const state = `${latest.get(resultOf(item))?.contribution} ${hidesNaN.has(item)}`;
+  if (kept.get(item)?.state !== state) kept.set(item, { state, made: card(item, latest, hidesNaN) });
+  return kept.get(item).made;
+}
+
 function svg(tag, attributes) {
   const made = document.createElementNS(byId("edges").namespaceURI, tag);
   for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
@@ -95,18 +104,21 @@ function draw() {
   const hasNaN = (index) => tensors[index]?.trouble?.includes("NaN");
   const hidesNaN = new Set(items.filter((item) => hasNaN(item.value) || hasNaN(latest.get(item)?.after)).flatMap(around));
   const current = position && shown(items[applied.at(-1).node]), found = new Set(matches.map(shown));
-  const boxes = [], cards = [];
+  const boxes = [], before = [...onScreen.values()];
+  onScreen.clear();
   for (const [item, frame] of scene.frames) {
-    const made = isOpen(item) ? tab(item, frame) : placed(card(item, latest, hidesNaN), frame);
+    const made = isOpen(item) ? tab(item, frame) : placed(keptCard(item, latest, hidesNaN), frame);
     if (isOpen(item)) boxes.push(placed(element("div", around(item).length % 2 ? "box inner" : "box"), frame));
     made.dataset.name = item.name;
     made.classList.toggle("selected", item === selected);
     made.classList.toggle("current", item === current);
     made.classList.toggle("match", found.has(item));
-    cards.push(made);
+    onScreen.set(item, made);
   }
   byId("boxes").replaceChildren(...boxes);
-  byId("cards").replaceChildren(...cards);
+  const wanted = new Set(onScreen.values());
+  for (const made of before) if (!wanted.has(made)) made.remove();
+  byId("cards").append(...[...wanted].filter((made) => !made.isConnected));
   byId("edges").replaceChildren(...scene.edges.map(edgeShape));
   byId("position").value = position;
   byId("counter").textContent = `step ${position} / ${steps.length}`;
@@ -167,8 +179,7 @@ function bringIntoView(item) {
 
 function select(item) {
   selected = item;
-  for (const made of byId("cards").children) made.classList.remove("selected");
-  byId("cards").children[[...scene.frames.keys()].indexOf(item)].classList.add("selected");
+  for (const [other, made] of onScreen) made.classList.toggle("selected", other === item);
   tell(describeItem(item));
 }
 

@@ -25,16 +25,19 @@ function around(item) {
   return item.parent ? [items[item.parent], ...around(items[item.parent])] : [];
 }
 
+// The pixel for each byte of a heat map. The bytes are signed, and -128 is a NaN or an inf.
+const PALETTE = new Uint32Array(Uint8ClampedArray.from(Array.from({ length: 256 }, (_, byte) => {
+  const [negative, zero, positive] = graph.colours, shade = (byte < 128 ? byte : 256 - byte) / 127;
+  const end = byte < 128 ? positive : negative;
+  return [...zero.map((level, c) => (byte === 128 ? 0 : level + (end[c] - level) * shade)), 255];
+}).flat()).buffer);
+
 function heatMap({ rows, columns, cells }) {
-  const [negative, zero, positive] = graph.colours;
   const image = new ImageData(columns, rows);
-  Int8Array.from(atob(cells), (byte) => byte.charCodeAt(0)).forEach((cell, i) => {
-    const end = cell > 0 ? positive : negative;
-    const colour = zero.map((level, c) => (cell === -128 ? 0 : level + ((end[c] - level) * Math.abs(cell)) / 127));
-    image.data.set([...colour, 255], 4 * i);
-  });
+  const bytes = atob(cells), pixels = new Uint32Array(image.data.buffer);
+  for (let i = 0; i < bytes.length; i++) pixels[i] = PALETTE[bytes.charCodeAt(i)];
   const canvas = Object.assign(element("canvas"), { width: columns, height: rows });
-  canvas.getContext("2d").putImageData(image, 0, 0);
+  canvas.getContext("2d", { willReadFrequently: true }).putImageData(image, 0, 0); // not on the GPU, which is slow to start
   return canvas;
 }
 

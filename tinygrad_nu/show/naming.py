@@ -55,28 +55,28 @@ def wanted_names(
     for call in calls:
         for value in call.inputs:
             users.setdefault(value, []).append(call)
-    leaves = {x: name for name, x in reversed([*variables.items()]) if _is_variable(name, x)}
-    leaves |= {value: as_name(path) for value, path in parameter_paths(calls).items()}
+    held = {x: name for name, x in reversed([*variables.items()]) if _is_variable(name, x)}
+    held |= {value: as_name(path) for value, path in parameter_paths(calls).items()}
     last = {output: "loss" if output.size == 1 else "out" for output in outputs}
     paths, numbered = Paths(), (f"v{n}" for n in itertools.count(1))
     names: dict[Value, str] = {}
     for call in calls:
         for position, value in enumerate(call.inputs):
             if value not in names:
-                names[value] = value.name or leaves.get(value) or _role(call, position)
+                names[value] = value.name or held.get(value) or _role(call, position)
         later = [user for user in users.get(call.out, []) if not user.out.origin]
         # In the graph of a gradient, a module's last op may be missing, and this one only seems to be it.
         cut_short = call.scope is not None and not later and call.out not in last
-        variable = None if cut_short else _variable(call, later)
+        variable = (None if cut_short else _variable(call, later)) or held.get(call.out)
         name = call.out.name or variable or last.get(call.out) or _module(call, later, paths)
         names[call.out] = name or next(numbered)
     for output in outputs:
-        names.setdefault(output, output.name or leaves.get(output) or last[output])
+        names.setdefault(output, output.name or held.get(output) or last[output])
     return {value: str(name) for value, name in names.items()}
 
 
 def _callers_variables() -> dict[str, Any]:
-    """A leaf does not know where it was made, but whoever asks for a picture often still holds it."""
+    """A leaf does not know where it was made, but whoever asks about a graph often still holds it."""
     frame = inspect.currentframe()
     while frame is not None and is_library(frame.f_globals.get("__name__", "")):
         frame = frame.f_back
