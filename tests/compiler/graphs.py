@@ -47,7 +47,7 @@ def _weights(y):
 
 
 def table_graph(cases, rng, dtype, sizes=(2, 3, 4), linked=False):
-    """These rows of the op table as one function. If `linked`, each row's inputs are nudged by earlier outputs."""
+    """These rows of the op table as one function. If `linked`, earlier outputs nudge later inputs."""
     arguments = [case.arguments(rng, dtype, sizes) for case in cases]
     seed = rng.integers(2**32)
 
@@ -124,7 +124,7 @@ _MOVES = [
 
 
 def tangled_graph(seed, dtype, steps=20):
-    """Smooth ops that feed each other through views, at sizes that fill vectors and tiles and overhang them."""
+    """Smooth ops that feed each other through views, at sizes that fit vectors and tiles or overhang them."""
     rng = np.random.default_rng(seed)
     a, b, c = (int(rng.choice(sizes)) for sizes in ((1, 2, 3, 7), (5, 8, 16, 37), (3, 16, 33, 70)))
     arrays = [rng.normal(size=shape).astype(dtype) for shape in ((a, b, c), (a, b, c), (c, b), (1, c))]

@@ -127,7 +127,8 @@ def test_integers_and_masks(backend):
             small + small, small * large, -small, large // 3, large % 3, small / large, abs(large), large**2,
             small.sum(), mask.sum(), mask.max(), large.min(), large.mean(), large.argmax(), large @ large,
             mask + mask, mask * x, ~mask & (large > small), tn.where(mask, small, x), x.astype(np.int32),
-            x.astype(bool), x * large, small == -100, x + x.astype(np.float64), tn.clip(large, -3), large * 2**62,
+            x.astype(bool), x * large, small == -100, x + x.astype(np.float64), tn.clip(large, -3),
+            large * 2**62,
         ]  # fmt: skip
         return {str(n): result for n, result in enumerate(results)}
 

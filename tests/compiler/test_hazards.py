@@ -124,9 +124,9 @@ def test_every_way_to_index_is_checked(backend, bad):
 def test_what_a_user_holds_is_never_overwritten(backend):
     run = Run(backend)
     holders = [
-        lambda: run.losses[-1], lambda: run.weight.numpy(), lambda: run.weight.numpy()[1:], lambda: run.weight.data,
-        lambda: run.weight.T, lambda: run.weight.grad, lambda: run.weight.grad.numpy(),
-        lambda: run.model.state_dict()["0.weight"],
+        lambda: run.losses[-1], lambda: run.weight.numpy(), lambda: run.weight.numpy()[1:],
+        lambda: run.weight.data, lambda: run.weight.T, lambda: run.weight.grad,
+        lambda: run.weight.grad.numpy(), lambda: run.model.state_dict()["0.weight"],
     ]  # fmt: skip
     for hold in holders:
         run.train()

@@ -25,7 +25,7 @@ class Arguments:
         pinned: Container[Value],
         fixed_numbers: bool,
     ) -> None:
-        """A Value in `pinned` is state that the function also reaches by itself, and not a tensor argument."""
+        """A Value in `pinned` is state that the function also reaches by itself, not a tensor argument."""
         self.tree = positional, named
         self._pinned, self._fixed_numbers = pinned, fixed_numbers
         self.arrays: list[Array] = []

@@ -148,7 +148,7 @@ def jit(*, backend: str | None = None) -> Callable[[Callable[..., Any]], Compile
 def jit(
     fn: Callable[..., Any] | None = None, backend: str | None = None
 ) -> Compiled | Callable[[Callable[..., Any]], Compiled]:
-    """Compile a function of tensors, such as a whole training step. It takes arrays or Values, and returns Values.
+    """Compile a function of tensors, such as a whole training step. Arrays or Values in, Values out.
 
     `backend` is "c", "numpy" or "cuda". The default is "cuda" for tensors on the GPU, and otherwise "c" where
     there is a C compiler.

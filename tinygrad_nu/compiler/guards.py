@@ -42,7 +42,7 @@ class Variable(NamedTuple):
 
 
 def variables(function: Any, arguments: Iterable[Any]) -> list[Variable]:
-    """Follow the names in a function's code: to globals and closures, their attributes, and other functions."""
+    """Follow the names in a function's code: to globals, closures, their attributes and other functions."""
     found: dict[tuple[int, Any], Variable] = {}
     visited: set[tuple[int, frozenset[str]]] = set()
 

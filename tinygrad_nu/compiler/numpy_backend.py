@@ -16,7 +16,7 @@ from .passes import evaluate
 from .program import Program, Step, Tensor
 from .tracing import Trace
 
-_TUNED = ("matmul", "power")  # their forwards are quicker than NumPy's operators
+_NOT_AS_OPERATORS = ("matmul", "power", "swapaxes")  # two have quicker forwards, and CuPy 13 has no .mT
 
 
 class NumpyRunner:
@@ -93,7 +93,9 @@ class _Writer:
             return invoke(checked, operands, {})
         inputs: list[Any] = [np.broadcast_to(np.zeros((), x.dtype), x.shape) for x in step.inputs]
         operands = promoted(step.op, operands, inputs)
-        if step.kind not in _TUNED and (code := as_operator(step.op, operands, inputs, step.options)):
+        if step.kind not in _NOT_AS_OPERATORS and (
+            code := as_operator(step.op, operands, inputs, step.options)
+        ):
             return code
         options = {name: self.option(name, option) for name, option in step.options.items()}
         return invoke(self.outside(step.op.forward, step.op.name), operands, options)

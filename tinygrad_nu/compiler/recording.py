@@ -50,7 +50,9 @@ class Recorder(Observer):
             return self._tensors[id(value)]
         if value.op is ops.identity and (key := (id(value.inputs[0]), id(value._array))) in self._earlier:
             return self._earlier[key][0]  # a rule is reading a leaf as it was before an update
-        tensor = Tensor.like(value._array, value.name or (state.scope and state.scope.name_of(value)))
+        tensor = Tensor.like(
+            value._array, value.name or (state.scope.name_of(value) if state.scope else None)
+        )
         leaf = Leaf(self._bind(value, tensor), tensor, value._array, value._grad)
         self.leaves.append(leaf)
         self._leaf_of[id(value)] = leaf
@@ -95,9 +97,9 @@ class Recorder(Observer):
 
     def on_escape(self, value: Value) -> None:
         raise TraceError(
-            f"{errors.here()}: Python is reading the numbers of a Value (by .item(), .numpy(), float, if, or a "
-            "NumPy function with no op behind it), but a compiled function does not run its Python again. "
-            "Return the Value and read it outside, or choose with tn.where"
+            f"{errors.here()}: Python is reading the numbers of a Value (by .item(), .numpy(), float, if, "
+            "or a NumPy function with no op behind it), but a compiled function does not run its Python "
+            "again. Return the Value and read it outside, or choose with tn.where"
         )
 
     def on_settings(self, settings: Container) -> None:

@@ -43,9 +43,8 @@ def trace_call(function: Callable[..., Any], arguments: Arguments) -> tuple[Trac
     stand_ins = [Value._wrap(copy_in(array)) for array in arguments.arrays]
     for position, stand_in in enumerate(stand_ins):
         if (value := arguments.values.get(position)) is None:
-            stand_in.op = (
-                CONSTANT if stand_in.ndim else stand_in.op
-            )  # a bare array may follow a tensor's device
+            if stand_in.ndim:  # as a constant, a bare array follows a tensor to the GPU
+                stand_in.op = CONSTANT
             continue
         stand_in.name, stand_in.requires_grad, stand_in._grad = value.name, value.requires_grad, value._grad
         if not value.is_leaf:

@@ -15,8 +15,13 @@ from .workloads import LEARNING_RATES, Classifier, Entry, Transformer, Weights, 
 Tensor = Any
 Loss = Callable[[Tensor, Tensor], Tensor]
 
-ACTIVATIONS = {"linear": lambda x: x, "relu": torch.relu, "sigmoid": torch.sigmoid, "tanh": torch.tanh}
-LOSSES = {"mse": functional.mse_loss, "cross_entropy": functional.cross_entropy}
+ACTIVATIONS: dict[str, Any] = {
+    "linear": lambda x: x,
+    "relu": torch.relu,
+    "sigmoid": torch.sigmoid,
+    "tanh": torch.tanh,
+}
+LOSSES: dict[str, Loss] = {"mse": functional.mse_loss, "cross_entropy": functional.cross_entropy}
 OPTIMIZERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}
 
 

@@ -44,7 +44,7 @@ class Binding:
     """`arrays` has the memory for each of `slots`, from `refresh()` until `release()`."""
 
     def __init__(self, slots: dict[Buffer, Slot], read: set[Buffer], written: set[Buffer]) -> None:
-        # Values that are only read, values that are written, gradients that are written, gradients that are not.
+        # In order: data that is only read, data that is written, gradients that are written, other gradients.
         def rank(buffer: Buffer) -> int:
             return 3 - (buffer in written) if slots[buffer].is_grad else int(buffer in written)
 
@@ -102,7 +102,7 @@ class Binding:
         self._known = [weakref.ref(array) for array in self.arrays]
 
     @staticmethod
-    def _may_use(slot: Slot, held: list[Array], written: bool) -> bool:
+    def _may_use(slot: Slot, held: list[Any], written: bool) -> bool:
         if not written:
             return bool(held[0].flags.c_contiguous and held[0].flags.aligned)
         holders: list[Value | None] = [slot.leaf._grad] if slot.is_grad else []

@@ -43,11 +43,15 @@ class Builder:
         self.work: list[Work] = []
         self.fault = Buffer((), INT32, "result")
         self.below: dict[Tensor, int] = {}  # indices that are known to lie in [0, n)
+        self._regrouped: dict[
+            Tensor, Tensor
+        ] = {}  # reshapes that need a copy, unless the next one undoes them
         self.label = ""  # of the step being lowered
 
     def formula(self, tensor: Tensor) -> Formula:
         if tensor not in self.formulas:
-            self.formulas[tensor] = _constant(tensor)
+            source = self._regrouped.pop(tensor, None)
+            self.formulas[tensor] = self.reshaped(source, tensor.shape) if source else _constant(tensor)
         return self.formulas[tensor]
 
     def define(self, tensor: Tensor, formula: Formula) -> None:
@@ -84,10 +88,21 @@ class Builder:
             formula = viewed(formula, lambda view: view.broadcast(shape))
         return cast(formula, dtype or tensor.dtype)
 
+    def reshape(self, tensor: Tensor, output: Tensor) -> None:
+        tensor = self._regrouped.get(tensor, tensor)
+        if self._can_view(tensor, output.shape):
+            self.define(output, self.reshaped(tensor, output.shape))
+        else:
+            self._regrouped[output] = tensor
+
     def reshaped(self, tensor: Tensor, shape: Shape) -> Formula:
-        if not all(entry.view.reshaped(shape) for entry in entries(self.formula(tensor))):
+        tensor = self._regrouped.get(tensor, tensor)
+        if not self._can_view(tensor, shape):
             self.copied(tensor)
         return viewed(self.formula(tensor), lambda view: view.reshaped(shape) or view)
+
+    def _can_view(self, tensor: Tensor, shape: Shape) -> bool:
+        return all(entry.view.reshaped(shape) for entry in entries(self.formula(tensor)))
 
     def store(self, target: Entry, value: Formula, combine: str | None = None, fresh: bool = True) -> None:
         if 0 not in target.view.shape:

@@ -13,6 +13,8 @@ from .schedule import Phase
 from .spelling import Pointers, block
 from .views import Buffer
 
+_UNUSUAL = re.compile(r"[^][A-Za-z0-9 _.,:'()<>-]")
+
 
 class Task(NamedTuple):
     kernel: int
@@ -49,7 +51,7 @@ def emit(phases: list[Phase], vector_bytes: int) -> Emitted:
 
 def _comment(text: str) -> str:
     """Only plain characters stay: a backslash, for one, would join the next line to the comment."""
-    return "".join(f"// {re.sub(r'[^][A-Za-z0-9 _.,:()<>-]', '_', line)}\n" for line in text.split("\n"))
+    return "".join(f"// {_UNUSUAL.sub('_', line)}\n" for line in text.split("\n"))
 
 
 def _overview(phases: list[Phase], tasks: list[list[list[Task]]]) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .formulas import Apply, Entry, Formula, Number, cost, entries
+from .formulas import INT32, Apply, Entry, Formula, Number, cost, entries
 from .loops import Loop, Store
 from .spelling import Axis, Pointers, apply, block, c_type, identity, literal, nested, position
 from .views import POSITIONS, View
@@ -11,14 +11,17 @@ _SIMD = "#pragma omp simd"
 _LONG_SUM = 1 << 17  # entries; a longer float32 sum is kept in double
 
 
-def axes_for(shape: tuple[int, ...], views: list[View]) -> list[Axis]:
-    """One axis for each run of axes that every view walks through evenly."""
+def axes_for(shape: tuple[int, ...], views: list[View], in_order: bool = False) -> list[Axis]:
+    """Make one axis of those that every view walks through evenly; if `in_order`, only of neighbours."""
     runs: list[tuple[int, int]] = []
     for source, size in enumerate(shape):
         if size == 1:
             continue
-        if runs and all(view.strides[runs[-1][1]] == size * view.strides[source] for view in views):
-            size *= runs.pop()[0]
+        for run in runs[-1:] if in_order or size >= 8 else runs[::-1]:  # a short axis is worth a reordering
+            if all(view.strides[run[1]] == size * view.strides[source] for view in views):
+                runs.remove(run)
+                size *= run[0]
+                break
         runs.append((size, source))
     return [Axis(f"i{n}", size, source) for n, (size, source) in enumerate(runs)]
 
@@ -33,16 +36,16 @@ def _innermost(loop: Loop, axes: list[Axis]) -> Axis:
         folds = sum(not x.view.strides[axis.source] for x in loop.writes)
         return scattered + work / min(axis.size, 16) + (3 + 8 * folds) / axis.size
 
-    in_order = any(x.index is not None for x in loop.writes)  # of two writes to one place, the last stays
-    return axes[-1] if in_order else min(reversed(axes), key=cycles)
+    return min(reversed(axes), key=cycles)
 
 
 class _Kernel:
     def __init__(self, loop: Loop, pointers: Pointers) -> None:
         self.loop, self.pointers = loop, pointers
         views = [x.view for store in loop.stores for x in entries(store.target) + entries(store.value)]
-        axes = axes_for(loop.shape, views)
-        inner = _innermost(loop, axes) if axes else None
+        in_order = any(x.index is not None for x in loop.writes)  # of two writes to one place, the last stays
+        axes = axes_for(loop.shape, views, in_order)
+        inner = None if not axes else axes[-1] if in_order else _innermost(loop, axes)
         self.outer = [axis for axis in axes if axis != inner]
         self.inner = inner and inner._replace(counter="j")
         self.axes = [*self.outer, self.inner] if self.inner else []
@@ -110,6 +113,9 @@ class _Kernel:
         C may not reorder a sum of floats, so the order that suits vectors is spelled out.
         """
         combine, dtype = store.combine or "", store.target.dtype
+        result = f"{totals}[0]"
+        if c_type(dtype) == "float" and combine in ("maximum", "minimum"):
+            value, result, dtype = f"rank_for_{combine}({value})", f"from_rank({result})", INT32
         long = dtype.kind == "f" and combine == "add" and self.axes[-1].size > _LONG_SUM
         self.before.append(f"{'double' if long else c_type(dtype)} {totals}[{width}];")
         self.before.append(f"for (int l = 0; l < {width}; l++) {totals}[l] = {identity(combine, dtype)};")
@@ -119,7 +125,7 @@ class _Kernel:
             self.after += [_SIMD] * (width > 2) + [
                 f"for (int l = 0; l < {width}; l++) {totals}[l] = {joined};"
             ]
-        return f"{totals}[0]"
+        return result
 
     def inner_loop(self, body: list[str], width: int) -> list[str]:
         if self.inner is None:

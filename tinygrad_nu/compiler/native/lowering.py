@@ -102,8 +102,8 @@ def _uniform(builder: Builder, step: Step) -> None:
 
 
 def _reshape(builder: Builder, step: Step) -> None:
-    (x,), shape = step.inputs, step.output.shape
-    builder.define(step.output, builder.reshaped(x, shape))
+    (x,) = step.inputs
+    builder.reshape(x, step.output)
     if x in builder.below:
         builder.below[step.output] = builder.below[x]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -176,20 +177,18 @@ def _im2col(builder: Builder, step: Step) -> None:
     layout = _layout(x.shape, step.options)
     source = builder.stored(x) if layout.padded == x.shape else _padded(builder, x, layout.widths, 0)
     seen = _windows_on(source, layout)
-    columns = temporary(seen.view.shape, x.dtype)
-    builder.store(columns, seen)
-    builder.formulas[out] = Entry(columns.view.reshaped(out.shape) or columns.view, x.dtype)
+    builder.formulas[unfolded := Tensor(seen.view.shape, x.dtype)] = seen
+    builder.reshape(unfolded, out)
 
 
 def _col2im(builder: Builder, step: Step) -> None:
     (columns,), out = step.inputs, step.output
     layout = _layout(out.shape, step.options)
-    total = builder.filled(layout.padded, out.dtype)
+    covered = not layout.overlapping and math.prod(layout.padded) == math.prod(columns.shape)
+    total = (temporary if covered else builder.filled)(layout.padded, out.dtype)
     target = _windows_on(total, layout)
-    shape = target.view.shape
-    builder.store(
-        target, builder.reshaped(columns, shape), "add" if layout.overlapping else None, fresh=False
-    )
+    value = builder.reshaped(columns, target.view.shape)
+    builder.store(target, value, "add" if layout.overlapping else None, fresh=covered)
     builder.formulas[out] = Entry(sliced(total.view, interior(out.shape, layout.widths)), out.dtype)
 
 

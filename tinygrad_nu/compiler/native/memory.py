@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from ...dtypes import Array
+from .loops import Work
 from .schedule import PYTHON, Phase, touches
 from .views import Buffer
 
@@ -36,7 +38,7 @@ class MemoryPlan(NamedTuple):
 
 
 def plan_memory(phases: list[Phase]) -> MemoryPlan:
-    """What only one lane touches is reused within that lane at once, while it is still in that core's cache."""
+    """What only one lane touches is reused by that lane at once, while it is still in its core's cache."""
     needs: dict[int, list[tuple[Buffer, list[int], _Use]]] = defaultdict(list)
     for buffer, uses in _uses(phases).items():
         ordered = sorted(uses.values(), key=lambda use: use.low)
@@ -72,7 +74,8 @@ def _take(sizes: list[int], free: list[int], size: int) -> int:
 def _uses(phases: list[Phase]) -> dict[Buffer, dict[int, _Use]]:
     uses: dict[Buffer, dict[int, _Use]] = defaultdict(dict)
     for number, phase in enumerate(phases):
-        for lane, items in (*enumerate(phase.lanes), (PYTHON, phase.calls)):
+        lanes: dict[int, Sequence[Work]] = {**dict(enumerate(phase.lanes)), PYTHON: phase.calls}
+        for lane, items in lanes.items():
             for position, work in enumerate(items):
                 now = number, position
                 for buffer, (_, low, high, _) in touches(work, lane):

@@ -27,6 +27,12 @@ INLINE double choose_double(int64_t first, double a, double b) {
   return (word64){.bits = ((word64){a}.bits & -first) | ((word64){b}.bits & (first - 1))}.number;
 }
 
+/* Integers in the order of the floats, with NaN as the winner. They are much quicker to compare. */
+INLINE int32_t mirror(int32_t bits) { return bits ^ ((bits >> 31) & INT32_MAX); }
+INLINE int32_t rank_for_maximum(float x) { return mirror(bits_of(choose_float(x != x, NAN, x))); }
+INLINE int32_t rank_for_minimum(float x) { return mirror(bits_of(choose_float(x != x, -NAN, x))); }
+INLINE float from_rank(int32_t rank) { return from_bits(mirror(rank)); }
+
 /* A bad index has raised the fault flag. Until that is seen, it must not lead outside its buffer. */
 INLINE int64_t within(int64_t index, int64_t limit) { return (uint64_t)index < (uint64_t)limit ? index : 0; }
 

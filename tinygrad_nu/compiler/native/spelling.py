@@ -1,4 +1,4 @@
-"""How dtypes, numbers, functions and addresses are written in C. Only these tables and numbers become code."""
+"""How dtypes, numbers, functions and addresses are written in C. Nothing else ever becomes code."""
 
 from __future__ import annotations
 
