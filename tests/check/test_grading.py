@@ -150,6 +150,10 @@ def test_every_float32_gradient_of_a_transformer_passes(rng):
     report = tn.compare_gradients(loss, mine)
     assert report and len(report.right) == len(mine)
 
+    # The keys' bias has a gradient of 0, which stays right under any factor.
+    small = tn.compare_gradients(loss, {parameter: parameter.grad / 30 for parameter in model.parameters()})
+    assert [fault.factor for fault in small.faults] == [pytest.approx(1 / 30, rel=1e-4)]
+
     weight = model.blocks[0].attention.query.weight
     mine[weight] = mine[weight] * 1.01
     assert found(tn.compare_gradients(loss, mine)) == [("blocks.0.attention.query.weight", "factor")]

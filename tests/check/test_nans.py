@@ -116,6 +116,13 @@ def test_training_is_unchanged_until_it_diverges():
         losses(1e12)
 
 
+def test_a_compiled_function_is_watched_too():
+    step = tn.jit(lambda x: tn.log(x) + 1, backend="numpy")
+    step(np.ones(2))
+    with pytest.raises(FloatingPointError, match=r"log\("), tn.detect_nans():
+        step(np.zeros(2))
+
+
 @pytest.mark.filterwarnings("ignore:invalid value")
 def test_it_ends_with_its_block_and_keeps_to_its_thread():
     results = []

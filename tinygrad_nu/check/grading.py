@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -45,6 +46,7 @@ class _Grader:
         self.start = widened(upstream._array)
         self.names: dict[Value, str] = {}  # of the graded values, in backward order
         self.passed: set[Value] = set()
+        self.witnesses: set[Value] = set()  # right, and far enough from 0 to vouch for the gradients above
         self.faults: dict[Value, tuple[Fault, Share | None]] = {}
         self.shares: dict[Value, list[Share]] = {}
         self.spoiled: set[Value] = set()  # below a gradient so wrong that nothing can be computed from it
@@ -68,6 +70,8 @@ class _Grader:
         self.names[value], right = _name(value, shares), self._answer(value, self.right[value])
         if right.matches(right.expected):
             self.passed.add(value)
+            if _largest(right.expected) > 10 * right.atol:
+                self.witnesses.add(value)
             return right.expected
         answer = self._answer(value, implied)
         if answer.matches(implied):
@@ -82,19 +86,22 @@ class _Grader:
 
     def report(self) -> Report:
         """A slip in a tensor that was not handed in shows in each graded one below it. It counts once."""
-        sound = {node for value in self.passed for node in self._route(value)} if self.faults else set()
+        sound = {node for value in self.witnesses for node in self._route(value)} if self.faults else set()
         first: dict[Value, Fault] = {}
         located: set[Value] = set()  # the tensors whose gradients are known to hold a slip
-        scaled: set[tuple[Value, str, float | None]] = set()  # those that would explain a factor
+        scaled: dict[Value, float] = {}  # those whose gradients, times this factor, would explain a fault
         for value, (fault, share) in self.faults.items():
             route = set(self._route(value)) - sound
             place = share.value if share else value
-            suspects = {(node, fault.cause, fault.factor and float(f"{fault.factor:.3g}")) for node in route}
             follows = not located.isdisjoint(route if fault.cause == "unknown" else [place])
-            if not follows and scaled.isdisjoint(suspects):
+            if (factor := {"sign": -1.0, "zero": 0.0}.get(fault.cause, fault.factor)) is not None:
+                follows |= any(
+                    math.isclose(factor, scaled[node], rel_tol=1e-3) for node in route & scaled.keys()
+                )
+                scaled |= dict.fromkeys(route, factor)
+            if not follows:
                 first[value] = fault
             located.add(place)
-            scaled |= suspects if fault.cause in ("sign", "factor", "zero") else set()
         right = [name for value, name in self.names.items() if value in self.passed]
         others = [
             name for value, name in self.names.items() if value not in self.passed and value not in first
