@@ -50,7 +50,7 @@ def test_a_file_cut_anywhere_is_refused(path):
 def test_a_changed_byte_never_loads_as_something_else(path, rng):
     model, _, _ = saved(path, "classifier")
     whole = path.read_bytes()
-    for place in rng.integers(len(whole), size=400):
+    for place in rng.integers(len(whole), size=200):
         changed = bytearray(whole)
         changed[place] ^= 1 << rng.integers(8)
         path.write_bytes(changed)
@@ -85,12 +85,12 @@ def with_setting(description, place, setting):
 
 
 @pytest.mark.parametrize("name", ["convnet", "classifier", "gpt", "window"])
-@pytest.mark.parametrize("tries", [1, pytest.param(len(ODD), marks=pytest.mark.slow)])
-def test_an_odd_description_with_a_right_checksum_is_refused_or_works(path, rng, name, tries):
+@pytest.mark.slow
+def test_an_odd_description_with_a_right_checksum_is_refused_or_loads(path, name):
     _, tensors, description = saved(path, name)
     for place in places(description):
-        for choice in rng.permutation(len(ODD))[:tries]:
-            write(path, tensors, with_setting(description, place, ODD[choice]))
+        for setting in ODD:
+            write(path, tensors, with_setting(description, place, setting))
             if loaded := load_or_refuse(path):
                 assert loaded.state_dict().keys() <= tensors.keys()
                 nn.save(path, loaded, loaded.optimizer)

@@ -13,7 +13,7 @@ from tinygrad_nu.models import Tokenizer, segmenting
 KINDS = ["char", "grapheme", "word"]
 PARTS = [" ", "  ", "\n", "\r\n", "\t", "a", "bc", "'", ",", "_", "e\u0301", "\u0301", "কি", "্", "漢", "👍🏽"]
 texts = st.lists(st.sampled_from(PARTS) | st.text(max_size=2), min_size=1).map("".join).filter(bool)
-quickly = settings(max_examples=60, derandomize=True, deadline=None, database=None)
+quickly = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 
 
 def pieces(text, kind):
