@@ -68,7 +68,7 @@ def im2col_backward(
     for position, window in enumerate(_windows(x.shape[2:], kernel, stride, padding, dilation)):
         dpadded[window] += dy[:, :, position].reshape(*x.shape[:2], *kernel)
     inside: tuple[Any, ...] = (..., *(slice(padding, padding + size) for size in x.shape[2:]))
-    return dpadded[inside]
+    return np.asarray(dpadded[inside])
 
 
 def gather(x: Array, index: Array) -> Array:
