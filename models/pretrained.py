@@ -128,7 +128,7 @@ def _weights(file: File, layers: int) -> Iterator[tuple[str, Array]]:
 
     if f"{prefix}h.{layers}.ln_1.weight" in file.shapes:
         raise ValueError(f"it has more than the {layers} layers that config.json describes")
-    yield "embedding.weight", read("wte.weight")
+    yield "embedding.weight", read("wte.weight").copy()  # NumPy's own memory may get huge pages: quicker
     yield "positions.weight", read("wpe.weight")
     for role in ("weight", "bias"):
         yield f"norm.{role}", read(f"ln_f.{role}")
