@@ -132,6 +132,14 @@ def test_a_folded_module_gives_the_name_that_the_next_formula_uses():
     assert "y = Sequential(…)" in [words[0] for words in Seen(tn.draw(y * 2, depth=0)).cards]
 
 
+def test_buffers_keep_their_names_and_stay_in_their_modules():
+    model = models.SignalClassifier(1, 4, 2, width=2).eval()
+    seen = Seen(tn.draw(model(Value([1.0, 2.0, 3.0, 4.0], requires_grad=True)), depth=1))
+    titles = {words[0] for words in seen.cards}
+    assert {"input_mean", "input_std", "norms.0"} < titles
+    assert not any(title.startswith("data") for title in titles)
+
+
 def test_gradients_draw_like_any_graph():
     x, y = Value(2.0, requires_grad=True), Value(5.0, requires_grad=True)
     wave = tn.sin(x)
@@ -224,6 +232,7 @@ def test_too_big_a_graph_is_refused_with_the_way_to_fold_it():
         tn.draw(y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "build",
     [

@@ -116,7 +116,7 @@ def test_gradients_fill_in_step_by_step(visit):
 
 
 def test_stepping_follows_the_whole_pass_through_the_modules(visit):
-    loss = graphs.transformer()
+    loss = graphs.transformer().named("loss")
     page = visit(loss)
     visited = page.locator("#next").evaluate("""next => {
         const names = [];

@@ -71,6 +71,7 @@ def test_depth_folds_layers(logits):
     assert [name.split()[0] for name in names] == ["embedding", "positions", "blocks.0", "blocks.1", "head"]
 
 
+@pytest.mark.slow
 def test_attention_has_a_map_for_each_head_of_each_layer(logits, tmp_path):
     figure = tn.plots.attention(logits, tmp_path / "maps.svg", tokens=[NOT_MATHS, " ", "\n"], sample=1)
     maps = [axes for axes in figure.axes if axes.images]

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_nu as tn
 from tests.op_table import CASES
+from tests.show import graphs
 from tinygrad_nu import Value, nn
 from tinygrad_nu.ops.fusing import fused
 from tinygrad_nu.tools import demos
@@ -71,11 +72,11 @@ def weighted(function):
     return f
 
 
-def test_every_op_in_a_clean_interpreter_on_other_numbers(rng):
+@pytest.mark.parametrize("dtype", [np.float64, pytest.param(np.float32, marks=pytest.mark.slow)])
+def test_every_op_in_a_clean_interpreter_on_other_numbers(dtype, rng):
     trials = [
         (case, weighted(case.function), *(case.arguments(rng, dtype, sizes=[3]) for _ in range(2)))
         for case in CASES
-        for dtype in (np.float64, np.float32)
     ]
     jobs = [(tn.to_source(f, *example), other) for _, f, example, other in trials]
     for (case, f, _, other), (source, _), result in zip(trials, jobs, run_clean(jobs)):
@@ -86,6 +87,7 @@ def test_every_op_in_a_clean_interpreter_on_other_numbers(rng):
             pytest.fail(f"{case}: {error}\n{source}")
 
 
+@pytest.mark.slow
 def test_the_gradient_of_every_op_prints_too(rng):
     for case in CASES:
         arguments = case.arguments(rng)
@@ -154,6 +156,22 @@ def test_demo_models_in_a_clean_interpreter(name, rng):
     for path, parameter in model.named_parameters():
         assert grads[path].dtype == np.float32
         assert_allclose(grads[path], parameter.grad.numpy(), rtol=1e-3, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("build", "shape"),
+    [
+        (lambda: nn.Sequential(nn.LSTM(3, 2), lambda results: results[0]), (3, 2, 3)),
+        (
+            lambda: nn.Sequential(nn.Conv2d(1, 2, 2, padding=1), nn.BatchNorm2d(2), nn.MaxPool2d(2)),
+            (2, 1, 3, 3),
+        ),
+        (lambda: nn.Sequential(nn.ConvTranspose1d(1, 2, 3, stride=2), nn.AvgPool1d(2), nn.GELU()), (2, 1, 3)),
+    ],
+)
+def test_other_layers(build, shape, rng):
+    f, (example, x) = weighted(build()), rng.normal(size=(2, *shape)).astype(np.float32)
+    assert_like_engine(printed(f, example)(x), f, [x])
 
 
 def test_parameters_can_be_arguments(rng):
@@ -329,6 +347,13 @@ def test_names_stay_text(name, rng):
     source = tn.to_source(f, x)
     assert not any(isinstance(node, ast.Raise) for node in ast.walk(ast.parse(source.encode())))
     assert_like_engine(loaded(source)["value_and_grad"](x), f, [x])
+
+
+@pytest.mark.parametrize("name", graphs.HOSTILE, ids=ascii)
+def test_names_of_ops_modules_and_options_stay_text(name):
+    function = printed(lambda y: y * graphs.named(name), 1.0)
+    value, (slope,) = function(2.0)
+    assert_allclose([value, slope], [12 * np.tanh(1), 6 * np.tanh(1)])
 
 
 @pytest.mark.parametrize(

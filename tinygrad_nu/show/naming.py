@@ -104,7 +104,10 @@ def is_number(value: Value) -> bool:
 
 
 def _role(call: Call, position: int) -> str:
-    """A nameless leaf is called what its first op calls it, such as `mask`, where that is a word."""
+    """A nameless leaf is called what its module or its first op calls it, such as `input_mean` or `mask`."""
+    for name, attribute in vars(call.scope.module).items() if call.scope else ():
+        if attribute is call.inputs[position]:
+            return name
     role = call.op.signature.input_name(position)
     if len(role) > 1 and role != call.op.signature.rest:
         return role

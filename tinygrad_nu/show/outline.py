@@ -99,6 +99,7 @@ class Outline:
         self._paths = Paths()
         self._place_ops()
         self._place_leaves()
+        self._move_inputs_out()
         self._fill_boxes()
 
     def inputs(self, node: Value) -> list[tuple[int, Value]]:
@@ -138,7 +139,7 @@ class Outline:
         return self.boxes[scope, order]
 
     def _place_leaves(self) -> None:
-        """A leaf lies in the innermost box that holds all its users, unless it is the model's input."""
+        """A leaf lies in the innermost box that holds all its users."""
         leaves = [node for node in self.nodes if node.is_leaf]
         for leaf in leaves:
             homes = [self.home[user] for user in self.users[leaf]] or [self.page]
@@ -150,14 +151,24 @@ class Outline:
             if name := next(filter(None, names), None):
                 self.parameter_names[leaf] = as_name(name)
 
+    def _move_inputs_out(self) -> None:
+        """The model's input, and any leaf that the user named or asks a gradient of, lies on the page."""
+        fed = {  # the boxes that take a result from outside
+            box
+            for node in self.nodes
+            if node.inputs
+            for user in self.users[node]
+            for box in set(self.home[user].outwards()).difference(self.home[node].outwards())
+        }
         carries_data: set[Value] = set()  # the ops that depend on more than parameters
         for node in self.nodes:
             inputs = [value for _, value in self.inputs(node) if value not in self.parameter_names]
             data = [value for value in inputs if value.is_leaf]
             is_first = carries_data.isdisjoint(inputs)
             for leaf in data:
+                is_input = is_first and self.home[leaf] not in fed
                 is_named = leaf.name is not None and leaf.op is not CONSTANT
-                if is_first or is_named or leaf.requires_grad:  # the rest are masks, tables and the like
+                if is_input or is_named or leaf.requires_grad:  # the rest are masks, tables and the like
                     self.home[leaf] = self.page
             if data or not is_first:
                 carries_data.add(node)
