@@ -17,13 +17,14 @@ from .module import Module
 
 def linear(x: Any, weight: Any, bias: Any = None) -> Value:
     """x @ weight.T + bias, with weight (out, in)."""
-    x, weight = as_value(x), as_value(weight).T
-    if not x.ndim or weight.ndim not in (1, 2):
-        raise mistake(f"x {x.shape} must be (..., in), and weight {weight.shape[::-1]} must be (out, in)")
-    if x.shape[-1] != weight.shape[0]:
-        raise mistake(f"x {x.shape} @ weight {weight.shape}: {x.shape[-1]} != {weight.shape[0]}")
-    y = ops.matmul(x, weight)
-    return y if bias is None else ops.add(y, bias)
+    rows, matrix = as_value(x), as_value(weight).T
+    given, taken = rows.shape, matrix.shape
+    if not given or len(taken) not in (1, 2):
+        raise mistake(f"x {given} must be (..., in), and weight {taken[::-1]} must be (out, in)")
+    if given[-1] != taken[0]:
+        raise mistake(f"x {given} @ weight {taken}: {given[-1]} != {taken[0]}")
+    y: Value = rows @ matrix if bias is None else rows @ matrix + bias
+    return y
 
 
 class Linear(Module):

@@ -51,7 +51,7 @@ class _BatchNorm(Module):
         self,
         num_features: int,
         eps: float = 1e-5,
-        momentum: float = 0.1,
+        momentum: float | None = 0.1,
         affine: bool = True,
         dtype: DTypeLike = np.float32,
     ) -> None:
@@ -87,9 +87,10 @@ class _BatchNorm(Module):
         return y if self.bias is None else y + self.bias.reshape(per_channel)
 
     def _track(self, mean: Value, var: Value, n: int) -> None:
-        self.running_mean.data += self.momentum * (mean - self.running_mean)
-        self.running_var.data += self.momentum * (var * (n / (n - 1)) - self.running_var)
         self.num_batches_tracked.data += 1
+        rate = 1 / self.num_batches_tracked if self.momentum is None else self.momentum  # None: a plain mean
+        self.running_mean.data += rate * (mean - self.running_mean)
+        self.running_var.data += rate * (var * (n / (n - 1)) - self.running_var)
 
 
 class BatchNorm1d(_BatchNorm):

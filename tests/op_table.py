@@ -304,6 +304,7 @@ SHAPES = [
     called("expand_dims", "ab", axis=(0, -1)),
     called("transpose", "abc"),
     called("transpose", "abc", "-axes", axes=(1, -1, 0)),
+    like_numpy("transpose-vector", "a", lambda xp, x: x.transpose(0)),
     called("swapaxes", "abc", axis1=0, axis2=-1),
     called("flip", "ab"),
     called("flip", "abc", "-middle", axis=1),

@@ -18,6 +18,7 @@ from .value import Value, as_value
 
 Forward = Callable[..., Any]  # arrays and options in, one array out
 Rule = Callable[..., Value]  # the upstream gradient, the output, the inputs and options in; a gradient out
+Host = np.ndarray  # the type of an array on the CPU
 AnyRule = TypeVar("AnyRule", bound=Rule)
 
 
@@ -52,19 +53,20 @@ class Op:
 
     def apply(self, inputs: tuple[Any, ...], options: dict[str, Any]) -> Value:
         """Compute, record and tell the observers. `inputs` are in order, and `options` are complete."""
-        arrays, tracked = [], False
+        arrays, tracked, on_gpu = [], False, False
         for value in inputs:
             if not isinstance(value, Value):
                 return self.apply(self._as_values(inputs), options)
-            arrays.append(value._array)
-            if type(value._array) is not type(arrays[0]) and value.device != inputs[0].device:
-                return self.apply(self._on_the_gpu(self._as_values(inputs)), options)
+            arrays.append(array := value._array)
             tracked = tracked or value.requires_grad
+            on_gpu = on_gpu or type(array) is not Host
+        if on_gpu and len({value.device for value in inputs}) > 1:
+            return self.apply(self._on_the_gpu(inputs), options)
         try:
             result = self.forward(*(promote(arrays) if self.broadcasts else arrays), **options)
         except (ValueError, TypeError, IndexError) as error:
             raise errors.explain(error, self, inputs, options) from None
-        if type(result) is not np.ndarray and device_of(result) == "cpu":
+        if type(result) is not Host and device_of(result) == "cpu":
             result = np.asarray(result)  # NumPy gives a scalar in place of a 0-d array
         out = Value._wrap(result)
 

@@ -80,6 +80,7 @@ MISTAKES = [
     (lambda: tn.split(ones(5), 2), ValueError, "split(x (5,)): the 5 of axis 0 is not 2 equal parts"),
     (lambda: tn.split(ones(4), 2, axis=1), ValueError, "no axis 1"),
     (lambda: tn.pad(ones(2), [(1, 1), (1, 1)]), ValueError, "pad(x (2,))"),
+    (lambda: tn.pad(ones(2), 1, constant_values=(1, 2)), ValueError, "is one number"),
     (lambda: tn.broadcast_to(ones(2, 3), (3, 3)), ValueError, "(2, 3) does not stretch to (3, 3)"),
     (lambda: tn.einsum("ij,jk->ik", ones(2, 3), ones(4, 5)), ValueError, "(2, 3), (4, 5)): j is 3 != 4"),
     (lambda: tn.einsum("ijk", ones(2, 3)), ValueError, "ijk names 3 axes, but its operand has 2"),

@@ -149,6 +149,7 @@ CASES = [
     Case("LayerNorm", (5,), normalized_shape=5, elementwise_affine=False),
     Case("BatchNorm1d", (5, 3), num_features=3),
     Case("BatchNorm1d", (2, 3, 4), num_features=3, affine=False, momentum=0.3),
+    Case("BatchNorm1d", (4, 2), num_features=2, momentum=None),
     Case("BatchNorm1d", (1, 3, 4), num_features=3, training=False),
     Case("BatchNorm2d", (2, 3, 2, 4), num_features=3, eps=0.01),
     *(Case(layer, (3, 4)) for layer in ("Identity", "ReLU", "Tanh", "Sigmoid", "Softplus", "GELU")),

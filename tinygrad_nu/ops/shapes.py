@@ -52,7 +52,7 @@ def transpose(x: Array, *, axes: Shape | None = None) -> Array:
 def _(g: Value, out: Value, x: Value, *, axes: Shape | None) -> Value:
     if axes is None:
         return g.T
-    order = [axis % x.ndim for axis in axes]
+    order = [axis % x.ndim for axis in np.ravel(axes).tolist()]
     return g.transpose([order.index(axis) for axis in range(x.ndim)])
 
 
@@ -162,6 +162,8 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: float =
     widths = np.broadcast_to(pad_width, (x.ndim, 2))
     if widths.size and (widths.dtype.kind not in "iu" or widths.min() < 0):
         raise mistake(f"pad(x {x.shape}): pad_width must be whole numbers, none negative, not {pad_width}")
+    if np.ndim(constant_values):
+        raise mistake(f"pad(x {x.shape}): constant_values is one number, not {constant_values}")
     if mode == "constant":
         return _pad(x, widths=widths.tolist(), fill=np.asarray(constant_values).item())
     if mode not in ("edge", "reflect", "symmetric", "wrap"):
