@@ -55,7 +55,7 @@ def trace_call(function: Callable[..., Any], arguments: Arguments) -> tuple[Trac
 
 
 class Version:
-    """What the function does to a stand-in's data or gradient is handed on to the Value that it stands for."""
+    """What the function does to a stand-in's data or gradient is handed on to the Value behind it."""
 
     runner: Runner
 

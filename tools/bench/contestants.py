@@ -57,5 +57,5 @@ def environment(threads: int, cache: Path) -> dict[str, str]:
         "JAX_COMPILATION_CACHE_DIR": str(cache / "jax"),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
         "JAX_PLATFORMS": "cpu",
-        "JAX_CPU_ENABLE_ASYNC_DISPATCH": "0",  # each loss is read at once, so a hand-over would only cost time
+        "JAX_CPU_ENABLE_ASYNC_DISPATCH": "0",  # each loss is read at once, so a hand-over only costs time
     }

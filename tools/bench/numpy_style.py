@@ -1,4 +1,4 @@
-"""The workloads written once for the peers that imitate NumPy. Each overrides what it has a better way for."""
+"""The workloads written once for the peers that imitate NumPy. Each overrides what it does better."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def inputs_first(weights: Weights) -> Weights:
 
 
 class Model:
-    """A workload's loss in the functions of `xp`, a module like NumPy. Constants are float32, so nothing widens."""
+    """A workload's loss in the functions of `xp`, a module like NumPy. Constants stay float32."""
 
     xp: Any
 

@@ -58,7 +58,7 @@ def race(
     seconds: float,
     progress: Callable[[str], object],
 ) -> dict[str, Result]:
-    """Only one process works at a time. A contestant that fails or disagrees drops out, with its `error` set."""
+    """Only one process works at a time. A contestant that fails or disagrees drops out with an `error`."""
     results = {name: Result() for name in contestants}
     running: dict[str, Ask] = {}
 

@@ -1,4 +1,4 @@
-"""The workloads in PyTorch, with its fused optimizers, its attention kernel and one product for q, k and v."""
+"""The workloads in PyTorch, with its fused optimizers and attention kernel, and one product for q, k and v."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def enter(workload: Workload, weights: Weights, compiled: bool) -> Entry:
 
 
 def _tensor(array: Any) -> Tensor:
-    """Images and their filters are laid out with channels last, as PyTorch's tuning guide advises for CPUs."""
+    """Images and their filters have their channels last, as PyTorch's tuning guide advises for CPUs."""
     tensor = torch.from_numpy(array).clone()
     return tensor.to(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
 

@@ -1,4 +1,4 @@
-"""The process that one contestant runs in. It answers requests, one line of JSON each, until its input ends."""
+"""The process that one contestant runs in. It answers requests, one line of JSON each."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Worker:
     """Each public method is a request."""
 
     def start(self, contestant: str, workload: str) -> dict[str, Any]:
-        """Time the first step, then train on that batch a few more times, so that the loss shows the updates."""
+        """Time the first step, then repeat its batch a few times, so that the loss shows the updates."""
         weights, batches = materials(WORKLOADS[workload])
         self._step, tensor = CONTESTANTS[contestant].enter(WORKLOADS[workload], weights)
         tensors = [(tensor(x), tensor(y)) for x, y in batches]
