@@ -66,7 +66,7 @@ def test_a_wheel_with_no_extras_and_the_oldest_numpy(tmp_path):
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
 def test_a_git_url_with_the_extras_that_bring_graphviz_and_a_compiler(tmp_path):
     home = Home(tmp_path)
-    home.install(f"tinygrad_nu[draw,cc] @ git+{ROOT.as_uri()}")
+    home.install(f"tinygrad_nu[draw,cc] @ git+file://localhost{ROOT}")
 
     assert home.run("python", "program.py").stdout == "mine ConvNet 42.0 c\n"
     tour = home.run("tinygrad-nu", "tour")

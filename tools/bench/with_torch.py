@@ -1,4 +1,4 @@
-"""The workloads in PyTorch, with its fused optimizers and attention kernel, and one product for q, k and v."""
+"""The workloads in PyTorch, with fused optimizers, its attention kernel and one product for q, k and v."""
 
 from __future__ import annotations
 
