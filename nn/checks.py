@@ -8,6 +8,7 @@ import numpy as np
 
 from ..dtypes import Shape
 from ..errors import mistake as mistake
+from ..operation import CONSTANT
 from ..ops.sliding import Sizes, per_axis
 from ..value import Value, as_value
 
@@ -44,4 +45,5 @@ def cast_like(x: Any, weight: Value) -> Value:
 
     A bare array also goes to their device. A `Value` stays where its owner put it.
     """
-    return (x if isinstance(x, Value) else as_value(x).to(weight.device)).astype(weight.dtype)
+    value = as_value(x)
+    return (value.to(weight.device) if value.op is CONSTANT else value).astype(weight.dtype)

@@ -52,7 +52,7 @@ def cross_entropy(
     `target` holds class ids (...), or probabilities (..., classes). The mean is over the targets that are
     not `ignore_index`, and is 0 if there are none.
     """
-    logits, given, target = as_value(logits), target, as_value(target)
+    logits, target = as_value(logits), as_value(target)
     soft = target.dtype.kind == "f" and target.shape == logits.shape
     if not logits.ndim or not (soft or target.shape == logits.shape[:-1]):
         raise mistake(
@@ -62,7 +62,7 @@ def cross_entropy(
     require_probability(label_smoothing, "label_smoothing")
     log_p = ops.log_softmax(logits)
     if soft:
-        log_likelihood = (log_p * cast_like(given, log_p)).sum(-1)
+        log_likelihood = (log_p * cast_like(target, log_p)).sum(-1)
     else:
         if target.dtype.kind == "u":  # `ignore_index` may be negative
             target = target.astype(np.int64)

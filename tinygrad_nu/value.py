@@ -88,8 +88,9 @@ class Value(ArrayMethods):
             return self
         if self.op is not operation.CONSTANT:
             return ops.to_device(self, device=device)
-        moved = operation.constant(move(self._array, device))
-        moved.name = self.name
+        # It stays a constant. A bare number is part of a formula, so observers see no op for it.
+        moved = ops.to_device(self, device=device) if self.ndim else Value._wrap(move(self._array, device))
+        moved.op, moved.name = self.op, self.name
         return moved
 
     @property

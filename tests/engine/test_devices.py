@@ -149,3 +149,15 @@ def test_asking_for_a_device_that_is_not_there(stand_in, monkeypatch):
 def test_the_stand_in_is_strict(call, stand_in):
     with pytest.raises((TypeError, AttributeError, AssertionError)):
         call(stand_in.asarray([1.0, 2.0]))
+
+
+def test_a_compiled_step_copies_each_new_batch_to_cuda(cuda, rng):
+    model = nn.Sequential(nn.Conv1d(1, 2, 3), nn.Flatten()).to(cuda)
+
+    def loss(x, y):
+        return nn.functional.mse_loss(model(x), y)
+
+    compiled = tn.jit(loss)
+    for _ in range(3):
+        x, y = rng.standard_normal((2, 1, 4)), rng.standard_normal((2, 4))
+        assert compiled(x, y).item() == pytest.approx(loss(x, y).item(), rel=1e-5)
