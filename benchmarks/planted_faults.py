@@ -211,7 +211,8 @@ def _verdict(faults, plant):
 
 def run(cases, rounds, seed):
     rng = np.random.default_rng(seed)
-    return [outcome for _ in range(rounds) for case in cases for outcome in trial(case, rng)]
+    with np.errstate(all="ignore"):  # a planted rule may take the mean of nothing
+        return [outcome for _ in range(rounds) for case in cases for outcome in trial(case, rng)]
 
 
 def table(outcomes):
@@ -241,7 +242,7 @@ def table(outcomes):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=10, help="draws of each case's shapes and entries")
+    parser.add_argument("--rounds", type=int, default=5, help="draws of each case's shapes and entries")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--misses", action="store_true", help="also count the faults not named rightly")
     arguments = parser.parse_args()

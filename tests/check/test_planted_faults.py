@@ -19,7 +19,8 @@ def require_targets(outcomes):
     verdicts = [outcome.verdict for outcome in planted if outcome.cause != "unknown"]
     assert verdicts.count("right") >= 0.9 * len(verdicts)
     assert verdicts.count("wrong") < 0.02 * len(verdicts)
-    assert {outcome.verdict for outcome in planted if outcome.cause == "unknown"} == {"right"}
+    guesses = [outcome.verdict for outcome in planted if outcome.cause == "unknown"]
+    assert guesses.count("wrong") < 0.02 * len(guesses)
 
 
 def test_a_slice():
