@@ -13,12 +13,18 @@ from unittest.mock import patch
 import numpy as np
 
 import tinygrad_nu as tn
-from tests.op_table import CASES
+from tests import op_table
 from tinygrad_nu import Value, ops
 from tinygrad_nu.backward import ancestors
 from tinygrad_nu.ops import indexing, sliding
 
 SIZES = (1, 2, 3, 4, 5)
+CASES = [
+    *op_table.CASES,
+    # The table reaches these two through methods, which record nothing when there is nothing to change.
+    op_table.Case("astype-op", lambda x: ops.astype(x, dtype="float64"), lambda xp, x: x, "ab"),
+    op_table.Case("to_device-op", lambda x: ops.to_device(x, device="cpu"), lambda xp, x: x, "ab"),
+]
 
 
 class Plant(NamedTuple):

@@ -5,8 +5,7 @@ import sys
 import pytest
 
 import tinygrad_nu as tn
-from benchmarks.planted_faults import run
-from tests.op_table import CASES
+from benchmarks.planted_faults import CASES, run
 
 CAUSES = {"sign", "factor", "transpose", "broadcast", "overwrite", "upstream", "zero", "unknown"}
 SLICE = ["divide-row", "tanh", "mean-middle", "masked_softmax", "matmul", "gather", "im2col-1d"]
