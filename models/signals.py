@@ -205,6 +205,7 @@ class SignalClassifier(Model):
             for inputs, kernel in [(channels, 7), (width, 5), (width, 5)]
         ]
         self.norms = [nn.BatchNorm1d(width, dtype=dtype) for _ in self.convolutions]
+        self.pool = nn.MaxPool1d(2)
         self.head = nn.Linear(width, len(self.labels), dtype=dtype)
         self.optimizer = nn.optim.AdamW(self.parameters(), lr)
 
@@ -221,7 +222,7 @@ class SignalClassifier(Model):
         signals = _as_signals(cast_like(x, self.input_mean), self.channels, self.length)
         x = (signals.reshape(-1, self.channels, self.length) - self.input_mean) / self.input_std
         for depth, (convolution, norm) in enumerate(zip(self.convolutions, self.norms)):
-            x = ops.relu(norm(convolution(nn.functional.max_pool1d(x, 2) if depth else x)))
+            x = ops.relu(norm(convolution(self.pool(x) if depth else x)))
         return as_value(self.head(x.mean(-1))).reshape(*signals.shape[:-2], len(self.labels))
 
     def loss(self, x: Any, y: Any) -> Value:
