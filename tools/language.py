@@ -26,6 +26,7 @@ from .runs import Run
 from .text_files import read_text
 
 MAX_LENGTH = 1_000_000  # tokens to generate
+JOINED = 24  # pieces of text that are encoded together, since one call looks each distinct word up once
 GLANCE = 8  # batches in a held-out estimate during training
 WORTH_COMPILING = 50  # batches
 
@@ -64,8 +65,9 @@ def language_job(
     set_seed(recipe.seed)
     pieces = read_text(path, encoding)
     tokenizer = tokenizer_of(model) if model else _fit_tokenizer(pieces, recipe)
-    ids = np.concatenate([tokenizer.encode_array(piece) for piece in pieces])
-    del pieces
+    parts = ("".join(pieces[start : start + JOINED]) for start in range(0, len(pieces), JOINED))
+    ids = np.concatenate([tokenizer.encode_array(part) for part in parts])
+    pieces.clear()
 
     by_line = isinstance(model, models.WindowTransformer) if model else recipe.preset == "window"
     kind = models.WindowTransformer if by_line else models.MiniTransformer

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -212,6 +213,14 @@ def test_cuda_trains_as_the_cpu_does(cuda, command, backend):
     for name in on_cpu.keys() & {"train_loss", "val_loss"}:
         assert on_cuda[name] == pytest.approx(on_cpu[name], rel=1e-3)
     assert models.load("model").device == "cpu"
+
+
+@pytest.mark.slow
+def test_the_tour_needs_no_graphviz(folder, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    assert "tinygrad_nu[draw]" in succeed("tour", *NUMPY).out
+    assert [path.suffix for path in (folder / "tour").iterdir()] == [".dot"] * 4
 
 
 @pytest.mark.slow

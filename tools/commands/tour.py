@@ -47,8 +47,16 @@ def command(
     check.command(brief=True)
 
     _heading("4/4  The graphs, with their values and gradients")
-    _show(_backward(sines), out / "convnet")
-    _show(_backward(text), out / "transformer")
+    losses = {out / "convnet": _backward(sines), out / "transformer": _backward(text)}
+    try:
+        for stem, loss in losses.items():
+            _draw(loss, stem, ".svg")
+            tn.explore(loss, page := stem.with_suffix(".html"))
+            print(f"{page}  (open it in a browser to step through the backward pass)")
+    except ImportError:
+        for stem, loss in losses.items():
+            _draw(loss, stem, ".dot")
+        print("These are DOT text, since Graphviz is missing. For pictures: pip install 'tinygrad_nu[draw]'")
 
 
 def _heading(title: str) -> None:
@@ -63,10 +71,8 @@ def _backward(job: Job) -> Value:
     return draw.example_loss(job.model, x, y)
 
 
-def _show(loss: Value, stem: Path) -> None:
-    forward, backward = stem.with_suffix(".svg"), stem.with_name(f"{stem.name}-backward.svg")
-    page = stem.with_suffix(".html")
+def _draw(loss: Value, stem: Path, suffix: str) -> None:
+    forward, backward = stem.with_suffix(suffix), stem.with_name(f"{stem.name}-backward{suffix}")
     tn.draw(loss, forward)
     tn.draw(loss, backward, backward=True)
-    tn.explore(loss, page)
-    print(f"{forward}, {backward}\n{page}  (open it in a browser to step through the backward pass)")
+    print(f"{forward}, {backward}")
