@@ -106,6 +106,7 @@ class DataParallel:
         jit: Callable[[Callable[..., Any]], Callable[..., Any]] = lambda function: function,
     ) -> None:
         self.world, self._model, self._loss, self._update = world(), model, loss, update
+        self._parameters = model.parameters()
         self._before, self._after = jit(self._gradients), jit(self._apply)
         model.load_state_dict({name: self.world.broadcast(w) for name, w in model.state_dict().items()})
         stream.key.data = self.world.broadcast(stream.key.numpy())
@@ -122,26 +123,26 @@ class DataParallel:
         stream.key.data -= rank * _KEYS_PER_RANK  # outside the step all ranks draw, and so shuffle, alike
 
         total = self.world.sum(own.numpy())
-        used = total[-1 - len(self._model.parameters()) : -1] > 0
+        used = total[-1 - len(self._parameters) : -1] > 0
         self._after(total, used.tobytes())
         return float(total[-1])
 
     def _gradients(self, weight: Value | Array, *share: Any) -> Value:
-        """One vector, times `weight`: each gradient, then a 1 for each that exists, then the loss."""
+        """One vector: each gradient of `weight` times the loss, a 1 for each that exists, and that loss."""
         self._model.zero_grad()
         loss = self._loss(*share)
+        loss = loss * weight.astype(loss.dtype)
         loss.backward(keep_inner=False)
-        parameters, device = self._model.parameters(), self._model.device
+        parameters, device = self._parameters, self._model.device
         parts = [Value(np.zeros(p.size, p.dtype)) if p.grad is None else p.grad for p in parameters]
         parts += [Value([p.grad is not None for p in parameters], dtype=loss.dtype), loss.detach()]
         self._model.zero_grad()
-        vector = ops.concatenate([part.to(device).reshape(-1) for part in parts])
-        return vector * weight.astype(vector.dtype)
+        return ops.concatenate([part.to(device).reshape(-1) for part in parts])
 
     def _apply(self, total: Value | Array, used: bytes) -> None:
         """A parameter that no rank has used gets no gradient, as in one process."""
         start = 0
-        for parameter, has_gradient in zip(self._model.parameters(), used):
+        for parameter, has_gradient in zip(self._parameters, used):
             if has_gradient:
                 parameter.grad = total[start : start + parameter.size].reshape(parameter.shape)
             start += parameter.size
