@@ -1,11 +1,12 @@
 """Where tokens begin and end, found a block at a time so that a long text needs little memory.
 
-A space always begins a token. So a text is split at spaces first, which is quick, and the slower Unicode
-rules see each distinct piece once.
+A space always begins a token, and a line end always closes one. So a text is cut there first, which is quick,
+and the slower Unicode rules see each distinct piece once.
 """
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -17,6 +18,7 @@ from ..dtypes import Array
 
 BLOCK = 1 << 20  # characters
 REMEMBERED = 1 << 18  # distinct pieces
+_PIECE = re.compile(r" ?[^ \n]*\n?")
 
 # A word is a run of clusters that begin with a letter or a digit, with apostrophes inside it. Ideographs and
 # hiragana are written without spaces, and stand alone, as in Unicode's rules for words.
@@ -75,20 +77,23 @@ def count(blocks: Iterable[str], kind: str) -> Counter[str]:
             times = np.bincount(code_points(block))
             counts.update({chr(point): int(times[point]) for point in np.flatnonzero(times)})
         return counts
-    for piece, repeats in _pieces(blocks):
+    for piece, repeats in _counted_pieces(blocks):
         for token in tokens(piece, kind):
             counts[token] += repeats
     return counts
 
 
-def _pieces(blocks: Iterable[str]) -> Iterator[tuple[str, int]]:
-    """The text cut before each space, as pieces and how often they occur. A piece may come more than once."""
-    after_space: Counter[str] = Counter()
+def pieces(block: str) -> list[str]:
+    """The text cut before each space and after each line end."""
+    return _PIECE.findall(block)
+
+
+def _counted_pieces(blocks: Iterable[str]) -> Iterator[tuple[str, int]]:
+    """Pieces and how often they occur. A piece may come more than once."""
+    counts: Counter[str] = Counter()
     for block in blocks:
-        first, *others = block.split(" ")
-        yield first, 1
-        after_space.update(others)
-        if len(after_space) > REMEMBERED:
-            yield from ((" " + piece, repeats) for piece, repeats in after_space.items())
-            after_space.clear()
-    yield from ((" " + piece, repeats) for piece, repeats in after_space.items())
+        counts.update(pieces(block))
+        if len(counts) > REMEMBERED:
+            yield from counts.items()
+            counts.clear()
+    yield from counts.items()

@@ -155,13 +155,12 @@ class VocabularyTokenizer(Tokenizer):
         return table[points]
 
     def _encode_pieces(self, blocks: Iterable[str]) -> Iterator[Array]:
+        @lru_cache(segmenting.REMEMBERED)
         def ids_of(piece: str) -> bytes:
             return np.fromiter(map(self._id, segmenting.tokens(piece, self.kind)), np.uint32).tobytes()
 
-        after_space = lru_cache(segmenting.REMEMBERED)(lambda piece: ids_of(" " + piece))
         for block in blocks:
-            first, *others = block.split(" ")
-            yield np.frombuffer(ids_of(first) + b"".join(map(after_space, others)), np.uint32)
+            yield np.frombuffer(b"".join(map(ids_of, segmenting.pieces(block))), np.uint32)
 
     def _without_implied_spaces(self, blocks: Iterable[Array]) -> Iterator[Array]:
         """No block ends between a space and a word, so only the word before a space can be in another."""

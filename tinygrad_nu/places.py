@@ -6,6 +6,7 @@ import linecache
 import os
 import sys
 from collections.abc import Iterator
+from functools import cached_property
 from types import CodeType
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -70,8 +71,6 @@ class ModuleLike(Protocol):
 class Scope:
     """One call of one module, inside the call `parent`. Names are looked up only when someone asks."""
 
-    __slots__ = ("module", "parent")
-
     def __init__(self, module: ModuleLike, parent: Scope | None) -> None:
         self.module = module
         self.parent = parent
@@ -80,7 +79,7 @@ class Scope:
         """The calls from the outermost down to this one."""
         return [*self.parent.chain(), self] if self.parent else [self]
 
-    @property
+    @cached_property
     def path(self) -> str:
         """The attribute path from the outermost module, as in `blocks.1.attention`; empty for that module."""
         if self.parent is None:

@@ -57,7 +57,7 @@ class Builder:
     def define(self, tensor: Tensor, formula: Formula) -> None:
         self.formulas[tensor] = formula
         if isinstance(formula, Apply) or (isinstance(formula, Entry) and formula.index is not None):
-            large = sum(1 for _ in parts(formula)) > _LARGEST_FORMULA
+            large = len(parts(formula)) > _LARGEST_FORMULA
             if large or tensor in self.outputs or (len(self.users[tensor]) > 1 and not _is_cheap(formula)):
                 self.stored(tensor)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,18 +55,19 @@ def cast(formula: Formula, dtype: DType) -> Formula:
     return formula if formula.dtype == dtype else Apply("cast", (formula,), dtype)
 
 
-def parts(formula: Formula) -> Iterator[Formula]:
+def parts(formula: Formula) -> list[Formula]:
     """The formula and all that are nested in it."""
-    yield formula
-    if isinstance(formula, Apply):
-        for operand in formula.operands:
-            yield from parts(operand)
-    elif isinstance(formula, Entry) and formula.index is not None:
-        yield from parts(formula.index)
+    found = [formula]
+    for part in found:  # which grows on the way
+        if type(part) is Apply:
+            found += part.operands
+        elif type(part) is Entry and part.index is not None:
+            found.append(part.index)
+    return found
 
 
 def entries(formula: Formula) -> list[Entry]:
-    return [part for part in parts(formula) if isinstance(part, Entry)]
+    return [part for part in parts(formula) if type(part) is Entry]
 
 
 def cost(formula: Formula) -> int:
