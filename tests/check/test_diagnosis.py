@@ -61,6 +61,27 @@ OPS = {
         lambda g, out, x, a: g.sum(0),
         [("broadcast", lambda g, out, x, a: g.sum(1))],
     ),
+    "row bias": (
+        lambda x, a: a + x[:, None],
+        [(4,), (4, 4)],
+        lambda g, out, x, a: g.sum(1),
+        [("broadcast", lambda g, out, x, a: g.sum(0))],
+    ),
+    "outer": (
+        lambda x, a: np.outer(a, x),
+        [(4,), (4,)],
+        lambda g, out, x, a: a @ g,
+        [
+            ("transpose", lambda g, out, x, a: g @ a),
+            ("broadcast", lambda g, out, x, a: (g * a[:, None]).sum(1)),
+        ],
+    ),
+    "peak": (
+        lambda x: -np.abs(x).min(0),
+        [(4, 3)],
+        lambda g, out, x: tn.where(-tn.abs(x) == out, g * out / x, 0.0),
+        [("zero", lambda g, out, x: tn.where(-tn.abs(x) > out, g * out / x, 0.0))],
+    ),
     "channel scale": (
         lambda x, a: a * x[:, None],
         [(3,), (2, 3, 5)],
@@ -218,3 +239,13 @@ def test_a_mean_for_a_sum_gives_its_factor_and_axis():
 )
 def test_a_missing_sum_gives_its_axes(rule, axes):
     assert [fault.axes for fault in check("channel scale", rule).faults] == [axes]
+
+
+@pytest.mark.parametrize(("name", "summed", "missing"), [("bias", 1, (0,)), ("row bias", 0, (1,))])
+def test_a_sum_over_the_wrong_axis_gives_the_right_one(name, summed, missing):
+    assert [fault.axes for fault in check(name, lambda g, out, x, a: g.sum(summed)).faults] == [missing]
+
+
+def test_a_mean_for_a_sum_names_the_shape_that_is_summed():
+    (fault,) = check("bias", lambda g, out, x, a: g.mean(0)).faults
+    assert "over axis 0 of (4, 4)" in fault.hint

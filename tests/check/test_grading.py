@@ -174,3 +174,19 @@ def test_what_cannot_be_graded_is_an_error(mine, error, words):
     x = Value([1.0], requires_grad=True)
     with pytest.raises(error, match=words):
         tn.compare_gradients((x * x).sum(), mine(x))
+
+
+def test_a_missing_transpose_names_the_tensor_as_its_user_did():
+    x, w, g = np.random.default_rng(0).normal(size=(3, 3, 3))
+    value = Value(x, requires_grad=True)
+    (fault,) = tn.compare_gradients(value @ Value(w, name="w"), {value: g @ w}, g).faults
+    assert "a transpose of w is missing" in fault.hint
+
+
+def test_a_transpose_in_an_outer_product_is_not_called_a_missing_sum():
+    outer = tn.op(lambda u, v: np.outer(u, v))
+    outer.rule("u")(lambda g, out, u, v: g @ v)
+    u, v, *g = np.random.default_rng(0).normal(size=(5, 3))
+    value = Value(u, requires_grad=True)
+    (fault,) = tn.compare_gradients(outer(value, v), {value: v @ g}, np.array(g)).faults
+    assert fault.cause == "transpose"

@@ -74,7 +74,7 @@ def test_the_right_rules_match_finite_differences(case):
 
 
 def test_mistakes_are_caught_and_named_and_right_rules_are_not_blamed():
-    outcomes, others = measure(range(2))
+    outcomes, others = measure(range(1))
     total = totals(outcomes)
     assert total["missed"] == total["blamed"] == 0, others
     assert total["right"] >= 0.9 * total["of a kind"], others

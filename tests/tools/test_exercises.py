@@ -135,12 +135,14 @@ def test_a_slip_is_named(graded, name, slip, fault):
 def test_the_small_loss_is_traced_to_the_vocabulary(graded):
     result = graded("small-loss", {})
     (fault,) = result["faults"]
-    assert fault["factor"] == pytest.approx(4 / 20) and "axis 2 of (4, 4, 20)" in fault["hint"]
+    assert fault["factor"] == pytest.approx(8 / 20)
+    assert "axis 2 of (4, 8, 20) in place of that of axis 1" in fault["hint"]
     assert sorted(result["consequences"]) == ["h", "head"]
 
 
 def test_an_answer_that_suits_only_equal_sizes_fails(graded):
-    assert found(graded("small-loss", {"d_logits": "(p - one_hot) / len(p) ** 2"})) == [("logits", "factor")]
+    lucky = {"d_logits": "(p - one_hot) / (2 * len(p) ** 2)"}
+    assert found(graded("small-loss", lucky)) == [("logits", "factor")]
 
 
 def test_work_in_progress_is_graded_as_far_as_it_goes(exercise):

@@ -52,8 +52,10 @@ def _constant(trial: Trial) -> Iterator[Diagnosis]:
             answer = use.gradient(one)
             if not np.array_equal(answer, use.gradient(other), equal_nan=True):
                 return
+            is_zero &= not np.nan_to_num(answer).any()
             # Softmax's rule comes to 0 for an upstream gradient of ones, but only while its rows sum to 1.
-            is_zero &= not np.nan_to_num([answer, use.summed(use.rule(one, use.out * 2, *use.arrays))]).any()
+            one, other = (np.nan_to_num(use.rule(g, use.out * 2, *use.arrays)) for g in (one, other))
+            is_zero &= not (one.any() and np.array_equal(one, other))
     yield mistakes.ZERO if is_zero else mistakes.UPSTREAM
 
 
@@ -66,7 +68,8 @@ def _multiple(trial: Trial) -> Iterator[Diagnosis]:
     for guess, margin in [(-1.0, 10), (factor, 100)]:  # a fitted factor needs the clearer measurement
         is_clear = np.abs(measured).max() > margin * trial.slopes.noise(trial.upstream)
         if guess and is_clear and trial.fits(trial.claimed / guess):
-            yield mistakes.scaled(guess, [trial.use.x.shape, trial.use.out.shape])
+            shapes = sorted([trial.use.x.shape, trial.use.out.shape], key=math.prod, reverse=True)
+            yield mistakes.scaled(guess, shapes)  # sums and means run over the larger of the two
 
 
 def _reordered_before_sum(trial: Trial) -> Iterator[Diagnosis]:
@@ -185,16 +188,29 @@ def _overlap(trial: Trial) -> Iterator[Diagnosis]:
         yield mistakes.OVERWRITE
 
 
+def _wrong_axis(trial: Trial) -> Iterator[Diagnosis]:
+    """The right gradient is a sum of one term for each output, and the rule sums them along other axes."""
+    use = trial.use
+    if trial.error or (use.node.op.broadcasts and trial.result.size >= use.out.size):  # the walk's own sum
+        return
+    terms = trial.upstream * trial.along(np.ones((1, use.x.size))).responses.reshape(use.out.shape)
+    sums = {axes: terms.sum(axes).ravel() for axes in mistakes.axis_sets(terms.shape)}
+    claimed, atol = trial.claimed.ravel(), 1e-7 * np.abs(terms).max(initial=0)
+    if any(total.size == claimed.size and np.allclose(total, claimed, atol=atol) for total in sums.values()):
+        for axes, total in sums.items():
+            if total.size == use.x.size and trial.fits(total.reshape(use.x.shape)):
+                yield mistakes.missing_sum(axes, terms.shape, "it sums over the wrong axis")
+
+
 def _transposed(trial: Trial) -> Iterator[Diagnosis]:
     use = trial.use
     if not trial.error:
         yield from (
             found for found, mended in mistakes.reorderings(trial.claimed, use.x.shape) if trial.fits(mended)
         )
-    own_sum = trial.result.size < use.out.size or not use.node.op.broadcasts
     for names, mended in sorted(mistakes.with_transposes(use, trial.upstream), key=lambda pair: len(pair[0])):
         if trial.fits(mended):
-            yield mistakes.misplaced(names, use, own_sum)
+            yield mistakes.misplaced(names, use, own_sum=False)
     if trial.has_shape and use.x.shape == use.out.shape:
         forwards = trial.along(trial.upstream.reshape(1, -1)).responses.reshape(use.x.shape)
         if np.allclose(trial.claimed, forwards, rtol=1e-5, atol=1e-8 * np.abs(forwards).max(initial=0)):
@@ -204,5 +220,5 @@ def _transposed(trial: Trial) -> Iterator[Diagnosis]:
 
 _EXPLANATIONS: list[Callable[[Trial], Iterator[Diagnosis]]] = [
     _constant, _multiple, _reordered_before_sum, _unsummed,
-    _repeated_index, _repeated_slices, _one_slice, _overlap, _transposed,
+    _repeated_index, _repeated_slices, _one_slice, _overlap, _wrong_axis, _transposed,
 ]  # fmt: skip

@@ -135,7 +135,7 @@ def with_transposes(use: Use, upstream: Array) -> Iterator[tuple[tuple[str, ...]
                 yield (*(names[i] for i in chosen), "the result"), use.summed(result.mT)
 
 
-def misplaced(names: tuple[str, ...], use: Use, own_sum: bool = True) -> Diagnosis:
+def misplaced(names: tuple[str, ...], use: Use, own_sum: bool) -> Diagnosis:
     """Words for one of `with_transposes`. One's own sum of a transposed gradient is over the wrong axis."""
     axes = stretched_axes(use.x.shape, use.out.shape)
     if len(names) > 2 and (names[0], names[-1]) == ("the upstream gradient", "the result"):

@@ -199,8 +199,13 @@ def _usual_mistakes(share: Share) -> Iterator[tuple[Diagnosis, Array]]:
             written = np.zeros(use.x.size + 1)
             written[places[order]] = upstream.ravel()[order]
             yield mistakes.OVERWRITE, written[1:].reshape(use.x.shape)
+    # An outer product has its vector's shape as its last axis too, but does not broadcast the vector.
+    may_broadcast = use.node.op.broadcasts or any(array.shape == use.out.shape for array in use.arrays)
+    # The op's own names for its inputs, such as matmul's a and b, mean nothing to one who only called it.
+    known = {use.node.op.signature.input_name(at): x.name for at, x in enumerate(use.node.inputs)}
     for names, wrong in mistakes.with_transposes(use, upstream):
-        yield mistakes.misplaced(names, use), wrong
+        names = tuple(known.get(name) or name for name in names)
+        yield mistakes.misplaced(names, use, own_sum=may_broadcast), wrong
 
 
 def _copied_from(share: Share) -> Array | None:

@@ -57,9 +57,9 @@ EXERCISES = {
         Exercise("layernorm", lambda a, b, c, d: {"x": (a, b, c), "weight": (c,), "bias": (c,)}),
         Exercise("own-op", lambda a, b, c, d: {"x": (a, b), "beta": (b,)}, op="swish"),
         Exercise("lost-residual", lambda a, b, c, d: {"x": (a, b), "up": (b, c), "down": (c, b)}),
-        Exercise(
+        Exercise(  # B and T differ, so that the report can tell which of them the divisor lacks
             "small-loss",
-            lambda a, b, c, d: {"h": (a, b, c), "head": (c, 5 * d), "targets": _ids((a, b), 5 * d)},
+            lambda a, b, c, d: {"h": (a, a + b, c), "head": (c, 5 * d), "targets": _ids((a, a + b), 5 * d)},
         ),
     ]
 }
