@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import secrets
-import shutil
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..dtypes import Array, Shape
+from ..files import replacing
 
 VERSION = 1
 PathLike = str | os.PathLike[str]
@@ -33,35 +32,11 @@ def write(path: PathLike, tensors: Mapping[str, Array], description: Mapping[str
     plain = json.loads(json.dumps({"version": VERSION, **description}, default=_as_plain))
     plain["tensors_crc32"] = _tensors_checksum(tensors)
     metadata = {_KEY: json.dumps({**plain, "crc32": _checksum(plain)})}
-    target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():
-        raise OSError(f"cannot write the checkpoint {path}: it is a folder or a device, so name a file")
-    try:
-        with _replacing(target) as partial:
+    with replacing(path, "checkpoint") as partial:
+        try:
             save_file(tensors, partial, metadata)
-    except (OSError, SafetensorError) as error:
-        cause, kind = (error.strerror, type(error)) if isinstance(error, OSError) else (error, OSError)
-        raise kind(
-            f"cannot write the checkpoint {path} ({cause}): check that its folder exists, can be written "
-            "and has room. An earlier file of that name is unchanged"
-        ) from None
-
-
-@contextmanager
-def _replacing(target: Path) -> Iterator[Path]:
-    """A path to write, which takes the place of `target` once it is complete and on the disk."""
-    folder = target.with_name(f".partial-{secrets.token_hex(6)}")
-    folder.mkdir()
-    try:
-        partial, fresh = folder / "checkpoint", folder / "permissions"
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        fresh.touch()  # safetensors makes private files; this one shows what the user's umask allows
-        shutil.copymode(target if target.exists() else fresh, partial)
-        partial.replace(target)
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        except SafetensorError as error:
+            raise OSError(error) from None
 
 
 def _as_plain(item: Any) -> Any:

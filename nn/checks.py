@@ -10,7 +10,7 @@ from ..dtypes import Shape
 from ..errors import mistake as mistake
 from ..operation import CONSTANT
 from ..ops.sliding import Sizes, per_axis
-from ..value import Value, as_value
+from ..value import Value, as_value, holds_values
 
 
 def require(holds: bool, message: str) -> None:
@@ -25,6 +25,12 @@ def require_sizes(**sizes: int) -> None:
             isinstance(size, int | np.integer) and size > 0,
             f"{name} must be a whole number above 0, not {size!r}",
         )
+
+
+def require_parameters(params: Any, taker: str) -> None:
+    if callable(params):
+        given = "the model" if hasattr(params, "parameters") else "a function: add the parentheses"
+        raise mistake(f"{taker} takes model.parameters(), not {given}")
 
 
 def require_probability(p: float, name: str = "a dropout probability") -> None:
@@ -45,5 +51,9 @@ def cast_like(x: Any, weight: Value) -> Value:
 
     A bare array also goes to their device. A `Value` stays where its owner put it.
     """
+    if type(x) is tuple and holds_values(x):
+        raise mistake(
+            "this is a tuple of Values, not one tensor. Unpack it, as in `output, state = lstm(x)`", TypeError
+        )
     value = as_value(x)
     return (value.to(weight.device) if value.op is CONSTANT else value).astype(weight.dtype)

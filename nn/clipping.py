@@ -7,10 +7,11 @@ from functools import reduce
 
 from .. import ops
 from ..value import Value
-from .checks import mistake
+from .checks import mistake, require_parameters
 
 
 def _gradients(params: Value | Iterable[Value]) -> dict[Value, Value]:
+    require_parameters(params, "clipping")
     return {p: g for p in ([params] if isinstance(params, Value) else params) if (g := p.grad) is not None}
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ParamSpec, Protocol, Self, TypeVar, cast
 
 from numpy.typing import DTypeLike
 
+from ..backward import ancestors
 from ..devices import require_device
 from ..dtypes import Array
 from ..errors import hide_library_frames
@@ -113,7 +115,15 @@ class Module:
         )
 
     def parameters(self) -> list[Value]:
-        return [parameter for _, parameter in self.named_parameters()]
+        found = [parameter for _, parameter in self.named_parameters()]
+        for path, item in self._members():
+            if isinstance(item, Value) and _hides_a_parameter(item, found):
+                warnings.warn(
+                    f"{type(self).__name__}.{path} is the result of {item.op.name}, not a parameter, so it "
+                    "will not be trained. Do the arithmetic first, as in nn.Parameter(0.01 * x)",
+                    stacklevel=2,
+                )
+        return found
 
     def train(self, mode: bool = True) -> Self:
         """Switch dropout and batch statistics on, or with `False` off, in every part."""
@@ -206,6 +216,14 @@ def _is_parameter(value: Value) -> bool:
     return isinstance(value, Parameter) or (value.requires_grad and value.is_leaf)
 
 
+def _hides_a_parameter(value: Value, found: list[Value]) -> bool:
+    """Was this computed outside any `forward`, from a `Parameter` that the module does not hold?"""
+    if value.is_leaf or value.scope:
+        return False
+    nodes = set(ancestors(value)) - set(found)
+    return any(isinstance(node, Parameter) for node in nodes) and not any(node.scope for node in nodes)
+
+
 def _is_state(value: Value) -> bool:
     return isinstance(value, Buffer) or _is_parameter(value)
 
@@ -229,6 +247,8 @@ class Sequential(Module):
             raise TypeError(
                 f"a layer must be callable, not {type(layer).__name__}: unpack a list with *layers"
             )
+        if isinstance(layer, type) and issubclass(layer, Module):
+            raise TypeError(f"{layer.__name__} is a class: make a layer of it with {layer.__name__}(...)")
         setattr(self, str(len(self)), layer)
         return self
 

@@ -26,6 +26,8 @@ def copy_in(data: Any, dtype: DTypeLike | None = None) -> Array:
         array = np.array(np.asarray(data) if hasattr(data, "__array__") else data, dtype=dtype, order="C")
     if array.dtype.kind not in "fiub":
         given = f"this {type(data).__name__} has dtype {array.dtype}"
+        if data is None:
+            given = "this is None: a `return` may be missing, or a `.grad` is not yet filled"
         raise TypeError(f"a Value holds floats, integers or booleans, but {given}")
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 

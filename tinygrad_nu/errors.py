@@ -17,12 +17,14 @@ SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power":
 
 def place(scope: Scope | None, source: Source | None) -> str:
     """`blocks.1.attention (model.py:17)`, or just the line outside any module."""
+    if scope and scope.path[:1].isdigit():  # a bare 0 would not read as the name of a layer
+        return f"{scope.chain()[0]}.{scope} ({source})"
     return f"{scope} ({source})" if scope else str(source)
 
 
 def here() -> str:
     """The place of the code that is running; inside a rule, that of its forward op."""
-    if state.origin:
+    if state.origin and state.origin[0].source:
         node, position = state.origin
         rule = f"{node.op.name}'s rule for {node.op.signature.input_name(position)}"
         return f"{place(node.scope, node.source)}, in {rule}"
@@ -76,7 +78,7 @@ def describe_call(op: Op, inputs: Sequence[Value], scope: Scope | None) -> str:
 def explain(error: Exception, op: Op, inputs: Sequence[Value], options: dict[str, Any]) -> Exception:
     """A forward's error, as one of the same kind that says where it happened and on which operands."""
     kind = next(kind for kind in (ValueError, IndexError, TypeError) if isinstance(error, kind))
-    cause = _clash(op, inputs, options) if kind is ValueError else None
+    cause = _clash(op, inputs, options) if kind is ValueError else _unknown_option(op, options)
     return mistake(f"{describe_call(op, inputs, state.scope)}: {cause or error}", kind)
 
 
@@ -86,6 +88,15 @@ def mixed_devices(op: Op, inputs: Sequence[Value]) -> Exception:
         f'{", ".join(value.device for value in inputs)}. Bring them together with .to("cuda") or .to("cpu")',
         RuntimeError,
     )
+
+
+def _unknown_option(op: Op, options: dict[str, Any]) -> str | None:
+    """Such as PyTorch's `dim=`."""
+    known = op.signature.options
+    unknown = [name for name in options if name not in known]
+    if unknown and known and is_library(op.forward.__module__ or ""):  # a user's forward may take **options
+        return f"{op.name} takes {', '.join(f'{name}=' for name in known)}, but not {unknown[0]}="
+    return None
 
 
 def _clash(op: Op, inputs: Sequence[Value], options: dict[str, Any]) -> str | None:
@@ -98,6 +109,12 @@ def _clash(op: Op, inputs: Sequence[Value], options: dict[str, Any]) -> str | No
         if left != right:
             return f"{left} != {right}"
         shapes = [shape[:-2] for shape in shapes]
+    if (
+        op.name == "transpose"
+        and isinstance(axes := options.get("axes"), tuple)
+        and len(axes) < len(shapes[0])
+    ):
+        return f"give the new order of all {len(shapes[0])} axes, not {axes}. To exchange two, use swapaxes"
     if op.name == "broadcast_to" and isinstance(options.get("shape"), tuple):
         return f"{shapes[0]} does not stretch to {options['shape']}: only a size of 1 does"
     if op.broadcasts or op.name == "masked_softmax":

@@ -158,6 +158,9 @@ class ArrayMethods:
     def __float__(self) -> float:
         return float(self._value.item())
 
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._value.item(), digits)
+
     def __index__(self) -> int:
         return operator.index(self._value.numpy())
 

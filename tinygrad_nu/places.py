@@ -29,7 +29,7 @@ class _Verdicts(dict[str, bool]):
         return self.setdefault(module, is_library(module))
 
 
-_IS_LIBRARY = _Verdicts()
+_IS_LIBRARY = _Verdicts({"collections.abc": True})  # its mixin methods only pass our own calls on
 
 
 def user_site() -> Site:

@@ -10,7 +10,7 @@ import numpy as np
 from ...devices import move
 from ...modes import consult, no_grad
 from ...value import Value, as_value
-from ..checks import require
+from ..checks import require, require_parameters
 
 Params = Iterable[Value] | Iterable[Mapping[str, Any]]
 
@@ -28,6 +28,7 @@ class Group(MutableMapping[str, Any]):
 
     def __setitem__(self, name: str, setting: Any) -> None:
         if name in ("lr", "momentum", "weight_decay", "eps") and not isinstance(setting, Value):
+            require(np.asarray(setting).dtype.kind in "fiub", f"{name} must be a number, not {setting!r}")
             require(0 <= setting < np.inf, f"{name} must be a finite number, 0 or more, not {setting}")
         if name in ("betas", "alpha"):
             require(
@@ -57,7 +58,7 @@ class Optimizer:
     memory: ClassVar[tuple[str, ...]] = ()  # each starts as zeros like the parameter; "step" is an integer
 
     def __init__(self, params: Params, **defaults: Any) -> None:
-        require(not hasattr(params, "parameters"), "an optimizer takes model.parameters(), not the model")
+        require_parameters(params, "an optimizer")
         self.defaults = defaults
         self.param_groups: list[Group] = []
         self.state: dict[Value, dict[str, Value]] = {}
@@ -72,7 +73,7 @@ class Optimizer:
         require(not unknown, f"{type(self).__name__} has no setting called {', '.join(unknown)}")
         require(
             all(isinstance(p, Value) and p.is_leaf for p in params),
-            "an optimizer can only update leaf Values",
+            "an optimizer can only update leaf Values: do any arithmetic first, as in nn.Parameter(0.01 * x)",
         )
         require(
             len(set(params) - set(self.state)) == len(params), "a parameter was given to the optimizer twice"

@@ -69,7 +69,7 @@ MISTAKES = [
     (lambda: ones(2, 3) @ 2, ValueError, "multiply by a scalar with *"),
     (lambda: ones(2, 3).reshape(4, 2), ValueError, "reshape(x (2, 3))"),
     (lambda: ones(2, 3).sum(2), ValueError, "sum(x (2, 3)): axis 2"),
-    (lambda: ones(2, 3).sum(dim=1), TypeError, "'dim'"),
+    (lambda: ones(2, 3).sum(dim=1), TypeError, "not dim="),
     (lambda: ones(2, 3)[5], IndexError, "index 5 is out of bounds for axis 0 with size 2"),
     (lambda: ones(2, 3)[: 3 / 2], TypeError, "not 1.5"),
     (lambda: ones(2, 3)[ones(2)], IndexError, "integer"),

@@ -185,3 +185,9 @@ def test_it_works_in_a_notebook_and_names_stay_text(visit):
     page.press("#search", "Enter")
     assert page.text_content("#panel h2") == f"{name}!"
     assert page.evaluate("[window.ran, document.images.length]") == [None, 0]
+
+
+def test_each_column_of_a_tall_tensor_can_be_seen(visit):
+    page = visit(tn.tanh(tn.Value(np.arange(80.0).reshape(40, 2), requires_grad=True, name="tall")))
+    card(page, "tall").click()
+    assert page.locator("aside > canvas").first.bounding_box()["width"] >= 32

@@ -92,7 +92,7 @@ def test_attention_shows_the_chosen_sample(rng):
     [
         (lambda y: tn.plots.losses({}), "nothing to plot"),
         (lambda y: tn.plots.losses({"a": ([1, 2], [1.0])}), "two lists of one length"),
-        (lambda y: tn.plots.losses({"a": [3.0, 2.0]}), "two lists of one length"),
+        (lambda y: tn.plots.losses({"a": [[3.0, 2.0]]}), "two lists of one length"),
         (lambda y: tn.plots.losses({"a": ([1], [1.0])}, "loss.txt"), ".png, .svg or .pdf"),
         (lambda y: tn.plots.layers(y.detach()), "no graph"),
         (lambda y: tn.plots.layers(Value(1.0, requires_grad=True) * 2), "no layers"),
@@ -111,3 +111,10 @@ def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"pip install .tinygrad_nu\[draw\]"):
         importlib.import_module("tinygrad_nu.show.plots")
+
+
+@pytest.mark.parametrize(
+    "curves", [[3, 2], (3, 2), np.array([3, 2]), {"train": [3, 2]}, [tn.Value(3.0), tn.Value(2.0)]]
+)
+def test_a_bare_list_of_losses_is_numbered_from_one(curves):
+    assert tn.plots.losses(curves).axes[0].lines[0].get_xydata().tolist() == [[1, 3], [2, 2]]

@@ -17,6 +17,7 @@ import numpy as np
 
 from ..devices import to_host
 from ..dtypes import Array
+from ..files import replacing
 from ..value import Value
 from . import cards, summaries
 from .captions import Captions
@@ -61,7 +62,9 @@ def draw(
     outline = Outline(outputs)
     picture = _Drawing(outline, fold(outline, depth), backward).picture
     if path is not None:
-        Path(path).write_bytes(_encoded(picture, str(suffix)[1:]))
+        encoded = _encoded(picture, str(suffix)[1:])
+        with replacing(path, "picture") as partial:
+            partial.write_bytes(encoded)
     return picture
 
 

@@ -17,6 +17,7 @@ import numpy as np
 from ..backward import ancestors
 from ..devices import to_host
 from ..dtypes import Array
+from ..files import replacing
 from ..value import Value
 from . import layout, summaries
 from .captions import Captions
@@ -68,7 +69,8 @@ def explore(value: Value, path: str | os.PathLike[str] | None = None) -> Page:
     )
     page = Page(text, None if path is None else Path(path))
     if page.path is not None:
-        page.path.write_text(text, encoding="utf-8")
+        with replacing(page.path, "page") as partial:
+            partial.write_text(text, encoding="utf-8")
     return page
 
 

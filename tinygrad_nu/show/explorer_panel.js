@@ -48,7 +48,8 @@ function tensorSection(title, index, withCorner = true) {
   if (zero && size > 1) return [...parts, note("all zero")];
   if (!isWhole) {
     const canvas = heatMap(heat), cell = Math.min(300 / heat.columns, 120 / heat.rows, 16);
-    Object.assign(canvas.style, { width: `${cell * heat.columns}px`, height: `${Math.max(cell * heat.rows, 14)}px` });
+    const width = Math.max(cell * heat.columns, Math.min(16 * heat.columns, 64)); // a tall tensor's columns stay legible
+    Object.assign(canvas.style, { width: `${width}px`, height: `${Math.max(cell * heat.rows, 14)}px` });
     parts.push(canvas, note(Object.entries(statistics).map((fact) => fact.join(" ")).join(" · ")));
   }
   if (isWhole || withCorner) {

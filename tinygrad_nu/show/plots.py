@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 
 from ..backward import ancestors, gradients
 from ..dtypes import Array
+from ..files import replacing
 from ..modes import no_grad
 from ..spelling import comment
 from ..value import Value
@@ -34,6 +35,7 @@ except ImportError as error:
 __all__ = ["attention", "layers", "losses"]
 
 Path = str | os.PathLike[str]
+Curve = ArrayLike | tuple[ArrayLike, ArrayLike]  # the loss of each step from 1 on, or (steps, values)
 
 MOST_LAYERS, MOST_MAPS = 200, 64  # beyond these, a picture is neither quick nor legible
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]  # Okabe and Ito's
@@ -66,7 +68,8 @@ def _figure(width: float, height: float, path: Path | None) -> Iterator[Figure]:
         figure = _Picture(figsize=(width, height), layout="constrained")
         yield figure
         if path is not None:
-            figure.savefig(path, dpi=150)
+            with replacing(path, "plot") as partial:
+                figure.savefig(partial, dpi=150)
 
 
 def _label(text: object) -> str:
@@ -74,12 +77,13 @@ def _label(text: object) -> str:
     return shown if len(shown) <= 48 else f"{shown[:20]}…{shown[-27:]}"
 
 
-def losses(curves: Mapping[str, tuple[ArrayLike, ArrayLike]], path: Path | None = None) -> Figure:
-    """Loss against step, from a mapping of each curve's name to its `(steps, values)`.
+def losses(curves: Curve | Mapping[str, Curve], path: Path | None = None) -> Figure:
+    """Loss against step. Give one curve, or a mapping of names to curves.
 
     A long curve is drawn faintly behind its running mean. Losses that span two decades get a log scale.
     """
-    pairs = {name: _curve(name, curve) for name, curve in curves.items()}
+    named = curves if isinstance(curves, Mapping) else {"loss": curves}
+    pairs = {name: _curve(name, curve) for name, curve in named.items()}
     pairs = {name: pair for name, pair in pairs.items() if pair[0].size}
     if not pairs:
         raise ValueError('there is nothing to plot: give curves such as {"train": (steps, values)}')
@@ -103,9 +107,13 @@ def losses(curves: Mapping[str, tuple[ArrayLike, ArrayLike]], path: Path | None 
 
 
 def _curve(name: str, curve: Any) -> tuple[Array, Array]:
+    if all(np.ndim(part) == 0 for part in curve[:3]):
+        curve = range(1, len(curve) + 1), curve
     parts = [np.asarray(part, np.float64) for part in curve[:3]]
     if len(parts) != 2 or parts[0].ndim != 1 or parts[0].shape != parts[1].shape:
-        raise ValueError(f"curve {name!r} must be (steps, values): two lists of one length")
+        raise ValueError(
+            f"curve {name!r} must be a list of losses, or (steps, values): two lists of one length"
+        )
     return parts[0], parts[1]
 
 

@@ -13,6 +13,7 @@ from typer import Argument, Option
 
 from ... import models, nn
 from ...dtypes import Array
+from ...files import replacing
 from .. import options
 from ..classifying import class_ids, outputs, read_inputs
 from ..messages import note
@@ -54,7 +55,8 @@ def command(
         classes, kind = texts_or_none(saved.get("labels")) or list(map(str, range(values.shape[1]))), "output"
     table = _csv(classes, kind, values)
     if out:
-        out.write_text(table, "utf-8")
+        with replacing(out, "table") as partial:
+            partial.write_text(table, "utf-8")
     else:
         sys.stdout.write(table)
     if signals.labels and all(signals.labels):
