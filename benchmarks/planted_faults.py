@@ -16,7 +16,7 @@ import tinygrad_nu as tn
 from tests import op_table
 from tinygrad_nu import Value, ops
 from tinygrad_nu.backward import ancestors
-from tinygrad_nu.ops import indexing, sliding
+from tinygrad_nu.ops import indexing, sliding, subscripts
 
 SIZES = (1, 2, 3, 4, 5)
 CASES = [
@@ -82,8 +82,8 @@ def plants(op, name, x, rng):
     if op is tn.matmul:
         yield Plant("transpose", "other operand", transposing(int(name == "a")))
 
-    yield Plant("broadcast", "no sum", replacing((indexing, "sum_to", lambda r, _: r)), broadcasts=False)
-    yield Plant("broadcast", "first slice", replacing((indexing, "sum_to", _first_slice)))
+    yield Plant("broadcast", "no sum", _summing_with(lambda r, _: r), broadcasts=False)
+    yield Plant("broadcast", "first slice", _summing_with(_first_slice))
     if op.broadcasts:
         yield Plant("broadcast", "first slice", with_own_input(lambda r, x, g: _first_slice(r, x.shape)))
 
@@ -96,6 +96,10 @@ def plants(op, name, x, rng):
 
 def _flipped(x):
     return x.mT if x.ndim > 1 else x
+
+
+def _summing_with(wrong):
+    return replacing((indexing, "sum_to", wrong), (subscripts, "sum_to", wrong))
 
 
 def _first_slice(gradient, shape):
@@ -127,7 +131,9 @@ def _col2im(columns, *, shape, **window):
 _OVERWRITING = {
     ops.scatter_add: _scatter,
     indexing.add_along_axis: _put_along_axis,
-    indexing.add_at: lambda x, update, *arrays, key: _written(x.copy(), indexing.join(key, arrays), update),
+    subscripts.add_at: lambda x, update, *arrays, key: _written(
+        x.copy(), subscripts.join(key, arrays), update
+    ),
     ops.col2im: _col2im,
 }
 

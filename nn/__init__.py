@@ -1,6 +1,6 @@
 """Layers, losses and optimizers, all composed of ops. Names, defaults and weight layouts are PyTorch's."""
 
-from . import checkpoints, distributed, functional, init, optim
+from . import distributed, functional, init, optim
 from .activations import (
     GELU,
     Dropout,
@@ -27,7 +27,7 @@ from .transformer import KeyValueCache, PositionalEmbedding, SelfAttention, Tran
 from .transposed import ConvTranspose1d, ConvTranspose2d
 
 __all__ = [
-    "checkpoints", "distributed", "functional", "init", "optim",
+    "distributed", "functional", "init", "optim",
     "Buffer", "Module", "Parameter", "Sequential",
     "Embedding", "Flatten", "Linear",
     "Conv1d", "Conv2d", "ConvTranspose1d", "ConvTranspose2d",

@@ -15,7 +15,7 @@ from .dtypes import Array
 from .errors import mistake
 
 if TYPE_CHECKING:
-    from .ops.indexing import At
+    from .ops.subscripts import At
     from .value import Value
 
     Method = Callable[..., Value]
@@ -129,7 +129,7 @@ class ArrayMethods:
     @property
     def at(self) -> At:
         """`x.at[index].set(v)` and `x.at[index].add(v)` give a changed copy of `x`."""
-        return tn.ops.indexing.At(self._value)
+        return tn.ops.subscripts.At(self._value)
 
     def __setitem__(self, index: Any, new: Any) -> NoReturn:
         raise mistake("a Value cannot be changed in place: write `x = x.at[index].set(new)`", TypeError)

@@ -14,7 +14,7 @@ import numpy as np
 
 from .dtypes import Array, float_dtype
 from .operation import Op
-from .ops.indexing import join
+from .ops.subscripts import join
 from .value import Value
 
 

@@ -121,6 +121,8 @@ class Value(ArrayMethods):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copied or pickled `Value` is a leaf: the graph stays behind."""
+        for observer in state.observers:
+            observer.on_escape(self)
         return {key: getattr(self, key) for key in ("_array", "_grad", "requires_grad", "name")}
 
     # Gradients

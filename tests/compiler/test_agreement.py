@@ -138,7 +138,21 @@ def test_integers_and_masks(backend):
 
 def test_a_long_sum_keeps_its_precision(c):
     x = np.full(5_000_000, 0.1, np.float32)
-    assert tn.jit(tn.sum, backend=c)(x).item() == pytest.approx(500_000, rel=1e-6)
+    whole, by_rows = tn.jit(lambda x: (x.sum(), (x.reshape(-1, 8) * x[:8]).sum()), backend=c)(x)
+    assert (whole.item(), by_rows.item()) == pytest.approx((500_000, 50_000), rel=1e-6)
+
+
+def test_a_formula_that_two_loops_compute_rounds_alike_in_both(c, rng):
+    def function(x):
+        y = x * 1.7
+        return {
+            "argmax": (y + 0.3).argmax(1),
+            "sum": y.sum(1),
+            "max": y.max(1),
+            "softmax": tn.softmax(x * 1e9),
+        }
+
+    assert_agrees(function, [rng.normal(size=(40, 33)).astype(np.float32)], c)
 
 
 @pytest.mark.parametrize(("rows", "depth", "columns"), [(601, 300, 67), (7, 1030, 130)])

@@ -204,6 +204,8 @@ def test_no_gradient_is_lost_in_silence():
     w = tn.Value([1.0], requires_grad=True)
     with pytest.raises(RuntimeError, match="no gradient can pass"):
         tn.jit(lambda: (w * w).sum(), backend="numpy")().backward()
+    with pytest.raises(RuntimeError, match="pass the function itself"):
+        tn.gradcheck(tn.jit(lambda: (w * w).sum(), backend="numpy")())
 
 
 @tn.op

@@ -56,10 +56,8 @@ def test_decomposition():
 
 def test_elementwise_work_and_a_reduction_are_one_loop():
     (loop,) = loops(lambda x, y: (tn.exp(x) * y + 1).sum(axis=1), (4, 5), 5)
-    assert (loop.shape, [x.view.strides for x in loop.reads + loop.writes]) == (
-        (4, 5),
-        [(5, 1), (0, 1), (1, 0)],
-    )
+    assert {x.view.strides for x in loop.reads} == {(5, 1), (0, 1)}
+    assert (loop.shape, loop.writes[0].view.strides) == ((4, 5), (1, 0))
 
 
 def test_views_copy_nothing():

@@ -98,8 +98,8 @@ class Recorder(Observer):
     def on_escape(self, value: Value) -> None:
         raise TraceError(
             f"{errors.here()}: Python is reading the numbers of a Value (by .item(), .numpy(), float, if, "
-            "or a NumPy function with no op behind it), but a compiled function does not run its Python "
-            "again. Return the Value and read it outside, or choose with tn.where"
+            "copy, or a NumPy function with no op behind it), but a compiled function does not run its "
+            "Python again. Return the Value and read it outside, or choose with tn.where"
         )
 
     def on_settings(self, settings: Container) -> None:

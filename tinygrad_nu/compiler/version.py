@@ -15,14 +15,16 @@ from ..trees import tree_map
 from ..value import Value
 from .arguments import Arguments
 from .backends import Runner, make_runner
-from .guards import variables
 from .passes import simplify
+from .recording import TraceError
 from .tracing import Result, Trace, trace
+from .variables import variables
 
 
 @op
-def _compiled(*sources: Array) -> None:
+def _compiled(*sources: Array) -> NoReturn:
     """Marks a Value whose graph was left behind in compiled code, so that no gradient is lost in silence."""
+    raise RuntimeError("this Value came from a compiled function and has no graph: pass the function itself")
 
 
 @_compiled.rule("sources")
@@ -51,7 +53,20 @@ def trace_call(function: Callable[..., Any], arguments: Arguments) -> tuple[Trac
             _cut_off(stand_in, (Value(0.0, requires_grad=True),))
     positional, named = arguments.with_tensors(iter(stand_ins).__next__)
     watched = variables(function, arguments.others)
-    return trace(lambda: function(*positional, **named), stand_ins, watched), stand_ins
+    before = _items((positional, named))
+    traced = trace(lambda: function(*positional, **named), stand_ins, watched)
+    if list(map(id, before)) != list(map(id, _items((positional, named)))):
+        raise TraceError(
+            f"{errors.here()}: this compiled function changes a list or dict that it was given, which the "
+            "caller would not see. Return the new one, or assign to an entry's .data"
+        )
+    return traced, stand_ins
+
+
+def _items(tree: Any) -> list[Any]:
+    items: list[Any] = []
+    tree_map(items.append, tree)
+    return items
 
 
 class Version:
@@ -73,14 +88,12 @@ class Version:
             raise AssertionError("the state has changed since it was traced")
 
     def shared(self, arguments: Arguments) -> set[Value]:
-        """The arguments that the function can also reach another way, where an update would have to show."""
-        if not self.trace.writes:
-            return set()
+        """The arguments that the function can also reach another way, so that no stand-in will do."""
         uses = Counter(arguments.values.values())
         return {
             value
             for position, value in arguments.values.items()
-            if value in self._state
+            if (value in self._state and (value.requires_grad or self.trace.writes))
             or (uses[value] > 1 and (value.requires_grad or self._stand_ins[position] in self._updated))
         }
 

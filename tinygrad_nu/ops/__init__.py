@@ -23,7 +23,6 @@ from .copies import to_device as to_device
 from .elementary import abs, cos, exp, expm1, floor, log, log1p, sign, sin, sqrt, square, tanh
 from .indexing import check_ids as check_ids
 from .indexing import gather, scatter_add, take_along_axis
-from .indexing import getitem as getitem
 from .indexing import take as take
 from .logic import (
     equal,
@@ -56,6 +55,7 @@ from .shapes import (
     transpose,
 )
 from .sliding import col2im, im2col
+from .subscripts import getitem as getitem
 
 __all__ = [
     "gelu", "leaky_relu", "relu", "sigmoid", "softplus",

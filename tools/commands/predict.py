@@ -11,9 +11,10 @@ from typing import Annotated
 import numpy as np
 from typer import Argument, Option
 
-from ... import models, nn
+from ... import models
 from ...dtypes import Array
 from ...files import replacing
+from ...nn.checkpoints import read_extra
 from .. import options
 from ..classifying import class_ids, outputs, read_inputs
 from ..messages import note
@@ -38,7 +39,7 @@ def command(
     model = models.load(checkpoint)
     if not isinstance(model, models.SignalClassifier | models.ConvNet):
         raise ValueError(f"{checkpoint} holds a language model. Use `tinygrad-nu generate` with it.")
-    saved = nn.checkpoints.read_extra(checkpoint)
+    saved = read_extra(checkpoint)
     label = label or Layout().or_as_saved(saved.get("layout")).label
     layout = Layout(label, tuple(ignore or ()), header, decimal, encoding)
     signals = read_inputs(file, layout, (model.channels, model.length), texts_or_none(saved.get("columns")))

@@ -8,7 +8,6 @@ from .spelling import Axis, Pointers, apply, block, c_type, identity, literal, n
 from .views import POSITIONS, View
 
 _SIMD = "#pragma omp simd"
-_LONG_SUM = 1 << 17  # entries; a longer float32 sum is kept in double
 
 
 def axes_for(shape: tuple[int, ...], views: list[View], in_order: bool = False) -> list[Axis]:
@@ -116,8 +115,7 @@ class _Kernel:
         result = f"{totals}[0]"
         if c_type(dtype) == "float" and combine in ("maximum", "minimum"):
             value, result, dtype = f"rank_for_{combine}({value})", f"from_rank({result})", INT32
-        long = dtype.kind == "f" and combine == "add" and self.axes[-1].size > _LONG_SUM
-        self.before.append(f"{'double' if long else c_type(dtype)} {totals}[{width}];")
+        self.before.append(f"{c_type(dtype)} {totals}[{width}];")
         self.before.append(f"for (int l = 0; l < {width}; l++) {totals}[l] = {identity(combine, dtype)};")
         writes.append(f"{totals}[l] = {apply(combine, [f'{totals}[l]', value], dtype)};")
         while width := width // 2:

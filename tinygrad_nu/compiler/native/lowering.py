@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...dtypes import Array, Shape, float_dtype
-from ...ops.axes import axes_of, kept_shape
+from ...ops.axes import axes_of, count, kept_shape
 from ..program import Program, Step, Tensor
 from . import lowering_indices
 from .builder import Builder, temporary
@@ -23,6 +23,7 @@ _ARITHMETIC = (
     "logical_and", "logical_or", "logical_not",
 )  # fmt: skip
 _REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
+_LONG_SUM = 1 << 16  # entries; a longer sum is kept in float64, or its rounding errors would pile up
 _TRANSPOSES = ("transpose", "swapaxes")
 
 
@@ -127,9 +128,11 @@ def _reduced(target: Entry, shape: Shape, step: Step) -> View:
 
 def _reduce(builder: Builder, step: Step) -> None:
     out, (x,) = step.output, step.inputs
-    builder.formulas[out] = target = temporary(out.shape, out.dtype)
-    spread = Entry(_reduced(target, x.shape, step), out.dtype)
+    long = step.kind == "sum" and out.dtype.kind == "f" and count(x.shape, step.options["axis"]) > _LONG_SUM
+    target = temporary(out.shape, np.dtype(np.float64) if long else out.dtype)
+    spread = Entry(_reduced(target, x.shape, step), target.dtype)
     builder.store(spread, builder.formula(x), _REDUCTIONS[step.op.name])
+    builder.define(out, cast(target, out.dtype))
 
 
 def _matmul(builder: Builder, step: Step) -> None:

@@ -10,9 +10,9 @@ import numpy as np
 
 from ...dtypes import Shape
 from ...ops.axes import along
-from ...ops.indexing import Key, Slot
 from ...ops.shapes import interior
 from ...ops.sliding import Windows, windows
+from ...ops.subscripts import Key, Slot
 from ..program import Step, Tensor
 from .builder import Builder, temporary
 from .formulas import BOOL, INT64, Apply, Entry, Formula, cast, number, viewed

@@ -88,7 +88,7 @@ static void reset(void) {
   const flag fresh = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
   for (int lane = 0; lane < MOST_LANES; lane++) offered[lane] = fresh;
   unfinished = fresh;
-  workers = in_use = 0;
+  workers = 0, in_use = 0;
 }
 
 __attribute__((constructor)) static void set_up(void) {
@@ -100,8 +100,12 @@ static void hire(int64_t lanes) {
   sigset_t all, before; /* signals such as Ctrl-C must go to Python's threads */
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_attr_t roomy; /* a product keeps its panel on the stack */
+  pthread_attr_init(&roomy);
+  pthread_attr_setstacksize(&roomy, 1 << 20);
   for (pthread_t thread; workers < lanes - 1;)
-    if (!pthread_create(&thread, 0, work, (void *)(intptr_t)++workers)) pthread_detach(thread);
+    if (!pthread_create(&thread, &roomy, work, (void *)(intptr_t)++workers)) pthread_detach(thread);
+  pthread_attr_destroy(&roomy);
   pthread_sigmask(SIG_SETMASK, &before, 0);
 }
 

@@ -7,11 +7,18 @@
 #define INLINE static inline __attribute__((always_inline))
 #define LEAST(a, b) ((a) < (b) ? (a) : (b))
 #ifdef __clang__
+#define FUSED
 #define UNROLL _Pragma("unroll")
 #define SHUFFLE(order, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
+#define FUSED __attribute__((optimize("fp-contract=fast"))) /* for the tiles of products */
 #define UNROLL _Pragma("GCC unroll 16")
 #define SHUFFLE(order, a, b, ...) __builtin_shuffle(a, b, (order){__VA_ARGS__})
+#endif
+#ifdef __FP_FAST_FMAF
+#define MAD(a, b, c) fmaf(a, b, c)
+#else
+#define MAD(a, b, c) ((a) * (b) + (c))
 #endif
 
 typedef union { float number; int32_t bits; } word32;
@@ -39,11 +46,11 @@ INLINE int64_t within(int64_t index, int64_t limit) { return (uint64_t)index < (
 /* Split x as n log 2 + r, with r small, and return exp(r) - 1 by its Taylor series. */
 INLINE float exp_split(float x, int32_t *n) {
   const float big = 12582912.0f; /* adding 1.5 * 2^23 rounds to a whole number, left in the low bits */
-  float shifted = x * 1.44269504f + big, whole = shifted - big;
-  float r = x - whole * 0.693359375f + whole * 2.12194440e-4f; /* log 2, in two parts */
+  float shifted = MAD(x, 1.44269504f, big), whole = shifted - big;
+  float r = MAD(whole, 2.12194440e-4f, MAD(whole, -0.693359375f, x)); /* log 2, in two parts */
   *n = bits_of(shifted) - bits_of(big);
-  float high = 1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720 + r * (1.0f / 5040)));
-  return r + r * r * (0.5f + r * (1.0f / 6 + r * high));
+  float high = MAD(r, MAD(r, MAD(r, 1.0f / 5040, 1.0f / 720), 1.0f / 120), 1.0f / 24);
+  return MAD(r * r, MAD(r, MAD(r, high, 1.0f / 6), 0.5f), r);
 }
 
 INLINE float two_to(int32_t n) { return from_bits((int32_t)((uint32_t)(n + 127) << 23)); }

@@ -10,7 +10,9 @@ from .loops import Loop
 from .spelling import Axis, Pointers, block, c_type, nested
 from .views import DType, View
 
-_PANEL_BYTES = 32 << 10  # of the right operand at a time: about what the first-level cache holds
+# Bytes of the right operand that are used at a time. The first-level cache holds the small panel. The large
+# one takes fewer passes over a result that is too big for the second-level cache.
+_SMALL_PANEL, _LARGE_PANEL, _BIG_RESULT = 32 << 10, 128 << 10, 1 << 20
 
 
 class Products:
@@ -41,7 +43,8 @@ class Products:
         vectors = min(-(-columns // width), self.most_vectors)
         tall, wide = min(rows, 6 if 2 * vectors > self.most_vectors else 8), min(columns, vectors * width)
         tiles = [self._tile(real, width, r, n) for r in (tall, rows % tall) for n in (wide, columns % wide)]
-        slabs = -(-depth * vectors * self.vector_bytes // _PANEL_BYTES)
+        panel = _LARGE_PANEL if rows * columns * dtype.itemsize > _BIG_RESULT else _SMALL_PANEL
+        slabs = -(-depth * vectors * self.vector_bytes // panel)
         fields = {
             "rows": rows, "columns": columns, "depth": depth,
             "a_row": a.strides[row], "a_step": a.strides[inner],
@@ -58,7 +61,7 @@ class Products:
         if real not in self.definitions:
             zips = [[half + n // 2 + n % 2 * width for n in range(width)] for half in (0, width // 2)]
             low, high = (", ".join(map(str, positions)) for positions in zips)
-            words = {"REAL": real, "WIDTH": width, "ZIP_LOW": low, "ZIP_HIGH": high, "PANEL": _PANEL_BYTES}
+            words = {"REAL": real, "WIDTH": width, "ZIP_LOW": low, "ZIP_HIGH": high, "PANEL": _LARGE_PANEL}
             text = files(__package__).joinpath("product.h").read_text(encoding="ascii")
             for word, meaning in {**words, "WHOLE": f"int{8 * dtype.itemsize}_t"}.items():
                 text = text.replace(word, str(meaning))
@@ -77,6 +80,7 @@ class Products:
         place = {(r, v): f"c + {r} * c_row + {v * width}" for r, v in cells}
         body = [
             f"{vector} {', '.join(f'c{r}{v} = {{0}}' for r, v in cells)};",
+            *(f"__builtin_prefetch({place[cell]}, 1);" for cell in cells),
             *block("for (; depth; depth--, a += a_step, b += b_step)", step),
             *block("if (add)", [f"c{r}{v} += load_{real}({place[r, v]}, {counts[v]});" for r, v in cells]),
             *(f"store_{real}({place[r, v]}, c{r}{v}, {counts[v]});" for r, v in cells),
@@ -84,7 +88,7 @@ class Products:
         operands = (
             f"const {real} *a, long a_row, long a_step, const {real} *b, long b_step, {real} *c, long c_row"
         )
-        header = f"static void {name}(long depth, {operands}, int add)"
+        header = f"FUSED static void {name}(long depth, {operands}, int add)"
         self.definitions[name] = "\n".join(block(header, body)) + "\n"
         return name
 

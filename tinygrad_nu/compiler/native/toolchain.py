@@ -19,9 +19,10 @@ HOW_TO_GET_ONE = "install gcc or clang, or run: pip install 'tinygrad_nu[cc]'"
 MOST_CACHED = 500  # libraries; the oldest go first
 
 # None of these changes what NaN or infinity means. -fwrapv lets integers overflow as NumPy's do.
+# Multiply-adds are not fused across statements: a formula that two loops compute must round alike in both.
 _FLAGS = (
     "-O2", "-shared", "-fPIC", "-pthread", "-w", "-fwrapv", "-fno-strict-aliasing", "-fno-math-errno",
-    "-fno-trapping-math", "-ffp-contract=fast", "-fopenmp-simd",
+    "-fno-trapping-math", "-ffp-contract=on", "-fopenmp-simd",
 )  # fmt: skip
 
 Command = tuple[str, ...]
@@ -83,9 +84,16 @@ def load(source: str) -> ctypes.CDLL:
                 old.unlink(missing_ok=True)
         return ctypes.CDLL(str(entry))
     except OSError:
+        return _load_once(source, command)
+
+
+def _load_once(source: str, command: Command) -> ctypes.CDLL:
+    try:
         with tempfile.TemporaryDirectory() as folder:
-            _build(source, command, Path(folder, entry.name))
-            return ctypes.CDLL(str(Path(folder, entry.name)))
+            _build(source, command, library := Path(folder, "program.so"))
+            return ctypes.CDLL(str(library))
+    except OSError as error:
+        raise RuntimeError(f"C cannot be built in {cache_folder()} or a temporary folder: {error}") from None
 
 
 def _digest(data: bytes) -> bytes:
