@@ -82,8 +82,11 @@ def plants(op, name, x, rng):
     if op is tn.matmul:
         yield Plant("transpose", "other operand", transposing(int(name == "a")))
 
-    yield Plant("broadcast", "no sum", _summing_with(lambda r, _: r), broadcasts=False)
-    yield Plant("broadcast", "first slice", _summing_with(_first_slice))
+    def summing_with(wrong):
+        return replacing((indexing, "sum_to", wrong), (subscripts, "sum_to", wrong))
+
+    yield Plant("broadcast", "no sum", summing_with(lambda r, _: r), broadcasts=False)
+    yield Plant("broadcast", "first slice", summing_with(_first_slice))
     if op.broadcasts:
         yield Plant("broadcast", "first slice", with_own_input(lambda r, x, g: _first_slice(r, x.shape)))
 
@@ -96,10 +99,6 @@ def plants(op, name, x, rng):
 
 def _flipped(x):
     return x.mT if x.ndim > 1 else x
-
-
-def _summing_with(wrong):
-    return replacing((indexing, "sum_to", wrong), (subscripts, "sum_to", wrong))
 
 
 def _first_slice(gradient, shape):

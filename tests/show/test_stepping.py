@@ -31,14 +31,9 @@ def assert_totals_are_grads(output, upstream=None):
 
 def evaluated(step):
     """What the rule's text gives when it is run as Python."""
-    names = {
-        **vars(ops.indexing),
-        **vars(ops.subscripts),
-        **vars(ops.normalization),
-        **vars(ops.activations),
-        **vars(ops),
-        "np": np,
-    }
+    names = {"np": np}
+    for module in (ops.indexing, ops.subscripts, ops.normalization, ops.activations, ops):
+        names |= vars(module)
     names |= {"zeros": lambda shape: Value(np.zeros(shape)), f"d{step.name}": step.arriving, **step.reads}
     expression, _, where = step.rule.partition(" += ")[2].partition(" where ")
     exec(where.replace("; ", "\n"), names)

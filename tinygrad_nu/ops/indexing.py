@@ -49,7 +49,7 @@ def scatter_add(x: Array, index: Array, *, size: int, axis: int = 0) -> Array:
     out = np.zeros((*before, size, *after), x.dtype, like=x)
     outer, inner = np.arange(math.prod(before), like=x), np.arange(math.prod(after), like=x)
     places = (outer[:, None, None] * size + index.astype(np.intp).reshape(-1, 1)) * inner.size + inner
-    return _add_into(out, places, x)
+    return add_into(out, places, x)
 
 
 gather.rule("x")(lambda g, out, x, index, axis: scatter_add(g, index, size=x.shape[axis], axis=axis % x.ndim))
@@ -61,19 +61,19 @@ def take(x: Any, indices: Any, axis: int | None = None) -> Value:
     return as_value(x).ravel()[indices] if axis is None else as_value(x)[along(axis, indices)]
 
 
-def _read(x: Array, subscript: tuple[Any, ...]) -> Result:
+def read_at(x: Array, subscript: tuple[Any, ...]) -> Result:
     """x[subscript]. CuPy would wrap an index that is out of range around, so NumPy tries it first."""
     if device_of(x) == "cuda":
         np.broadcast_to(False, x.shape)[tuple(map(to_host, subscript))]
     return x[subscript]
 
 
-def _places(x: Array, subscript: tuple[Any, ...]) -> Array:
+def places_of(x: Array, subscript: tuple[Any, ...]) -> Array:
     """Where each entry of x[subscript] lies in the flattened x."""
-    return _read(np.arange(x.size, like=x).reshape(x.shape), subscript)
+    return read_at(np.arange(x.size, like=x).reshape(x.shape), subscript)
 
 
-def _add_into(out: Array, places: Array, update: Array) -> Array:
+def add_into(out: Array, places: Array, update: Array) -> Array:
     """`np.add.at` counts every repeat, as `out[places] += update` would not. It is quick on flat arrays."""
     np.add.at(out.reshape(-1), places.reshape(-1), update.reshape(-1))
     return out
@@ -97,7 +97,7 @@ def _lines(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
 @op
 def take_along_axis(x: Array, indices: Array, *, axis: int = -1) -> Array:
     """From each line of x along an axis, the entries that the same line of `indices` names."""
-    return _read(x, _lines(x, indices, axis))
+    return read_at(x, _lines(x, indices, axis))
 
 
 @take_along_axis.rule("x")
@@ -111,7 +111,7 @@ def add_along_axis(x: Array, indices: Array, *, size: int, axis: int) -> Array:
     axis %= x.ndim
     out = np.zeros((*x.shape[:axis], size, *x.shape[axis + 1 :]), x.dtype, like=x)
     if x.shape[axis] != 1:
-        return _add_into(out, _places(out, _lines(x, indices, axis)), x)
+        return add_into(out, places_of(out, _lines(x, indices, axis)), x)
     out[_lines(x, indices, axis)] = x  # no line can have a repeat
     return out
 

@@ -13,6 +13,7 @@ from ..errors import mistake
 from ..operation import op
 from ..value import Value, as_value
 from .axes import stretches
+from .indexing import add_into, places_of, read_at
 from .logic import where
 from .reductions import sum_to
 from .shapes import filled
@@ -58,7 +59,7 @@ def join(key: Key, arrays: tuple[Any, ...]) -> Key:
 
 @op
 def _getitem(x: Array, *arrays: Array, key: Key) -> Array:
-    return _read(x, join(key, arrays)) if arrays else x[key]
+    return read_at(x, join(key, arrays)) if arrays else x[key]
 
 
 @_getitem.rule("x")
@@ -91,8 +92,8 @@ def add_at(x: Array, update: Array, *arrays: Array, key: Key) -> Array:
     """A copy of x with `update` added at the subscript, once for each time that a place is named."""
     out = x.copy()
     if arrays:
-        places = _places(x, join(key, arrays))
-        return _add_into(out, places, _fitted(update, places.shape, x.dtype))
+        places = places_of(x, join(key, arrays))
+        return add_into(out, places, _fitted(update, places.shape, x.dtype))
     out[key] += _fitted(update, x[key].shape, x.dtype)
     return out
 
@@ -108,7 +109,7 @@ def set_at(x: Array, update: Array, *arrays: Array, key: Key) -> Array:
     if not arrays:
         out[key] = _fitted(update, x[key].shape, x.dtype)
         return out
-    places = _places(x, join(key, arrays))
+    places = places_of(x, join(key, arrays))
     update, places = _fitted(update, places.shape, x.dtype).reshape(-1), places.reshape(-1)
     last = np.zeros(x.size, np.uint64, like=x)  # a GPU writes in no fixed order
     np.maximum.at(last, places, np.arange(places.size, dtype=np.uint64, like=x))
