@@ -205,7 +205,7 @@ def test_no_gradient_is_lost_in_silence():
     with pytest.raises(RuntimeError, match="no gradient can pass"):
         tn.jit(lambda: (w * w).sum(), backend="numpy")().backward()
     with pytest.raises(RuntimeError, match="pass the function itself"):
-        tn.gradcheck(tn.jit(lambda: (w * w).sum(), backend="numpy")())
+        tn.gradcheck(tn.jit(nn.Linear(4, 1), backend="numpy")(X))
 
 
 @tn.op

@@ -9,8 +9,10 @@ import numpy as np
 
 from ..devices import device_of
 from ..dtypes import SCALARS, Array, copy_in
+from ..modes import state
 from ..trees import tree_map
 from ..value import Value
+from .conditions import Conditions
 
 
 class Arguments:
@@ -63,6 +65,18 @@ class Arguments:
         if isinstance(item, np.ndarray) or device_of(item) == "cuda":
             return True
         return not self._fixed_numbers and (isinstance(item, float | np.generic) or _is_numbers(item))
+
+    def recogniser(self) -> Callable[[tuple[Any, ...]], bool | None]:
+        """A quick test of positional arguments, for the commonest call: plain arrays like these."""
+        positional, named = self.tree
+        if named or any(type(item) is not np.ndarray for item in positional):
+            return lambda _: False
+        conditions = Conditions()
+        conditions.require(f"len(given) == {len(positional)} and {{}}.recording is {state.recording}", state)
+        for n, array in enumerate(positional):
+            like = f"type(x := given[{n}]) is {{}} and x.shape == {{}} and x.dtype == {{}}"
+            conditions.require(like, np.ndarray, array.shape, array.dtype)
+        return conditions.function("given")
 
     def with_tensors(self, replace: Callable[[], Value]) -> Any:
         """The positional and the named arguments, with `replace()` for each tensor in turn."""

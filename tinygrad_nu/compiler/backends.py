@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from functools import cache
 from typing import Protocol
 
@@ -24,7 +25,7 @@ class Runner(Protocol):
     def ready(self) -> bool:
         """Fetch the state that the program reads. False if it no longer has the types that were traced."""
 
-    def run(self, arguments: list[Array]) -> list[Array]:
+    def run(self, arguments: Sequence[Array]) -> list[Array]:
         """Compute the results and write the new state. After an error, no state has changed."""
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 import threading
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from types import MethodType
 from typing import Any, overload
 
+from ..dtypes import Array
 from ..modes import state
 from ..value import Value
 from .arguments import Arguments
@@ -48,26 +49,34 @@ class Compiled:
         cache = self._cache
         if state.observers or cache.unsettled >= _UNSETTLED:  # whoever is watching must see each op
             return self._function(*positional, **named)
-        arguments = Arguments(positional, named, cache.pinned, cache.fixed_numbers)
-        for version in cache.versions.get((arguments.key, state.recording), ()):
-            if version.fits(arguments):
-                break
-        else:
-            version, arguments = self._add_version(positional, named)
-        cache.latest = version
+        arrays: Sequence[Array] = positional
+        values: dict[int, Value] = {}
+        version = cache.latest
+        if named or not (version and version.takes(positional) and version.fits(values)):
+            version, arguments = self._find(positional, named)
+            arrays, values = arguments.arrays, arguments.values
         try:
-            return version.run(arguments)
+            return version.run(arrays, values)
         except (IndexError, ValueError, TypeError) as error:
             fault = error
-        trace_call(self._function, arguments)  # raises the eager error, and undoes what came before it
+        # This raises the eager error, and undoes what came before it.
+        trace_call(self._function, Arguments(positional, named, cache.pinned, cache.fixed_numbers))
         raise fault
 
     def prepare(self, *positional: Any, **named: Any) -> None:
         """Trace and build for arguments like these, without changing any Value."""
+        self._find(positional, named)
+
+    def _find(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Version, Arguments]:
         cache = self._cache
         arguments = Arguments(positional, named, cache.pinned, cache.fixed_numbers)
-        fitting = (v for v in cache.versions.get((arguments.key, state.recording), ()) if v.fits(arguments))
-        cache.latest = next(fitting, None) or self._add_version(positional, named)[0]
+        for version in cache.versions.get((arguments.key, state.recording), ()):
+            if version.fits(arguments.values):
+                break
+        else:
+            version, arguments = self._add_version(positional, named)
+        cache.latest = version
+        return version, arguments
 
     def source(self) -> str:
         """The generated code behind the latest call."""
@@ -99,10 +108,11 @@ class Compiled:
                 raise error from None
             cache.fixed_numbers = True
         version = Version(traced, stand_ins, self._preferred, self._requested is None)
-        if shared := version.shared(arguments):
+        if shared := version.shared(arguments.values):
             cache.pinned |= shared
             return self._add_version(positional, named)
         version.build()
+        version.takes = arguments.recogniser()
         self.backend = version.runner.backend
         self._keep(version, (arguments.key, state.recording))
         return version, arguments

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from functools import partial
-from itertools import chain
-from operator import attrgetter, call, is_
 from typing import Any, NamedTuple
 
 from ..value import Value
+from .conditions import Conditions
 
 Container = dict[Any, Any] | list[Any]
+Guard = Callable[[], bool | None]  # true for as long as all that a trace took for granted is still so
 
 
 def contents(container: Container) -> Collection[Any]:
@@ -37,25 +36,26 @@ class Variable(NamedTuple):
         return not same(self.read(), self.seen)
 
 
-class Guard:
-    """Holds for as long as all that a trace took for granted is still so."""
+def guard(
+    settings: list[Container], variables: list[Variable], leaves: list[Value], bare: list[Value]
+) -> Guard:
+    """`bare` are the leaves whose gradient was read, and was `None`."""
+    conditions = Conditions()
 
-    def __init__(
-        self, settings: list[Container], variables: list[Variable], leaves: list[Value], bare: list[Value]
-    ) -> None:
-        """`bare` are the leaves whose gradient was read, and was `None`."""
-        self._views = [contents(container) for container in settings]
-        self._readers = [variable.read for variable in variables]
-        self._readers += [partial(getattr, leaf, "_grad") for leaf in bare]
-        self._leaves = leaves
-        self._seen = self._look()
+    def unchanged(expression: str, seen: Any) -> None:
+        if isinstance(seen, int | float | str | tuple):  # an equal one will do
+            conditions.require(f"((now := {expression}) is {{0}} or {{1}}(now, {{0}}))", seen, same)
+        else:
+            conditions.require(f"{expression} is {{}}", seen)
 
-    def _look(self) -> list[Any]:
-        return [*chain(*self._views), *map(call, self._readers), *map(_requires_grad, self._leaves)]
-
-    def holds(self) -> bool:
-        now, seen = self._look(), self._seen
-        return len(now) == len(seen) and (all(map(is_, now, seen)) or all(map(same, now, seen)))
-
-
-_requires_grad = attrgetter("requires_grad")
+    for container in settings:
+        conditions.require(f"len({{}}) == {len(container)}", container)
+        for key, seen in container.items() if isinstance(container, dict) else enumerate(container):
+            unchanged(conditions.spell("{}[{}]", container, key), seen)
+    for variable in variables:
+        unchanged(conditions.spell("{}()", variable.read), variable.seen)
+    for leaf in leaves:
+        conditions.require("{}.requires_grad is {}", leaf, leaf.requires_grad)
+    for leaf in bare:
+        conditions.require("{}._grad is None", leaf)
+    return conditions.function()

@@ -5,7 +5,7 @@ On CuPy's arrays, the same function is the "cuda" back end.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,7 @@ class NumpyRunner:
         self._state = self._fetch()
         return _types(self._state) == self._types
 
-    def run(self, arguments: list[Array]) -> list[Array]:
+    def run(self, arguments: Sequence[Array]) -> list[Array]:
         state, self._state = self._state, []
         outputs = self._function(*map(copy_in, arguments), *state)
         for slot, array in zip(self._writes, outputs[self._results :]):

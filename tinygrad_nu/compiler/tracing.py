@@ -12,7 +12,7 @@ from ..dtypes import Array
 from ..modes import observing
 from ..trees import tree_map
 from ..value import Value
-from .guards import Guard, Variable, contents, same
+from .guards import Guard, Variable, contents, guard, same
 from .program import Program, Tensor
 from .recording import Recorder, TraceError
 
@@ -95,7 +95,7 @@ def trace(run: Callable[[], Any], arguments: list[Value], variables: list[Variab
     )
     if settled and not recorder.survivors():
         settings = [container for container, _ in recorder.settings.values()]
-        traced.guard = Guard(settings, _unchanged(variables), traced.leaves, bare)
+        traced.guard = guard(settings, _unchanged(variables), traced.leaves, bare)
     return traced
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -73,6 +73,7 @@ class Version:
     """What the function does to a stand-in's data or gradient is handed on to the Value behind it."""
 
     runner: Runner
+    takes: Callable[[tuple[Any, ...]], bool | None]  # see `Arguments.recogniser`
 
     def __init__(self, traced: Trace, stand_ins: list[Value], backend: str, may_switch: bool) -> None:
         self.trace, self._stand_ins = traced, stand_ins
@@ -87,31 +88,35 @@ class Version:
         if not self.runner.ready():
             raise AssertionError("the state has changed since it was traced")
 
-    def shared(self, arguments: Arguments) -> set[Value]:
+    def shared(self, values: dict[int, Value]) -> set[Value]:
         """The arguments that the function can also reach another way, so that no stand-in will do."""
-        uses = Counter(arguments.values.values())
+        uses = Counter(values.values())
         return {
             value
-            for position, value in arguments.values.items()
+            for position, value in values.items()
             if (value in self._state and (value.requires_grad or self.trace.writes))
             or (uses[value] > 1 and (value.requires_grad or self._stand_ins[position] in self._updated))
         }
 
-    def fits(self, arguments: Arguments) -> bool:
-        if arguments.values:
-            if self.shared(arguments):
+    def fits(self, values: dict[int, Value]) -> bool:
+        if values:
+            if self.shared(values):
                 return False
-            for position, value in arguments.values.items():
+            for position, value in values.items():
                 self._stand_ins[position]._grad = value._grad
-        return self.trace.guard is not None and self.trace.guard.holds() and self.runner.ready()
+        guard = self.trace.guard
+        try:
+            return guard is not None and guard() is True and self.runner.ready()
+        except KeyError:  # a setting has been replaced by one of another name
+            return False
 
-    def run(self, arguments: Arguments) -> Any:
+    def run(self, arrays: Sequence[Array], values: dict[int, Value]) -> Any:
         """Call this only straight after `fits` or `build`."""
-        results = self.runner.run(arguments.arrays)
+        results = self.runner.run(arrays)
         for leaf in self.trace.cleared:
             leaf._grad = None
         sources = self._trainable
-        for position, value in arguments.values.items():
+        for position, value in values.items():
             stand_in = self._stand_ins[position]
             value._grad = stand_in._grad
             if stand_in in self._updated:

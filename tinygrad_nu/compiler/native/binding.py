@@ -8,19 +8,18 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from operator import attrgetter, call, is_
 from sys import getrefcount
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ...dtypes import Array
 from ...value import Value
+from ..conditions import Conditions
 from ..tracing import Slot
 from .memory import LINE
 from .views import Buffer
-
-_array_of, _grad_of = attrgetter("_array"), attrgetter("_grad")
 
 
 class _Store(bytearray):
@@ -40,39 +39,38 @@ def _most_references(things: list[Any]) -> int:
 _ALONE = _most_references([object()]) + 1  # the count of something that has a single owner
 
 
+def _alone_in_an_attribute() -> int:
+    owner = SimpleNamespace(thing=object())
+    return getrefcount(owner.thing)
+
+
 class Binding:
-    """`arrays` has the memory for each of `slots`, from `refresh()` until `release()`."""
+    """`arrays` has the memory for each of `buffers`, from `unchanged()` or `refresh()` until `release()`."""
 
     def __init__(self, slots: dict[Buffer, Slot], read: set[Buffer], written: set[Buffer]) -> None:
-        # In order: data that is only read, data that is written, gradients that are written, other gradients.
-        def rank(buffer: Buffer) -> int:
-            return 3 - (buffer in written) if slots[buffer].is_grad else int(buffer in written)
-
-        self.buffers = sorted(slots, key=rank)
-        self._slots = [slots[buffer] for buffer in self.buffers]
+        self.buffers, self._slots = list(slots), list(slots.values())
         self._read, self._written = read, written
-        self._leaves = [slot.leaf for slot in self._slots if not slot.is_grad]
-        self._owners = [slot.leaf for slot in self._slots if slot.is_grad]
-        first = sum(rank(buffer) == 0 for buffer in slots)
-        self._changing = slice(first, first + len(written))
         self._known: list[Callable[[], Array | None]] = [lambda: None] * len(slots)
         self._pending: list[tuple[Slot, Array]] = []
         self.arrays: list[Array] = []
 
+        conditions, alone, arrays = Conditions(), _alone_in_an_attribute(), []
+        for n, (buffer, (leaf, is_grad)) in enumerate(slots.items()):
+            holder = conditions.spell("{}._grad" if is_grad else "{}", leaf)
+            arrays.append(array := f"{holder}._array")
+            if is_grad:
+                conditions.require(f"{{}}({holder}) == {alone}", getrefcount)  # which `None` never is
+            conditions.require(f"{array} is known[{n}]()")
+            if buffer in written:
+                conditions.require(f"{{}}({array}) == {alone}", getrefcount)
+        self._if_unchanged = conditions.function("known", f"[{', '.join(arrays)}]")
+
     def unchanged(self) -> bool:
-        """The usual case, in a few passes that run in C: the same arrays as last time, and still unshared."""
+        """The usual case: the same arrays as last time, and still unshared."""
         self.arrays, self._pending = [], []
-        grads = list(map(_grad_of, self._owners))
-        try:
-            arrays = [*map(_array_of, self._leaves), *map(_array_of, grads)]
-        except AttributeError:  # a gradient is None
-            return False
-        self.arrays = arrays
-        return (
-            all(map(is_, arrays, map(call, self._known)))
-            and _most_references(arrays[self._changing]) <= _ALONE + 1
-            and _most_references(grads) <= _ALONE
-        )
+        arrays = self._if_unchanged(self._known)
+        self.arrays = arrays or []
+        return arrays is not None
 
     def refresh(self) -> bool:
         """Find memory for every slot. False if one no longer holds what was traced."""

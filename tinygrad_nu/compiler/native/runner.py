@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 import os
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -42,9 +43,7 @@ def thread_count() -> int:
 
 @cache
 def _pool() -> Any:
-    run = toolchain.load(files(__package__).joinpath("pool.c").read_text(encoding="ascii")).run
-    run.argtypes = [ctypes.c_void_p]
-    return run
+    return toolchain.load(files(__package__).joinpath("pool.c").read_text(encoding="ascii")).run
 
 
 def plan(trace: Trace, lanes: int) -> tuple[Lowered, list[Phase]]:
@@ -133,7 +132,7 @@ class NativeRunner:
             lanes = len(phases[start].lanes)
             tables = self._starts[start * lanes :], self._tasks, self._fault
             stretch = (ctypes.c_int64 * 5)(lanes, end - start, *(table.ctypes.data for table in tables))
-            self._stretches.append((stretch, phases[end - 1].calls))
+            self._stretches.append((ctypes.byref(stretch), phases[end - 1].calls))
 
     def ready(self) -> bool:
         if self._binding.unchanged():
@@ -146,9 +145,9 @@ class NativeRunner:
         self._binding.remember()
         return True
 
-    def run(self, arguments: list[Array]) -> list[Array]:
-        for own, given in zip(self._arguments, arguments):
-            own[...] = given
+    def run(self, arguments: Sequence[Array]) -> list[Array]:
+        for n, own in enumerate(self._arguments):
+            own[...] = arguments[n]
         for stretch, calls in self._stretches:
             if self._run(stretch):
                 raise IndexError("an index is out of range")
@@ -156,7 +155,7 @@ class NativeRunner:
                 operands = [self._view(x).astype(x.dtype) for x in call.reads]
                 self._view(call.writes[0])[...] = evaluate(call.step, operands)
         self._binding.release()
-        return [result.copy() for result in self._results]
+        return list(map(np.ndarray.copy, self._results))
 
     def _view(self, entry: Entry) -> Array:
         buffer, shape, strides, offset = entry.view
