@@ -204,8 +204,7 @@ def test_no_gradient_is_lost_in_silence():
     w = tn.Value([1.0], requires_grad=True)
     with pytest.raises(RuntimeError, match="no gradient can pass"):
         tn.jit(lambda: (w * w).sum(), backend="numpy")().backward()
-    with pytest.raises(RuntimeError, match="pass the function itself"):
-        tn.gradcheck(tn.jit(nn.Linear(4, 1), backend="numpy")(X))
+    assert "no gradient can pass" in str(tn.gradcheck(tn.jit(nn.Linear(4, 1), backend="numpy")(X)))
 
 
 @tn.op
