@@ -104,3 +104,9 @@ def test_unsigned_integers_do_not_wrap_around(name):
 def test_a_long_float32_sum_is_accurate():
     x = np.full((2, 1_000_000), 0.1, np.float32)
     assert_allclose(tn.mean(x, axis=1).numpy(), 0.1, rtol=1e-6)
+
+
+def test_softmax_of_many_short_rows_finds_each_rows_own_peak(rng):
+    x = rng.normal(size=(20, 10, 7)) + 1e4 * rng.normal(size=(20, 10, 1))
+    weights = np.exp(x - x.max(-1, keepdims=True))
+    np.testing.assert_allclose(tn.softmax(x).numpy(), weights / weights.sum(-1, keepdims=True), rtol=1e-12)

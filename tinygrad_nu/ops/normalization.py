@@ -18,7 +18,10 @@ from .reductions import aligned, mean, sum
 
 def _peak(x: Array, axis: Axes) -> Result:
     """Each row's largest entry, or 0 if that is infinite. Subtracting it keeps `exp` from overflowing."""
-    peak = x.max(axis, keepdims=True) if x.size else add_up(x, axis)
+    if axis == -1 and x.size >= 1024 and x.shape[-1] <= 48:  # NumPy is slow on short rows, so turn them
+        peak = x.reshape(-1, x.shape[-1]).T.copy().max(0).reshape(*x.shape[:-1], 1)
+    else:
+        peak = x.max(axis, keepdims=True) if x.size else add_up(x, axis)
     return np.where(np.isinf(peak), 0, peak)
 
 
