@@ -135,9 +135,9 @@ SANITIZED = """
 import ctypes, numpy as np, tinygrad_nu as tn
 from tests.compiler.graphs import assert_agrees, every_op, tangled_graph
 from tinygrad_nu.compiler.native import memory, sharing
-malloc = ctypes.CDLL(None).malloc
-malloc.restype = ctypes.POINTER(ctypes.c_uint8)
-memory.allocate = lambda sizes: [np.ctypeslib.as_array(malloc(n - SHORT * (n > 64)), (n,)) for n in sizes]
+calloc = ctypes.CDLL(None).calloc
+calloc.restype = ctypes.POINTER(ctypes.c_uint8)
+memory.allocate = lambda sizes: [np.ctypeslib.as_array(calloc(n - SHORT * (n > 64), 1), (n,)) for n in sizes]
 memory.ROOMY, sharing.WORTH_SHARING, SHORT = 1, 0, {short}
 for seed, dtype in enumerate([np.float32, np.float64]):
     for function, arrays in [*(tangled_graph(n, dtype) for n in range(seed, 12, 2)), *every_op(seed, dtype)]:

@@ -86,7 +86,7 @@ def _uses(phases: list[Phase]) -> dict[Buffer, dict[int, _Use]]:
 
 
 def allocate(sizes: list[int]) -> list[Array]:
-    """Blocks of bytes in one allocation. The gaps keep large ones from falling on the same cache sets."""
+    """Zeroed blocks in one allocation. The gaps keep large ones from falling on the same cache sets."""
     starts = [0, *itertools.accumulate((size // LINE + (5 if size > 2048 else 1)) * LINE for size in sizes)]
     arena = np.zeros(starts[-1] + LINE, np.uint8)
     arena = arena[-arena.ctypes.data % LINE :]
