@@ -136,9 +136,9 @@ def decompose(program: Program) -> Program:
 def _formula_of(step: Step) -> Callable[..., Value] | None:
     if step.kind is None or not step.inputs or any(0 in x.shape for x in step.inputs):
         return None
-    on_floats = step.inputs[0].dtype.kind == "f" and step.inputs[0].shape != ()
-    scalar = step.inputs[0].dtype.kind == "f" and "axis" not in step.options
-    return step.op.composition or (_FORMULAS.get(step.kind) if on_floats or scalar else None)
+    x = step.inputs[0]
+    suited = x.dtype.kind == "f" and (x.shape or "axis" not in step.options)  # a 0-d tensor has no axis
+    return step.op.composition or (_FORMULAS.get(step.kind) if suited else None)
 
 
 def _trace(formula: Callable[..., Value], step: Step) -> Program:

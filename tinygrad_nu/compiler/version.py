@@ -11,7 +11,7 @@ import numpy as np
 from .. import errors
 from ..dtypes import Array, copy_in
 from ..operation import CONSTANT, op
-from ..trees import tree_map
+from ..trees import tree_leaves, tree_map
 from ..value import Value
 from .arguments import Arguments
 from .backends import Runner, make_runner
@@ -53,20 +53,14 @@ def trace_call(function: Callable[..., Any], arguments: Arguments) -> tuple[Trac
             _cut_off(stand_in, (Value(0.0, requires_grad=True),))
     positional, named = arguments.with_tensors(iter(stand_ins).__next__)
     watched = variables(function, arguments.others)
-    before = _items((positional, named))
+    before = tree_leaves((positional, named))
     traced = trace(lambda: function(*positional, **named), stand_ins, watched)
-    if list(map(id, before)) != list(map(id, _items((positional, named)))):
+    if list(map(id, before)) != list(map(id, tree_leaves((positional, named)))):
         raise TraceError(
             f"{errors.here()}: this compiled function changes a list or dict that it was given, which the "
             "caller would not see. Return the new one, or assign to an entry's .data"
         )
     return traced, stand_ins
-
-
-def _items(tree: Any) -> list[Any]:
-    items: list[Any] = []
-    tree_map(items.append, tree)
-    return items
 
 
 class Version:

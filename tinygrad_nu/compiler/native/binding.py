@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from ...dtypes import Array
-from ...value import Value
 from ..conditions import Conditions
 from ..tracing import Slot
 from .memory import LINE
@@ -32,16 +31,22 @@ def _new_array(buffer: Buffer) -> Array:
     return np.ndarray(buffer.shape, buffer.dtype, store, skip)
 
 
-def _most_references(things: list[Any]) -> int:
-    return max(map(getrefcount, things), default=0)
+_probe = SimpleNamespace(thing=object())
+_ALONE = getrefcount(_probe.thing)  # the count of something that only an attribute holds
 
 
-_ALONE = _most_references([object()]) + 1  # the count of something that has a single owner
+def _is_unshared(slot: Slot) -> bool:
+    """Ask this before taking the slot's array into a variable, which would count too."""
+    if slot.is_grad and getrefcount(slot.leaf._grad) != _ALONE:  # which `None` never is
+        return False
+    holder: Any = slot.leaf._grad if slot.is_grad else slot.leaf
+    return getrefcount(holder._array) == _ALONE
 
 
-def _alone_in_an_attribute() -> int:
-    owner = SimpleNamespace(thing=object())
-    return getrefcount(owner.thing)
+def _may_use(array: Any, written: bool, unshared: bool) -> bool:
+    if written:
+        return unshared and type(array.base) is _Store
+    return bool(array.flags.c_contiguous and array.flags.aligned)
 
 
 class Binding:
@@ -54,15 +59,15 @@ class Binding:
         self._pending: list[tuple[Slot, Array]] = []
         self.arrays: list[Array] = []
 
-        conditions, alone, arrays = Conditions(), _alone_in_an_attribute(), []
+        conditions, arrays = Conditions(), []
         for n, (buffer, (leaf, is_grad)) in enumerate(slots.items()):
             holder = conditions.spell("{}._grad" if is_grad else "{}", leaf)
             arrays.append(array := f"{holder}._array")
             if is_grad:
-                conditions.require(f"{{}}({holder}) == {alone}", getrefcount)  # which `None` never is
+                conditions.require(f"{{}}({holder}) == {_ALONE}", getrefcount)
             conditions.require(f"{array} is known[{n}]()")
             if buffer in written:
-                conditions.require(f"{{}}({array}) == {alone}", getrefcount)
+                conditions.require(f"{{}}({array}) == {_ALONE}", getrefcount)
         self._if_unchanged = conditions.function("known", f"[{', '.join(arrays)}]")
 
     def unchanged(self) -> bool:
@@ -77,36 +82,26 @@ class Binding:
         self._known = [lambda: None] * len(self._known)
         self.arrays, self._pending = [], []
         for slot, buffer in zip(self._slots, self.buffers):
-            held: list[Any] = [slot.get()]
-            fits = type(held[0]) is np.ndarray and (held[0].shape, held[0].dtype) == (
-                buffer.shape,
-                buffer.dtype,
-            )
+            unshared = _is_unshared(slot)
+            held = slot.get()
+            fits = type(held) is np.ndarray and (held.shape, held.dtype) == (buffer.shape, buffer.dtype)
             if not fits and buffer in self._read:
                 return False
-            if fits and self._may_use(slot, held, buffer in self._written):
-                self.arrays.append(held[0])
+            if held is not None and fits and _may_use(held, buffer in self._written, unshared):
+                self.arrays.append(held)
             else:
                 self.arrays.append(array := _new_array(buffer))
                 if buffer in self._read:  # the same numbers, so the leaf can have them at once
-                    array[...] = held[0]
+                    array[...] = held
                     slot.set(array)
                 else:
                     self._pending.append((slot, array))
+            del held  # the next slot may hold the same array
         return True
 
     def remember(self) -> None:
         """The compiled code now points at these arrays."""
         self._known = [weakref.ref(array) for array in self.arrays]
-
-    @staticmethod
-    def _may_use(slot: Slot, held: list[Any], written: bool) -> bool:
-        if not written:
-            return bool(held[0].flags.c_contiguous and held[0].flags.aligned)
-        holders: list[Value | None] = [slot.leaf._grad] if slot.is_grad else []
-        return (
-            type(held[0].base) is _Store and max(_most_references(held), _most_references(holders)) <= _ALONE
-        )
 
     def release(self) -> None:
         """After a run that succeeded, the leaves get the arrays that were made for them."""
