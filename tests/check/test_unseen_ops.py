@@ -1,4 +1,4 @@
-"""The checker on the ops of unseen_ops.py. `python -m tests.check.test_unseen_ops 20` prints its rates."""
+"""The checker on ops that are not ours. `python -m tests.check.test_unseen_ops 20` prints its rates."""
 
 import sys
 from collections import Counter
@@ -7,11 +7,15 @@ import numpy as np
 import pytest
 
 import tinygrad_nu as tn
-from tests.check.unseen_ops import CASES
+from tests.check import unseen_ops, unseen_ops_second
+
+SETS = {"first": unseen_ops.CASES, "second": unseen_ops_second.CASES}
+NUMBERS = {case.forward: number for cases in SETS.values() for number, case in enumerate(cases)}
+CASES = [case for cases in SETS.values() for case in cases]
 
 
 def draw(case, seed):
-    rng = np.random.default_rng([seed, CASES.index(case)])
+    rng = np.random.default_rng([seed, NUMBERS[case.forward]])
     return case.draw(rng, *rng.integers(2, 6, size=3))
 
 
@@ -23,10 +27,10 @@ def changes_the_gradient(case, name, rule, inputs):
     return right.shape != wrong.shape or not np.allclose(right.numpy(), wrong.numpy())
 
 
-def measure(seeds):
+def measure(cases, seeds):
     """Counts the outcomes by planted cause, and the verdicts other than the label by op and mistake."""
     outcomes, others = Counter(), Counter()
-    for case in CASES:
+    for case in cases:
         op = case.forward.__name__
         for seed in seeds:
             inputs = draw(case, seed)
@@ -73,8 +77,9 @@ def test_the_right_rules_match_finite_differences(case):
         assert np.sum(gradient * step) == pytest.approx(np.sum(upstream * (above - below)) / 2, rel=1e-5)
 
 
-def test_mistakes_are_caught_and_named_and_right_rules_are_not_blamed():
-    outcomes, others = measure(range(1))
+@pytest.mark.parametrize("name", SETS)
+def test_mistakes_are_caught_and_named_and_right_rules_are_not_blamed(name):
+    outcomes, others = measure(SETS[name], range(1))
     total = totals(outcomes)
     assert total["missed"] == total["blamed"] == 0, others
     assert total["right"] >= 0.9 * total["of a kind"], others
@@ -82,7 +87,8 @@ def test_mistakes_are_caught_and_named_and_right_rules_are_not_blamed():
 
 
 if __name__ == "__main__":
-    outcomes, others = measure(range(*map(int, sys.argv[1:])))
-    for key, count in [*sorted(others.items()), *sorted(outcomes.items())]:
-        print(*key, count)
-    print(dict(totals(outcomes)))
+    for name, cases in SETS.items():
+        outcomes, others = measure(cases, range(*map(int, sys.argv[1:])))
+        for key, count in [*sorted(others.items()), *sorted(outcomes.items())]:
+            print(*key, count)
+        print(name, dict(totals(outcomes)))
