@@ -1,4 +1,4 @@
-"""Pooling: `im2col` lays the windows out, and each is reduced to its largest entry or its mean."""
+"""Pooling: the windows are laid out along one axis, and each is reduced to its largest entry or its mean."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .module import Module
 
 def _pool(
     axes: int,
-    reduce: Callable[[Value], Value],
+    reduce: Callable[[Value, int], Value],
     fill: float,
     x: Any,
     kernel: Sizes,
@@ -32,18 +32,23 @@ def _pool(
         fits = all(2 * pad <= size for (pad, _), size in zip(layout.widths[2:], layout.kernel))
         require(fits, f"padding {padding} is more than half of the window {kernel}")
         batch = ops.pad(batch, layout.widths, constant_values=fill)
-    columns = ops.im2col(batch, kernel=layout.kernel, stride=layout.stride)  # (N, C * K, P)
-    pooled = reduce(columns.reshape(*batch.shape[:2], math.prod(layout.kernel), columns.shape[2]))  # over K
+    samples, channels, *space = layout.padded
+    size, count = math.prod(layout.kernel), layout.columns[2]  # K entries in each of P windows
+    if layout.stride == layout.kernel and space == [count * size]:  # they lie end to end, and need no copy
+        pooled = reduce(batch.reshape(samples, channels, count, size), 3)
+    else:
+        columns = ops.im2col(batch, kernel=layout.kernel, stride=layout.stride)  # (N, C * K, P)
+        pooled = reduce(columns.reshape(samples, channels, size, count), 2)
     return pooled.reshape(*x.shape[:-axes], *layout.positions)
 
 
-def _winner(windows: Value) -> Value:
+def _winner(windows: Value, axis: int) -> Value:
     """Unlike `max`, this sends the whole gradient to the first of tied entries."""
-    return ops.take_along_axis(windows, ops.argmax(windows, axis=2, keepdims=True), axis=2)
+    return ops.take_along_axis(windows, ops.argmax(windows, axis=axis, keepdims=True), axis=axis)
 
 
-def _average(windows: Value) -> Value:
-    return ops.mean(windows, axis=2)
+def _average(windows: Value, axis: int) -> Value:
+    return ops.mean(windows, axis=axis)
 
 
 def max_pool1d(x: Any, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> Value:

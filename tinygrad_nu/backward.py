@@ -81,14 +81,14 @@ def apply_rule(node: Value, position: int, upstream: Value) -> Value:
     """Run the rule of `node`'s op for one input, on the inputs as they were when the op read them."""
     signature, inputs, options = node.op.signature, node.inputs, node.options
     name = signature.input_name(position)
-    if name not in node.op.rules:
+    if (rule := node.op.rules.get(name)) is None:
         raise errors.missing_rule(node, name)
     if name == signature.rest:
         options = {**options, "position": position - len(signature.inputs)}
     for i, array in enumerate(node._read):
         if inputs[i]._array is not array:  # a leaf that has been updated since
             inputs = (*inputs[:i], ops.as_it_was(inputs[i], array), *inputs[i + 1 :])
-    gradient = node.op.rules[name](upstream, node, *inputs, **options)
+    gradient = rule(upstream, node, *inputs, **options)
     if not isinstance(gradient, Value):
         raise errors.not_a_value(node, name, gradient)
     return gradient

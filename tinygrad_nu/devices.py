@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 DEVICES = ("cpu", "cuda")
@@ -14,7 +15,7 @@ DEVICES = ("cpu", "cuda")
 
 def device_of(data: Any) -> str:
     """The device of an array. Numbers and lists count as being on the CPU."""
-    return "cuda" if type(data).__module__ == "cupy" else "cpu"
+    return "cuda" if type(data) is not np.ndarray and type(data).__module__ == "cupy" else "cpu"
 
 
 def require_device(device: str) -> None:

@@ -43,7 +43,7 @@ def read_only(array: Array) -> Array:
 
 def beside(constant: Array, x: Array) -> Array:
     """A NumPy array that a forward needs, on the same device as x."""
-    return np.asarray(constant, like=x)
+    return constant if type(x) is np.ndarray else np.asarray(constant, like=x)
 
 
 def floats(x: Array) -> Array:
@@ -64,7 +64,7 @@ def promote(arrays: Sequence[Array]) -> Sequence[Array]:
     """Cast numbers to one float dtype, so that scalars and integers never widen a float tensor."""
     last = arrays[-1].dtype
     for array in arrays:
-        if array.dtype != last and array.dtype.kind != "b":
+        if array.dtype is not last and array.dtype.kind != "b":
             break
     else:
         return arrays

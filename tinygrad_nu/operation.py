@@ -49,7 +49,8 @@ class Op:
         return declare
 
     def __call__(self, *arguments: Any, **options: Any) -> Value:
-        return self.apply(*self.signature.bind(arguments, options))
+        inputs, options = self.signature.bind(arguments, options)
+        return self.apply(inputs, options)
 
     def apply(self, inputs: tuple[Any, ...], options: dict[str, Any]) -> Value:
         """Compute, record and tell the observers. `inputs` are in order, and `options` are complete."""
@@ -62,15 +63,17 @@ class Op:
             on_gpu = on_gpu or type(array) is not Host
         if on_gpu and len({value.device for value in inputs}) > 1:
             return self.apply(self._on_the_gpu(inputs), options)
+        operands = promote(arrays) if self.broadcasts else arrays
         try:
-            result = self.forward(*(promote(arrays) if self.broadcasts else arrays), **options)
+            result = self.forward(*operands, **options) if options else self.forward(*operands)
         except (ValueError, TypeError, IndexError) as error:
             raise errors.explain(error, self, inputs, options) from None
         if type(result) is not Host and device_of(result) == "cpu":
             result = np.asarray(result)  # NumPy gives a scalar in place of a 0-d array
-        out = Value._wrap(result)
+        out = object.__new__(Value)
+        out._array = result
 
-        if tracked and state.recording and self.differentiable and out._array.dtype.kind == "f":
+        if tracked and state.recording and self.differentiable and result.dtype.kind == "f":
             out.op, out.inputs, out._read, out.options = self, inputs, tuple(arrays), options
             out.requires_grad = True
             out.origin = origin = state.origin
@@ -86,7 +89,9 @@ class Op:
         weak = SCALARS if self.broadcasts else FLOATS  # elsewhere an integer may be an index
         values, arrays, numbers = list(operands), [], []
         for position, operand in enumerate(operands):
-            if isinstance(operand, weak) and type(operand) is not bool:
+            if isinstance(operand, Value):
+                arrays.append(operand._array)
+            elif isinstance(operand, weak) and type(operand) is not bool:
                 numbers.append(position)
             else:
                 values[position] = value = as_value(operand)

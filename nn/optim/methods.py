@@ -43,7 +43,7 @@ class SGD(Optimizer):
             b = state["momentum_buffer"]
             b.data = momentum * b + g
             g = g + momentum * b if settings["nesterov"] else b
-        w.data = _descend(w, g, settings["lr"])
+        w.data = _descend.apply((w, g, settings["lr"]), {})
 
 
 class RMSprop(Optimizer):
@@ -64,11 +64,11 @@ class RMSprop(Optimizer):
 
     def update(self, w: Value, g: Value, state: dict[str, Value], settings: dict[str, Any]) -> None:
         g, v, b = _with_decay(g, w, settings), state["square_avg"], state["momentum_buffer"]
-        v.data = _average_square(v, g, beta=settings["alpha"])
+        v.data = _average_square.apply((v, g), {"beta": settings["alpha"]})
         g = g / (ops.sqrt(v) + settings["eps"])
         if settings["momentum"]:
             b.data = g = settings["momentum"] * b + g
-        w.data = _descend(w, g, settings["lr"])
+        w.data = _descend.apply((w, g, settings["lr"]), {})
 
 
 class Adam(Optimizer):
@@ -91,10 +91,10 @@ class Adam(Optimizer):
 
     def _adapt(self, w: Value, g: Value, state: dict[str, Value], settings: dict[str, Any]) -> None:
         t, m, v, betas = state["step"], state["exp_avg"], state["exp_avg_sq"], settings["betas"]
-        t.data = t + 1
-        m.data = _average(m, g, beta=betas[0])
-        v.data = _average_square(v, g, beta=betas[1])
-        w.data = _adam_step(w, m, v, t, settings["lr"], betas=betas, eps=settings["eps"])
+        t.data = _count.apply((t,), {})
+        m.data = _average.apply((m, g), {"beta": betas[0]})
+        v.data = _average_square.apply((v, g), {"beta": betas[1]})
+        w.data = _adam_step.apply((w, m, v, t, settings["lr"]), {"betas": betas, "eps": settings["eps"]})
 
 
 class AdamW(Adam):
@@ -116,7 +116,8 @@ class AdamW(Adam):
         self._adapt(w, g, state, settings)
 
 
-# The formulas, each above the same arithmetic with fewer calls and temporaries.
+# The formulas, each above the same arithmetic with fewer calls and temporaries. A dense layer's gradient
+# arrives transposed, so the averages take their memory layout from g, and meet the other one only in w.
 
 
 @fused(lambda w, g, lr: w - lr.astype(w.dtype) * g)
@@ -124,10 +125,15 @@ def _descend(w: Array, g: Array, lr: Array) -> Array:
     return w - float(lr) * g
 
 
+@fused(lambda t: t + 1)
+def _count(t: Array) -> Array:
+    return t + 1
+
+
 @fused(lambda m, g, beta: beta * m + (1 - beta) * g)
 def _average(m: Array, g: Array, *, beta: float) -> Array:
-    out = float(beta) * m
-    out += float(1 - beta) * g
+    out = float(1 - beta) * g
+    out += float(beta) * m
     return out
 
 
@@ -156,6 +162,5 @@ def _adam_step(
     step = np.sqrt(v)
     step += float(eps * root)
     step = m / step
-    step *= -float(float(lr) * root / (1 - betas[0] ** int(t)))
-    step += w
-    return step
+    step *= float(float(lr) * root / (1 - betas[0] ** int(t)))
+    return w - step

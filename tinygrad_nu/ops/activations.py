@@ -18,7 +18,10 @@ from .logic import where
 @op
 def relu(x: Array) -> Result:
     """max(x, 0). Its slope at 0 is 0."""
-    return np.maximum(x, 0)
+    if x.size < 1024 or x.dtype.kind != "f":
+        return np.maximum(x, 0)
+    out = np.zeros_like(x)  # NumPy's vectorised loop needs two whole arrays
+    return np.maximum(x, out, out=out)
 
 
 relu.rule("x")(lambda g, out, x: g * (out > 0))

@@ -64,6 +64,11 @@ def add_up(x: Array, axis: Axes, keepdims: bool = True) -> Result:
     return x.reshape(shape)
 
 
+def row_dots(a: Array, b: Array) -> Result:
+    """`add_up(a * b, -1)`, where possible without the array of products."""
+    return np.vecdot(a, b)[..., None] if type(a) is np.ndarray else add_up(a * b, -1)
+
+
 @lru_cache(maxsize=256)
 def _sum_as_product(
     shape: Shape, dtype: np.dtype[Any], axis: Axes, keepdims: bool

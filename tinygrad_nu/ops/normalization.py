@@ -9,7 +9,7 @@ import numpy as np
 from ..dtypes import Array, Result, floats
 from ..operation import op
 from ..value import Value
-from .axes import Axes, add_up, axes_of
+from .axes import Axes, add_up, axes_of, row_dots, stretches
 from .elementary import exp, sqrt
 from .fusing import fused
 from .logic import require_boolean, where
@@ -48,8 +48,12 @@ def _(g: Value, out: Value, x: Value, *, axis: Axes, keepdims: bool) -> Value:
 @op
 def softmax(x: Array, *, axis: Axes = -1) -> Result:
     """exp(x) / sum(exp(x)). A row of -inf gives zeros."""
-    x = floats(x)
-    weights = np.exp(x - _peak(x, axis))
+    return _normalised_exp(floats(x) - _peak(x, axis), axis)
+
+
+def _normalised_exp(shifted: Result, axis: Axes) -> Result:
+    """The rest of a softmax, in the memory of `shifted`."""
+    weights = np.exp(shifted, out=shifted if shifted.ndim else None)
     weights /= _total(weights, axis)
     return weights
 
@@ -60,12 +64,14 @@ softmax.rule("x")(lambda g, out, x, axis: out * (g - sum(g * out, axis=axis, kee
 @op
 def masked_softmax(x: Array, mask: Array, *, axis: Axes = -1) -> Result:
     """Softmax over the entries where the mask is True. The others get exactly 0, whatever they hold."""
-    kept = np.where(require_boolean(mask, "the mask"), x, -np.inf)
-    if kept.shape != x.shape:
+    if not stretches(require_boolean(mask, "the mask").shape, x.shape):
         raise ValueError("the mask must broadcast to the shape of x")
-    out: Array = softmax.forward(kept, axis=axis)
-    spoiled = out.size and np.isnan(out.max())  # a kept NaN spreads over its whole row
-    return np.where(mask, out, 0) if spoiled else out
+    x = floats(x)
+    if not (x.size and x.max() < np.inf):  # a kept NaN spreads over its whole row, and must be masked again
+        return np.where(mask, softmax.forward(np.where(mask, x, -np.inf), axis=axis), 0)
+    kept = x + np.where(mask, 0, -np.inf).astype(x.dtype)  # adding is quicker than choosing
+    kept -= _peak(kept, axis)
+    return _normalised_exp(kept, axis)
 
 
 @masked_softmax.rule("x")
@@ -90,7 +96,7 @@ def _standardize(x: Array, eps: float) -> tuple[Array, Array]:
     if not x.ndim:
         raise ValueError("x needs an axis to normalise over")
     centred = x - add_up(x, -1) / x.shape[-1]
-    scale = (add_up(centred * centred, -1) / x.shape[-1] + float(eps)) ** -0.5
+    scale = (row_dots(centred, centred) / x.shape[-1] + float(eps)) ** -0.5
     centred *= scale
     return centred, scale
 
@@ -118,7 +124,7 @@ def _layernorm_backward(g: Value, x: Value, *, eps: float) -> Value:
 def layernorm_backward(g: Array, x: Array, *, eps: float) -> Array:
     """The gradient of `layernorm(x)` for x, given the upstream gradient g."""
     out, scale = _standardize(x.astype(g.dtype, copy=False), eps)
-    out *= add_up(g * out, -1) / -x.shape[-1]
+    out *= row_dots(g, out) / -x.shape[-1]
     out += g
     out -= add_up(g, -1) / x.shape[-1]
     out *= scale

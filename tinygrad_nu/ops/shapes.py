@@ -62,7 +62,7 @@ def swapaxes(x: Array, *, axis1: int, axis2: int) -> Array:
     return x.swapaxes(axis1, axis2)
 
 
-swapaxes.rule("x")(lambda g, out, x, axis1, axis2: swapaxes(g, axis1=axis1, axis2=axis2))
+swapaxes.rule("x")(lambda g, out, x, axis1, axis2: g.swapaxes(axis1, axis2))
 
 
 @op
@@ -77,6 +77,8 @@ flip.rule("x")(lambda g, out, x, axis: flip(g, axis=axis))
 @op(broadcasts=True)
 def broadcast_to(x: Array, *, shape: int | Shape) -> Array:
     """Repeat x along new leading axes and along axes of size 1."""
+    if type(x) is np.ndarray and not x.ndim and type(shape) is tuple and -1 not in shape:
+        return np.ndarray(shape, x.dtype, x, strides=(0,) * len(shape))  # the same view, sooner
     return np.broadcast_to(x, shape)
 
 
