@@ -6,8 +6,9 @@ and the slower Unicode rules see each distinct piece once.
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
@@ -18,13 +19,13 @@ from ..dtypes import Array
 
 BLOCK = 1 << 20  # characters
 REMEMBERED = 1 << 18  # distinct pieces
-_PIECE = re.compile(r" ?[^ \n]*\n?")
 
 # A word is a run of clusters that begin with a letter or a digit, with apostrophes inside it. Ideographs and
 # hiragana are written without spaces, and stand alone, as in Unicode's rules for words.
 _LETTERS = r"(?:(?![\p{Ideographic}\p{Hiragana}])(?=[\p{L}\p{N}_])\X)+"
 _WORD = rf"{_LETTERS}(?:['’]{_LETTERS})*"
 _TOKEN = {"grapheme": r"\X", "word": rf"{_WORD}|\X"}
+_ASCII_TOKEN = {"grapheme": re.compile(r"(?s)\r\n|."), "word": re.compile(r"(?s)\w+(?:'\w+)*|\r\n|.")}
 
 # Where to end a block, best first: after a line end or before a space; before punctuation or an ideograph;
 # between two ASCII letters, which splits only a word that is a whole block long.
@@ -57,43 +58,58 @@ def _cut_after(text: str, start: int) -> int:
     return len(text)
 
 
-def code_points(block: str) -> Array:
-    return np.frombuffer(block.encode("utf-32-le", "surrogatepass"), "<u4")
-
-
 def tokens(piece: str, kind: str) -> list[str]:
-    return list(_compiled(_TOKEN[kind]).findall(piece))
+    if kind == "char":
+        return list(piece)
+    found: list[str] = (_ASCII_TOKEN[kind] if piece.isascii() else _compiled(_TOKEN[kind])).findall(piece)
+    return found
 
 
 def are_words(tokens: Iterable[str]) -> list[bool]:
     return [bool(_compiled(_WORD).match(token)) for token in tokens]
 
 
-def count(blocks: Iterable[str], kind: str) -> Counter[str]:
-    """How often each token occurs."""
-    counts: Counter[str] = Counter()
-    if kind == "char":
-        for block in blocks:
-            times = np.bincount(code_points(block))
-            counts.update({chr(point): int(times[point]) for point in np.flatnonzero(times)})
-        return counts
-    for piece, repeats in _counted_pieces(blocks):
-        for token in tokens(piece, kind):
-            counts[token] += repeats
-    return counts
-
-
 def pieces(block: str) -> list[str]:
     """The text cut before each space and after each line end."""
-    return _PIECE.findall(block)
+    if "\0" in block:  # it marks the cuts below, and is always a token by itself
+        return [piece for part in block.split("\0") for piece in ("\0", *pieces(part))][1:]
+    return block.replace(" ", "\0 ").replace("\n", "\n\0").split("\0")
 
 
-def _counted_pieces(blocks: Iterable[str]) -> Iterator[tuple[str, int]]:
-    """Pieces and how often they occur. A piece may come more than once."""
-    counts: Counter[str] = Counter()
-    for block in blocks:
-        counts.update(pieces(block))
-        if len(counts) > REMEMBERED:
-            yield from counts.items()
-            counts.clear()
-    yield from counts.items()
+class Numbering:
+    """Cuts blocks into tokens, and numbers each new token as it comes. A number is a place in `tokens`."""
+
+    def __init__(self, kind: str) -> None:
+        # A number is kept as a str of its four bytes, since nothing else is joined as quickly.
+        unused = (number.to_bytes(4, "little").decode("latin-1") for number in itertools.count())
+        codes: dict[str, str] = defaultdict(unused.__next__)
+        self._kind, self.tokens = kind, codes.keys()
+        self._codes_of = cache(lambda piece: "".join(map(codes.__getitem__, tokens(piece, kind))))
+
+    def __call__(self, block: str) -> Array:
+        """The numbers of the block's tokens, in the smallest dtype that holds them."""
+        if self._kind == "char" or (self._kind == "grapheme" and block.isascii() and "\r" not in block):
+            return self._of_characters(block)
+        return self._numbers(pieces(block))
+
+    def _of_characters(self, block: str) -> Array:
+        points = np.frombuffer(block.encode("utf-32-le", "surrogatepass"), "<u4")
+        present = np.flatnonzero(np.bincount(points))
+        numbers = self._numbers(map(chr, present.tolist()))
+        table = np.zeros(present[-1] + 1, numbers.dtype)
+        table[present] = numbers
+        return table.take(points)
+
+    def _numbers(self, pieces: Iterable[str]) -> Array:
+        if self._codes_of.cache_info().currsize > REMEMBERED:
+            self._codes_of.cache_clear()
+        numbers = np.frombuffer("".join(map(self._codes_of, pieces)).encode("latin-1"), "<u4")
+        return numbers.astype(np.min_scalar_type(len(self.tokens)))
+
+    def counts(self, numbered: Iterable[Array]) -> dict[str, int]:
+        """How often each token occurs in these numbered blocks."""
+        totals = np.zeros(0, np.int64)
+        for numbers in numbered:
+            earlier, totals = totals, np.bincount(numbers, minlength=len(self.tokens))
+            totals[: len(earlier)] += earlier
+        return dict(zip(self.tokens, totals.tolist()))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -37,22 +38,10 @@ class Tokenizer:
         `max_size` caps `vocab_size`, keeping the commonest tokens. Capped and word vocabularies have `<UNK>`.
         With `lines`, each line is a sequence: ids 0 and 1 are `<PAD>` and `<END>`, and a line end is `<END>`.
         """
-        _require_kind(kind)
-        unknown = kind == "word" or max_size is not None
-        reserved = 2 * lines + unknown
-        if max_size is not None and max_size <= reserved:
-            raise ValueError(f"max_size={max_size} leaves no room beside {reserved} special tokens: raise it")
-        texts = [text] if isinstance(text, str) else text
-        counts = segmenting.count((block for part in texts for block in _blocks(part, lines)), kind)
-        if lines:
-            del counts["\n"]
-        if not counts:
-            raise ValueError("there are no tokens to learn: give a text that is not empty")
-        if kind == "word":
-            counts[" "] = counts.total() + 1  # no cap may drop the space, which stands between words
-        commonest = sorted(counts, key=lambda token: (-counts[token], token))
-        kept = commonest if max_size is None else commonest[: max_size - reserved]
-        return VocabularyTokenizer(kind, sorted(kept), lines=lines, unknown=unknown)
+        _require_settings(kind, max_size, lines)
+        numbering, texts = segmenting.Numbering(kind), [text] if isinstance(text, str) else text
+        counts = numbering.counts(numbering(block) for part in texts for block in _blocks(part, lines))
+        return _of_commonest(counts, kind, max_size, lines)
 
     def encode(self, text: str) -> list[int]:
         return list(self.encode_array(text).tolist())
@@ -141,26 +130,17 @@ class VocabularyTokenizer(Tokenizer):
         return number
 
     def _encode(self, text: str) -> Iterator[Array]:
-        blocks = _blocks(text, lines=self.end_id is not None)
-        if self.kind == "char":
-            return map(self._encode_characters, blocks)
-        encoded = self._encode_pieces(blocks)
+        numbering = segmenting.Numbering(self.kind)
+        numbered = list(map(numbering, _blocks(text, lines=self.end_id is not None)))
+        return self._translate(numbered, self._table(numbering))
+
+    def _table(self, numbering: segmenting.Numbering) -> Array:
+        """The id of each number."""
+        return np.fromiter(map(self._id, numbering.tokens), np.min_scalar_type(self.vocab_size - 1))
+
+    def _translate(self, numbered: list[Array], table: Array) -> Iterator[Array]:
+        encoded = (table[numbers] for numbers in numbered)
         return self._without_implied_spaces(encoded) if self.kind == "word" else encoded
-
-    def _encode_characters(self, block: str) -> Array:
-        points = segmenting.code_points(block)
-        table = np.bincount(points)
-        present = np.flatnonzero(table)
-        table[present] = [self._id(chr(point)) for point in present]
-        return table[points]
-
-    def _encode_pieces(self, blocks: Iterable[str]) -> Iterator[Array]:
-        @lru_cache(segmenting.REMEMBERED)
-        def ids_of(piece: str) -> bytes:
-            return np.fromiter(map(self._id, segmenting.tokens(piece, self.kind)), np.uint32).tobytes()
-
-        for block in blocks:
-            yield np.frombuffer(b"".join(map(ids_of, segmenting.pieces(block))), np.uint32)
 
     def _without_implied_spaces(self, blocks: Iterable[Array]) -> Iterator[Array]:
         """No block ends between a space and a word, so only the word before a space can be in another."""
@@ -175,6 +155,38 @@ class VocabularyTokenizer(Tokenizer):
         return "".join(
             " " * (word[at] and word[at + 1]) + self._texts[number] for at, number in enumerate(ids)
         )
+
+
+def fit_and_encode(
+    texts: Iterable[str], kind: str, max_size: int | None, lines: bool
+) -> tuple[Tokenizer, Array]:
+    """`Tokenizer.fit`, and then the ids of one text after the other, from a single reading."""
+    _require_settings(kind, max_size, lines)
+    numbering = segmenting.Numbering(kind)
+    numbered = [list(map(numbering, _blocks(text, lines))) for text in texts]
+    tokenizer = _of_commonest(numbering.counts(chain(*numbered)), kind, max_size, lines)
+    table = tokenizer._table(numbering)
+    return tokenizer, np.concatenate([ids for text in numbered for ids in tokenizer._translate(text, table)])
+
+
+def _of_commonest(
+    counts: dict[str, int], kind: str, max_size: int | None, lines: bool
+) -> VocabularyTokenizer:
+    if lines:
+        counts.pop("\n", None)
+    if not counts:
+        raise ValueError("there are no tokens to learn: give a text that is not empty")
+    if kind == "word":
+        counts[" "] = sum(counts.values()) + 1  # no cap may drop the space, which stands between words
+    room = len(counts) if max_size is None else max_size - 2 * lines - 1
+    kept = heapq.nsmallest(room, counts, key=lambda token: (-counts[token], token))
+    return VocabularyTokenizer(kind, sorted(kept), lines, unknown=kind == "word" or max_size is not None)
+
+
+def _require_settings(kind: str, max_size: int | None, lines: bool) -> None:
+    _require_kind(kind)
+    if max_size is not None and max_size <= (reserved := 2 * lines + 1):
+        raise ValueError(f"max_size={max_size} leaves no room beside {reserved} special tokens: raise it")
 
 
 def _require_kind(kind: str) -> None:

@@ -14,6 +14,7 @@ from .. import models
 from ..dtypes import Array
 from ..models import LanguageModel
 from ..models.base import evaluating
+from ..models.tokenizer import fit_and_encode
 from ..models.window import close_lines
 from ..randomness import seed as set_seed
 from . import ranks
@@ -63,11 +64,7 @@ def language_job(
 ) -> tuple[Job, LanguageModel, str]:
     """The job, its model (a new one unless one is given), and a prompt from the start of the text."""
     set_seed(recipe.seed)
-    pieces = read_text(path, encoding)
-    tokenizer = tokenizer_of(model) if model else _fit_tokenizer(pieces, recipe)
-    parts = ("".join(pieces[start : start + JOINED]) for start in range(0, len(pieces), JOINED))
-    ids = np.concatenate([tokenizer.encode_array(part) for part in parts])
-    pieces.clear()
+    tokenizer, ids = _tokenize(read_text(path, encoding), recipe, model)
 
     by_line = isinstance(model, models.WindowTransformer) if model else recipe.preset == "window"
     kind = models.WindowTransformer if by_line else models.MiniTransformer
@@ -110,9 +107,16 @@ def for_fine_tuning(recipe: TextRecipe, model: LanguageModel, given: dict[str, A
     return replace(recipe, **sizes, tokens=tokenizer_of(model).kind).changed(given)
 
 
-def _fit_tokenizer(pieces: list[str], recipe: TextRecipe) -> models.Tokenizer:
+def _tokenize(
+    pieces: list[str], recipe: TextRecipe, model: LanguageModel | None
+) -> tuple[models.Tokenizer, Array]:
+    """The model's tokenizer or else a new one, and the ids of the text."""
+    parts = ("".join(pieces[start : start + JOINED]) for start in range(0, len(pieces), JOINED))
+    if model:
+        tokenizer = tokenizer_of(model)
+        return tokenizer, np.concatenate([tokenizer.encode_array(part) for part in parts])
     cap = recipe.max_vocab if recipe.tokens == "word" else None
-    return models.Tokenizer.fit(pieces, recipe.tokens, max_size=cap, lines=recipe.preset == "window")
+    return fit_and_encode(parts, recipe.tokens, cap, lines=recipe.preset == "window")
 
 
 def _activations(settings: dict[str, Any], context: int, by_line: bool) -> int:

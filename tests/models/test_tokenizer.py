@@ -9,9 +9,28 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tinygrad_nu.models import Tokenizer, segmenting
+from tinygrad_nu.models.tokenizer import fit_and_encode
 
 KINDS = ["char", "grapheme", "word"]
-PARTS = [" ", "  ", "\n", "\r\n", "\t", "a", "bc", "'", ",", "_", "e\u0301", "\u0301", "কি", "্", "漢", "👍🏽"]
+PARTS = [
+    "\0",
+    " ",
+    "  ",
+    "\n",
+    "\r\n",
+    "\t",
+    "a",
+    "bc",
+    "'",
+    ",",
+    "_",
+    "e\u0301",
+    "\u0301",
+    "কি",
+    "্",
+    "漢",
+    "👍🏽",
+]
 texts = st.lists(st.sampled_from(PARTS) | st.text(max_size=2), min_size=1).map("".join).filter(bool)
 quickly = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 
@@ -64,6 +83,25 @@ def test_reading_in_blocks_changes_nothing(kind, text):
     whole = pieces(text, kind)
     with mock.patch.multiple(segmenting, BLOCK=4, REMEMBERED=2):
         assert pieces(text, kind) == whole
+
+
+@pytest.mark.parametrize("kind", ["grapheme", "word"])
+def test_ascii_is_cut_by_unicode_s_rules(kind, rng):
+    letters = [*map(chr, range(128)), *"aB3_''\r\r\n\n" * 12]
+    text = "".join(letters[at] for at in rng.integers(len(letters), size=20_000))
+    assert segmenting.tokens(text, kind) == regex.findall(segmenting._TOKEN[kind], text)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("max_size", "lines"), [(None, False), (6, False), (6, True)])
+def test_one_reading_gives_what_two_do(kind, max_size, lines, rng):
+    parts = ["".join(PARTS[at] for at in rng.integers(len(PARTS), size=size)) for size in (300, 0, 50)]
+    parts.append(" ".join(f"{number}{chr(0x4E00 + number)}" for number in range(300)))  # past one byte
+    tokenizer, ids = fit_and_encode(parts, kind, max_size, lines)
+    apart = Tokenizer.fit(parts, kind, max_size=max_size, lines=lines)
+    expected = np.concatenate([apart.encode_array(part) for part in parts])
+    assert tokenizer.config() == apart.config()
+    assert ids.dtype == expected.dtype and np.array_equal(ids, expected)
 
 
 def test_an_unknown_character_is_named():
