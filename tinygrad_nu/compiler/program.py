@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +31,12 @@ class Tensor:
 
     @property
     def type(self) -> str:
-        return f"{self.dtype.name}{list(self.shape)}" + (self.device != "cpu") * f" on {self.device}"
+        return _type(self.dtype, self.shape, self.device)
+
+
+@lru_cache(maxsize=1024)  # every pass compares types, and NumPy is slow to name a dtype
+def _type(dtype: np.dtype[Any], shape: Shape, device: str) -> str:
+    return f"{dtype.name}{list(shape)}" + (device != "cpu") * f" on {device}"
 
 
 class Step(NamedTuple):
@@ -48,6 +54,8 @@ class Step(NamedTuple):
         return self.op.name if is_library(self.op.__module__ or "") else None
 
     def reading(self, replacements: dict[Tensor, Tensor]) -> Step:
+        if replacements.keys().isdisjoint(self.inputs):
+            return self
         return self._replace(inputs=tuple([replacements.get(x, x) for x in self.inputs]))
 
 

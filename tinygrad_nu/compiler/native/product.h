@@ -2,16 +2,25 @@
 
 typedef REAL vector_REAL __attribute__((vector_size(WIDTH * sizeof(REAL)), aligned(sizeof(REAL))));
 
+/* Read or write the first `count` entries of a vector. AVX-512 does that in one instruction, with a mask. */
 INLINE vector_REAL load_REAL(const REAL *from, int count) {
   vector_REAL v = {0};
   if (count == WIDTH) return *(const vector_REAL *)from;
+#ifdef __AVX512F__
+  v = __builtin_ia32_loaduSUFFIX512_mask(from, v, (1 << count) - 1);
+#else
   memcpy(&v, from, count * sizeof(REAL));
+#endif
   return v;
 }
 
 INLINE void store_REAL(REAL *to, vector_REAL v, int count) {
   if (count == WIDTH) *(vector_REAL *)to = v;
+#ifdef __AVX512F__
+  else __builtin_ia32_storeuSUFFIX512_mask(to, v, (1 << count) - 1);
+#else
   else memcpy(to, &v, count * sizeof(REAL));
+#endif
 }
 
 typedef struct {
@@ -23,10 +32,10 @@ typedef struct {
 } product_REAL;
 
 /* Transpose a square of vectors. Zipping its two halves together, log2(WIDTH) times over, does that. */
-INLINE void turn_REAL(REAL *to, long to_row, const REAL *from, long from_row, long rows) {
+INLINE void turn_REAL(REAL *to, long to_row, const REAL *from, long from_row, long rows, int count) {
   typedef WHOLE order __attribute__((vector_size(sizeof(vector_REAL))));
   vector_REAL v[WIDTH], zipped[WIDTH];
-  UNROLL for (int i = 0; i < WIDTH; i++) v[i] = i < rows ? load_REAL(from + i * from_row, WIDTH) : (vector_REAL){0};
+  UNROLL for (int i = 0; i < WIDTH; i++) v[i] = i < rows ? load_REAL(from + i * from_row, count) : (vector_REAL){0};
   UNROLL for (int round = 0; round < __builtin_ctz(WIDTH); round++) {
     UNROLL for (int i = 0; i < WIDTH / 2; i++) {
       zipped[2 * i] = SHUFFLE(order, v[i], v[i + WIDTH / 2], ZIP_LOW);
@@ -43,10 +52,16 @@ static void pack_REAL(REAL *panel, long row, const REAL *b, long step, long colu
     const REAL *from = b + j * column;
     if (column == 1 && j + WIDTH <= wide) {
       for (long k = 0; k < depth; k++) store_REAL(panel + k * row + j, load_REAL(from + k * step, WIDTH), WIDTH);
+#ifdef __AVX512F__
+    } else if (column == 1) {
+      for (long k = 0; k < depth; k++) store_REAL(panel + k * row + j, load_REAL(from + k * step, wide - j), WIDTH);
+    } else if (step == 1 && depth < WIDTH) {
+      turn_REAL(panel + j, row, from, column, wide - j, depth);
+#endif
     } else if (step == 1 && depth >= WIDTH) {
       for (long next = 0; next < depth; next += WIDTH) {
         long k = LEAST(next, depth - WIDTH); /* the last square may overlap the one before */
-        turn_REAL(panel + k * row + j, row, from + k, column, wide - j);
+        turn_REAL(panel + k * row + j, row, from + k, column, wide - j, WIDTH);
       }
     } else {
       for (long k = 0; k < depth; k++) store_REAL(panel + k * row + j, (vector_REAL){0}, WIDTH);

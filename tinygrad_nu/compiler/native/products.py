@@ -62,6 +62,7 @@ class Products:
             zips = [[half + n // 2 + n % 2 * width for n in range(width)] for half in (0, width // 2)]
             low, high = (", ".join(map(str, positions)) for positions in zips)
             words = {"REAL": real, "WIDTH": width, "ZIP_LOW": low, "ZIP_HIGH": high, "PANEL": _LARGE_PANEL}
+            words["SUFFIX"] = {"float": "ps", "double": "pd"}[real]
             text = files(__package__).joinpath("product.h").read_text(encoding="ascii")
             for word, meaning in {**words, "WHOLE": f"int{8 * dtype.itemsize}_t"}.items():
                 text = text.replace(word, str(meaning))
@@ -73,6 +74,8 @@ class Products:
         if not rows or not columns:
             return "0"
         name, vector = f"tile_{real}_{rows}x{columns}", f"vector_{real}"
+        if name in self.definitions:
+            return name
         counts = [min(width, columns - start) for start in range(0, columns, width)]
         cells = [(r, v) for r in range(rows) for v in range(len(counts))]
         step = [f"{vector} b{v} = *({vector} *)(b + {v * width});" for v in range(len(counts))]

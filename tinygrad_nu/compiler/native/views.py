@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -45,6 +46,13 @@ def row_major(shape: Shape) -> Shape:
     return tuple(math.prod(shape[axis + 1 :]) * (size != 1) for axis, size in enumerate(shape))
 
 
+@lru_cache(maxsize=1024)
+def _reach(shape: Shape, strides: Shape) -> tuple[int, int]:
+    """How far a view goes before its first entry, and how far after it."""
+    reaches = [(size - 1) * stride for size, stride in zip(shape, strides)]
+    return sum(reach for reach in reaches if reach < 0), sum(reach for reach in reaches if reach > 0)
+
+
 class View(NamedTuple):
     """Entry (i, j, ...) is buffer[offset + i * strides[0] + j * strides[1] + ...].
 
@@ -58,9 +66,8 @@ class View(NamedTuple):
 
     def span(self) -> tuple[int, int]:
         """The range of the buffer that the entries lie in."""
-        reaches = [(size - 1) * stride for size, stride in zip(self.shape, self.strides)]
-        low = sum(reach for reach in reaches if reach < 0)
-        return self.offset + low, self.offset + sum(reaches) - low + 1
+        low, high = _reach(self.shape, self.strides)
+        return self.offset + low, self.offset + high + 1
 
     def moved(self, move: Callable[[Array], Array]) -> View:
         """The view that a NumPy function makes of this one, found by showing it an array it never reads."""
