@@ -162,3 +162,18 @@ def test_products_larger_than_a_panel(c, rng, rows, depth, columns):
 
     shapes = (rows, depth), (depth, columns), (depth, rows), (columns, depth)
     assert_agrees(function, [rng.normal(size=shape).astype(np.float32) for shape in shapes], c)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_products_that_fill_only_part_of_a_vector(c, rng, dtype):
+    def function(a, b, b_turned):
+        sizes = [(depth, columns) for depth in (2, 7, 15, 17) for columns in (3, 9, 21)]
+        return {
+            f"{depth} x {columns}, {name}": a[:, :depth] @ right[:depth, :columns]
+            for depth, columns in sizes
+            for name, right in (("plain", b), ("turned", b_turned.T))
+        }
+
+    arrays = [rng.normal(size=shape).astype(dtype) for shape in ((4, 18), (18, 22), (22, 18))]
+    arrays[0][:, 17] = arrays[1][17] = arrays[1][:, 21] = arrays[2][21] = arrays[2][:, 17] = np.nan  # unread
+    assert_agrees(function, arrays, c)

@@ -110,3 +110,23 @@ def test_softmax_of_many_short_rows_finds_each_rows_own_peak(rng):
     x = rng.normal(size=(20, 10, 7)) + 1e4 * rng.normal(size=(20, 10, 1))
     weights = np.exp(x - x.max(-1, keepdims=True))
     np.testing.assert_allclose(tn.softmax(x).numpy(), weights / weights.sum(-1, keepdims=True), rtol=1e-12)
+
+
+@pytest.mark.parametrize("hidden", [np.nan, np.inf, -np.inf, 1e30])
+def test_what_a_mask_hides_changes_no_bit(hidden, rng):
+    x, mask = rng.normal(size=(3, 20, 20)).astype(np.float32), np.tri(20, dtype=bool)
+    weights = np.exp(x.astype(float)) * mask
+    result = tn.masked_softmax(x, mask).numpy()
+    assert np.allclose(result, weights / weights.sum(-1, keepdims=True), atol=1e-6)
+    assert np.array_equal(tn.masked_softmax(np.where(mask, x, np.float32(hidden)), mask).numpy(), result)
+
+
+def test_relu_of_a_large_tensor_keeps_nan_and_infinity(device):
+    x = tn.Value(np.tile([-np.inf, -2, 0, 3, np.inf, np.nan], (200, 1))).to(device)
+    assert np.array_equal(tn.relu(x.T).numpy().T, [[0, 0, 0, 3, np.inf, np.nan]] * 200, equal_nan=True)
+
+
+@pytest.mark.parametrize("shape", [(-1,), (2, -3)])
+def test_a_number_does_not_broadcast_to_a_negative_size(shape):
+    with pytest.raises(ValueError, match="broadcast_to"):
+        tn.broadcast_to(2.0, shape)
