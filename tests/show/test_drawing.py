@@ -258,6 +258,7 @@ def test_the_work_is_linear_in_residual_depth(build):
     ("call", "error", "message"),
     [
         (lambda y: tn.draw(nn.Tanh()), TypeError, "not Tanh"),
+        (lambda y: tn.draw([y, 1.0]), TypeError, "not float"),
         (lambda y: tn.draw([]), TypeError, "takes a Value"),
         (lambda y: tn.draw(y, "graph.jpg"), ValueError, r"\.svg, \.png, \.pdf, \.dot"),
         (lambda y: tn.draw(y, depth=-1), ValueError, "not -1"),

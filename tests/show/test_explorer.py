@@ -51,6 +51,13 @@ def test_names_stay_data(name):
     assert (page.html.count("<script"), page.html.count("</script"), page.html.count("<!--")) == (2, 2, 0)
 
 
+def test_a_gradient_that_is_a_bare_number():
+    x = Value(2.0, requires_grad=True)
+    [slope] = tn.gradients(x + 1, [x])
+    graph = graphs.described(tn.explore(slope))
+    assert graph["tensors"][graph["items"][graph["output"]]["value"]]["numbers"] == [["1"]]
+
+
 def test_mistakes():
     with pytest.raises(TypeError, match="one Value"):
         tn.explore([graphs.lesson()])

@@ -37,6 +37,9 @@ class Captions:
     def name(self, node: Value) -> str:
         return self._names.get(node, "constant")
 
+    def _short_name(self, node: Value) -> str:
+        return str(self._short.get(node) or self.name(node))
+
     def _title(self, box: Box) -> str:
         """The box's path, after its result's name if that differs and a formula beside the box needs it."""
         result = self.outline.result(box)
@@ -44,7 +47,7 @@ class Captions:
         is_needed = not homes or any(home in box.outwards() for home in homes)
         if box.order or not is_needed or self.name(result) == box.title:
             return box.title
-        return f"{self._short[result]} = {box.title}(…)"
+        return f"{self._short_name(result)} = {box.title}(…)"
 
     def of(self, item: Item) -> Caption:
         shape = self.outline.result(item).shape
@@ -52,7 +55,7 @@ class Captions:
         if isinstance(item, Box):
             notes = [" · ".join([item.kind] * bool(item.path) + shapes), item.parameters]
             return Caption("backward" if item.order else "module", self._title(item), [*filter(None, notes)])
-        name = str(self._short.get(item) or self.name(item))
+        name = self._short_name(item)
         if item.is_leaf:
             return Caption("leaf" if item.requires_grad else "data", name, shapes)
         formula = spell(Call.of(item), self._short).text

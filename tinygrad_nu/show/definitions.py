@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 import dis
 import inspect
+from collections.abc import Iterable
+from contextlib import suppress
 from copy import deepcopy
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -76,14 +78,9 @@ class Definitions:
 
     def _copy(self, function: FunctionType, node: ast.FunctionDef | ast.Lambda, name: str) -> str:
         """The function without decorators or annotations, and with the module's names for what it uses."""
-        cells = zip(function.__code__.co_freevars, function.__closure__ or ())
-        outside = {
-            key: function.__globals__[key]
-            for key in _globals(function.__code__)
-            if key in function.__globals__
-        }
-        outside |= {key: cell.cell_contents for key, cell in cells}
-        renamed = {key: self.name_of(thing, key) for key, thing in outside.items()}
+        outside = outer_variables(function, _globals(function.__code__))
+        local = _names_in(node) - outside.keys()
+        renamed = {key: self._unhidden(self.name_of(thing, key), local) for key, thing in outside.items()}
         statements: list[ast.stmt] = (
             node.body if isinstance(node, ast.FunctionDef) else [ast.Return(node.body)]
         )
@@ -105,9 +102,32 @@ class Definitions:
         ]
         return ast.unparse(copy)
 
+    def _unhidden(self, name: str, local: set[str]) -> str:
+        """`name`, or an alias if a local variable hides it: a global `_scale` is printed as `scale`."""
+        alias = name
+        while alias in local:
+            alias = self._names.fresh(name)
+        if alias != name:
+            self.constants.append(f"{alias} = {name}")
+        return alias
+
     def _default(self, thing: Any) -> ast.expr:
         text = self.name_of(thing, "default") if callable(thing) else literal(thing)
         return ast.parse(text, mode="eval").body
+
+
+def outer_variables(function: FunctionType, global_names: Iterable[str]) -> dict[str, Any]:
+    """What these globals of `function` hold, and the variables that it closes over."""
+    variables = {name: function.__globals__[name] for name in global_names if name in function.__globals__}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+        with suppress(ValueError):  # never assigned: only a branch that is not taken can read it
+            variables[name] = cell.cell_contents
+    return variables
+
+
+def _names_in(node: ast.AST) -> set[str]:
+    parts = (part for part in ast.walk(node) if isinstance(part, ast.Name | ast.arg))
+    return {part.id if isinstance(part, ast.Name) else part.arg for part in parts}
 
 
 def _constant(thing: Any, name: str) -> str:

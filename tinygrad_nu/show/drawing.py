@@ -48,10 +48,10 @@ def draw(
     2
     """
     outputs: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
-    if not outputs or not all(isinstance(output, Value) for output in outputs):
-        raise TypeError(
-            f"draw takes a Value, such as a model's loss, or a list of them, not {type(value).__name__}"
-        )
+    others = [type(output).__name__ for output in outputs if not isinstance(output, Value)]
+    if others or not outputs:
+        given = others[0] if others else "an empty list"
+        raise TypeError(f"draw takes a Value, such as a model's loss, or a list of them, not {given}")
     if backward and len(outputs) > 1:
         raise ValueError("backward=True starts from one Value: draw them one at a time, or draw their sum")
     suffix = None if path is None else Path(path).suffix.lower()

@@ -33,15 +33,14 @@ class Printer:
     ) -> tuple[list[str], Code]:
         """The lines to run first, and the expression for `result`."""
         lines, code = formula(result, list(_expanded(calls)), known, self._spell, self._temporary)
-        return [f"{line.name} = {line.code}  # {line.value.shape}" for line in lines], code or self.constant(
-            result
-        )
+        statements = [f"{line.name} = {line.code}  # {line.value.shape}" for line in lines]
+        return statements, code or self.constant(result)
 
     def constant(self, value: Value) -> Code:
         """A value that no argument has a part in. Equal ones are stored once."""
         if is_number(value):
             return Code(literal(to_host(value._array)[()]))
-        self._require_room(value)
+        _require_room(value._array.nbytes)  # before `tobytes` copies it
         key = (value.name, value.shape, value.dtype, to_host(value._array).tobytes())
         if key not in self._constants:
             name = self._names.fresh(self._wanted.get(value, "constant"))
@@ -50,16 +49,9 @@ class Printer:
         return self._constants[key]
 
     def numbers(self, value: Value) -> str:
-        self._require_room(value)
         self._bytes += value._array.nbytes
+        _require_room(self._bytes)
         return stored(to_host(value._array))
-
-    def _require_room(self, value: Value) -> None:
-        if self._bytes + value._array.nbytes > MOST_BYTES:
-            raise ValueError(
-                f"the function closes over more than {MOST_BYTES >> 20} MiB of numbers, too many to print. "
-                "Pass its large arrays and parameters as arguments"
-            )
 
     def _temporary(self) -> str:
         self._temporaries += 1
@@ -105,6 +97,14 @@ class Printer:
                 forward, operands, promote(arrays) if call.op.broadcasts else arrays, call.options
             )
         return code if call.out.ndim else Code(f"np.asarray({code})")  # it may return a Python number
+
+
+def _require_room(size: int) -> None:
+    if size > MOST_BYTES:
+        raise ValueError(
+            f"the function closes over more than {MOST_BYTES >> 20} MiB of numbers, too many to print. "
+            "Pass its large arrays and parameters as arguments"
+        )
 
 
 def _options(call: Call) -> dict[str, str]:

@@ -14,6 +14,7 @@ from ..places import Site, Source
 from ..spelling import Code, Names, comment, infix
 from ..value import Value
 from .arguments import Arguments
+from .definitions import outer_variables
 from .naming import Labels, parameter_paths, wanted_names
 from .printer import Printer
 from .tape import Call, Tape, leading_to
@@ -186,7 +187,4 @@ class _Module:
 
 def _closed_over(f: Callable[..., Value]) -> dict[str, Any]:
     """The variables that `f` reads from outside itself."""
-    if not inspect.isfunction(f):
-        return {}
-    variables = inspect.getclosurevars(f)
-    return {**variables.globals, **variables.nonlocals}
+    return outer_variables(f, f.__code__.co_names) if inspect.isfunction(f) else {}
