@@ -14,8 +14,8 @@ from ... import models
 from ...dtypes import Array
 from ...value import Value
 from .. import demos, options
-from ..language import tokenizer_of
 from ..outputs import require_writable
+from ..prompting import tokenizer_of
 
 FORMATS = (".svg", ".png", ".pdf", ".dot", ".html")
 DEMOS = ("cnn", "transformer")

@@ -13,8 +13,8 @@ from ... import nn
 from ...value import Value
 from .. import demos, options
 from ..jobs import Job
-from ..language import sample
 from ..outputs import require_writable
+from ..prompting import sample
 from ..reporting import print_result
 from ..runs import Run
 from ..training import train

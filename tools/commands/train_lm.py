@@ -10,8 +10,9 @@ from typer import Argument, Option
 
 from ...models import LanguageModel
 from .. import options
-from ..language import MAX_LENGTH, for_fine_tuning, language_job, load_language_model, sample
+from ..language import for_fine_tuning, language_job
 from ..presets import FINE_TUNING, PRESETS, TextRecipe
+from ..prompting import MAX_LENGTH, load_language_model, sample
 from ..reporting import print_result, summarize
 from ..runs import Run
 from ..training import train

@@ -8,7 +8,7 @@ import typer
 
 from ...models import LanguageModel
 from .. import demos, options
-from ..language import MAX_LENGTH, sample
+from ..prompting import MAX_LENGTH, sample
 from ..reporting import print_result, summarize
 from ..runs import Run
 from ..training import train
