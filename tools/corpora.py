@@ -72,4 +72,4 @@ class Lines(Corpus):
 
     def _before(self, positions: Array) -> tuple[Array, Array]:
         windows, _ = windows_at(self.ids, np.minimum(positions, len(self.ids) - 1), self.context)
-        return windows.astype(np.int64), self._targets(positions)
+        return windows, self._targets(positions)

@@ -67,7 +67,7 @@ class Recipe:
         return replace(self, **saved).changed(given)
 
     def optimize(self, model: Model) -> nn.optim.Schedule:
-        """Give the model its optimizer, and return the schedule of that."""
+        """Give the model its optimizer, and return that optimizer's schedule."""
         parameters = model.parameters()
         groups = [
             {"params": [p for p in parameters if p.ndim > 1], "weight_decay": self.weight_decay},

@@ -59,9 +59,8 @@ class Saver:
             return "Nothing was saved: use --out to keep a run."
         if self.saved_step is None:
             return f"{self.run.out} is as it was."
-        return self._kept().lstrip() + f" Continue with --resume {self.run.out}." * (
-            "recipe" in self.job.notes
-        )
+        resumable = "recipe" in self.job.notes  # the demos have no --resume
+        return self._kept().lstrip() + (f" Continue with --resume {self.run.out}." if resumable else "")
 
     def diverged(self, loss: float) -> ValueError:
         return ValueError(

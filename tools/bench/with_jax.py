@@ -34,11 +34,8 @@ def _adam(parameters: Parameters, gradients: Parameters, state: Any) -> tuple[Pa
     v = jax.tree.map(lambda v, g: BETAS[1] * v + (1 - BETAS[1]) * g * g, v, gradients)
     root = jnp.sqrt(1 - BETAS[1] ** t)
     rate = LEARNING_RATES["adam"] * root / (1 - BETAS[0] ** t)
-    return jax.tree.map(lambda w, m, v: w - rate * m / (jnp.sqrt(v) + EPS * root), parameters, m, v), (
-        t,
-        m,
-        v,
-    )
+    updated = jax.tree.map(lambda w, m, v: w - rate * m / (jnp.sqrt(v) + EPS * root), parameters, m, v)
+    return updated, (t, m, v)
 
 
 def enter(workload: Workload, weights: Weights) -> Entry:

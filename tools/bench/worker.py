@@ -83,9 +83,7 @@ def _wait_until_idle(pause: float = 0.01, patience: int = 100) -> None:
 def serve() -> None:
     worker = Worker()
     with os.fdopen(os.dup(sys.stdout.fileno()), "w") as answers:
-        os.dup2(
-            sys.stderr.fileno(), sys.stdout.fileno()
-        )  # whatever a library prints stays out of the answers
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what a library prints stays out of the answers
         for line in sys.stdin:
             request, *arguments = json.loads(line)
             answer = getattr(worker, request)(*arguments)

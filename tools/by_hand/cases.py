@@ -15,6 +15,7 @@ from ... import models
 from ...nn import functional
 from ...nn.activations import activation_named
 from ...value import Value
+from .. import demos
 from . import layers, ops
 from .convnet import ConvNet
 from .network import Network, Weights
@@ -130,13 +131,12 @@ def model_case(
 
 
 def _conv_net(rng: np.random.Generator) -> Case:
-    model = models.ConvNet(1, 16).add_conv1d(8, 5, "tanh").add_max_pool1d(4)
-    model.set_fc_head([24, (16, "tanh"), (2, "sigmoid")])
+    model = demos.sine_network()
     by_hand = partial(ConvNet, features=["tanh", 4], head=["tanh", "sigmoid"])
     return model_case(rng, model, by_hand, rng.standard_normal((4, 1, 16)), np.eye(2)[[0, 1, 1, 0]])
 
 
 def _transformer(rng: np.random.Generator) -> Case:
-    model = models.MiniTransformer(30, seq_len=32, d_model=64, heads=4, d_ff=128, layers=2)
+    model = demos.text_model(vocab_size=30)
     text = rng.integers(30, size=(2, 13))
     return model_case(rng, model, partial(Transformer, heads=4, blocks=2), text[:, :-1], text[:, 1:])
