@@ -25,6 +25,7 @@ REMEMBERED = 1 << 18  # distinct pieces
 _LETTERS = r"(?:(?![\p{Ideographic}\p{Hiragana}])(?=[\p{L}\p{N}_])\X)+"
 _WORD = rf"{_LETTERS}(?:['’]{_LETTERS})*"
 _TOKEN = {"grapheme": r"\X", "word": rf"{_WORD}|\X"}
+# What those come to on ASCII text, where `re` is quicker.
 _ASCII_TOKEN = {"grapheme": re.compile(r"(?s)\r\n|."), "word": re.compile(r"(?s)\w+(?:'\w+)*|\r\n|.")}
 
 # Where to end a block, best first: after a line end or before a space; before punctuation or an ideograph;
@@ -65,8 +66,8 @@ def tokens(piece: str, kind: str) -> list[str]:
     return found
 
 
-def are_words(tokens: Iterable[str]) -> list[bool]:
-    return [bool(_compiled(_WORD).match(token)) for token in tokens]
+def is_word(token: str) -> bool:
+    return bool(_compiled(_WORD).match(token))
 
 
 def pieces(block: str) -> list[str]:
@@ -80,7 +81,8 @@ class Numbering:
     """Cuts blocks into tokens, and numbers each new token as it comes. A number is a place in `tokens`."""
 
     def __init__(self, kind: str) -> None:
-        # A number is kept as a str of its four bytes, since nothing else is joined as quickly.
+        # A token's code is its number as a str of four bytes, since nothing else is joined as quickly.
+        # Looking up a new token gives it the next unused code, and `tokens` is a live view that grows too.
         unused = (number.to_bytes(4, "little").decode("latin-1") for number in itertools.count())
         codes: dict[str, str] = defaultdict(unused.__next__)
         self._kind, self.tokens = kind, codes.keys()
@@ -90,20 +92,21 @@ class Numbering:
         """The numbers of the block's tokens, in the smallest dtype that holds them."""
         if self._kind == "char" or (self._kind == "grapheme" and block.isascii() and "\r" not in block):
             return self._of_characters(block)
-        return self._numbers(pieces(block))
+        return self._of_pieces(pieces(block))
 
     def _of_characters(self, block: str) -> Array:
+        """Where each character is a token: through a table from code point to number."""
         points = np.frombuffer(block.encode("utf-32-le", "surrogatepass"), "<u4")
         present = np.flatnonzero(np.bincount(points))
-        numbers = self._numbers(map(chr, present.tolist()))
+        numbers = self._of_pieces(map(chr, present.tolist()))
         table = np.zeros(present[-1] + 1, numbers.dtype)
         table[present] = numbers
         return table.take(points)
 
-    def _numbers(self, pieces: Iterable[str]) -> Array:
+    def _of_pieces(self, texts: Iterable[str]) -> Array:
         if self._codes_of.cache_info().currsize > REMEMBERED:
             self._codes_of.cache_clear()
-        numbers = np.frombuffer("".join(map(self._codes_of, pieces)).encode("latin-1"), "<u4")
+        numbers = np.frombuffer("".join(map(self._codes_of, texts)).encode("latin-1"), "<u4")
         return numbers.astype(np.min_scalar_type(len(self.tokens)))
 
     def counts(self, numbered: Iterable[Array]) -> dict[str, int]:

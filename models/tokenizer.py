@@ -112,9 +112,9 @@ class VocabularyTokenizer(Tokenizer):
             self.unk_id = self._first - 1
         self._is_word = np.zeros(self.vocab_size, bool)
         if kind == "word":
-            self._is_word[self._first - bool(unknown) :] = [True] * bool(unknown) + segmenting.are_words(
-                tokens
-            )
+            self._is_word[self._first :] = [segmenting.is_word(token) for token in tokens]
+            if unknown:
+                self._is_word[self.unk_id] = True
 
     def config(self) -> dict[str, Any]:
         flags = {"lines": self.end_id is not None, "unknown": self.unk_id is not None}
@@ -178,14 +178,19 @@ def _of_commonest(
         raise ValueError("there are no tokens to learn: give a text that is not empty")
     if kind == "word":
         counts[" "] = sum(counts.values()) + 1  # no cap may drop the space, which stands between words
-    room = len(counts) if max_size is None else max_size - 2 * lines - 1
+    room = len(counts) if max_size is None else max_size - _reserved(lines)
     kept = heapq.nsmallest(room, counts, key=lambda token: (-counts[token], token))
     return VocabularyTokenizer(kind, sorted(kept), lines, unknown=kind == "word" or max_size is not None)
 
 
+def _reserved(lines: bool) -> int:
+    """How many special tokens a capped vocabulary has: `<UNK>`, and with lines `<PAD>` and `<END>`."""
+    return 3 if lines else 1
+
+
 def _require_settings(kind: str, max_size: int | None, lines: bool) -> None:
     _require_kind(kind)
-    if max_size is not None and max_size <= (reserved := 2 * lines + 1):
+    if max_size is not None and max_size <= (reserved := _reserved(lines)):
         raise ValueError(f"max_size={max_size} leaves no room beside {reserved} special tokens: raise it")
 
 

@@ -193,10 +193,10 @@ class Module:
 
     def __repr__(self) -> str:
         """One line for this module, and one for each inside it."""
-        return "\n  ".join(f"{path}: " * bool(path) + _describe(part) for path, part in self.named_modules())
+        return "\n  ".join(f"{path}: " * bool(path) + _summary(part) for path, part in self.named_modules())
 
 
-def _describe(module: Module) -> str:
+def _summary(module: Module) -> str:
     settings = [
         f"{name}={setting!r}"
         for name, setting in vars(module).items()

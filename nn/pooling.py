@@ -34,11 +34,11 @@ def _pool(
         batch = ops.pad(batch, layout.widths, constant_values=fill)
     samples, channels, *space = layout.padded
     size, count = math.prod(layout.kernel), layout.columns[2]  # K entries in each of P windows
-    if layout.stride == layout.kernel and space == [count * size]:  # they lie end to end, and need no copy
-        pooled = reduce(batch.reshape(samples, channels, count, size), 3)
+    if layout.stride == layout.kernel and space == [count * size]:  # 1-D and end to end, so no copy is needed
+        pooled = reduce(batch.reshape(samples, channels, count, size), 3)  # (N, C, P, K), over K
     else:
         columns = ops.im2col(batch, kernel=layout.kernel, stride=layout.stride)  # (N, C * K, P)
-        pooled = reduce(columns.reshape(samples, channels, size, count), 2)
+        pooled = reduce(columns.reshape(samples, channels, size, count), 2)  # (N, C, K, P), over K
     return pooled.reshape(*x.shape[:-axes], *layout.positions)
 
 

@@ -23,10 +23,10 @@ from .module import Module
 State = tuple[Value, ...]  # h, and for an LSTM also c
 
 
-def _steps(x: Value) -> list[Value]:
+def _unstack(x: Value) -> list[Value]:
     """x[0], x[1], ... The gradient of each has x's size, so a long x is halved first: T log T, not T^2."""
     half = len(x) // 2
-    return list(x) if half <= 8 else _steps(x[:half]) + _steps(x[half:])
+    return list(x) if half <= 8 else _unstack(x[:half]) + _unstack(x[half:])
 
 
 class _Recurrent(Module):
@@ -117,7 +117,7 @@ class _Recurrent(Module):
         w_ih, w_hh, b_ih, b_hh = (
             self._by_gate(name + suffix) for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
         )
-        inputs = list(zip(*(_steps(linear(x, w, b)) for w, b in zip(w_ih, b_ih))))
+        inputs = list(zip(*(_unstack(linear(x, w, b)) for w, b in zip(w_ih, b_ih))))
         w_hh = [w.T for w in w_hh]
         states = []
         for from_x in reversed(inputs) if suffix.endswith("_reverse") else inputs:

@@ -116,8 +116,10 @@ class AdamW(Adam):
         self._adapt(w, g, state, settings)
 
 
-# The formulas, each above the same arithmetic with fewer calls and temporaries. A dense layer's gradient
-# arrives transposed, so the averages take their memory layout from g, and meet the other one only in w.
+# The formulas, each above the same arithmetic with fewer calls and temporaries. They run for every parameter
+# on every step, so they are called as `op.apply(inputs, options)`, which skips matching arguments to names.
+# A dense layer's gradient is laid out as the transpose of w, and arithmetic across two layouts is slow. So
+# each average starts from g, and only the final subtraction mixes the layouts.
 
 
 @fused(lambda w, g, lr: w - lr.astype(w.dtype) * g)
