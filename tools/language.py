@@ -15,7 +15,7 @@ from ..dtypes import Array
 from ..models import LanguageModel
 from ..models.base import evaluating
 from ..models.tokenizer import fit_and_encode
-from ..models.window import close_lines
+from ..models.window import END, PAD, close_lines
 from ..randomness import seed as set_seed
 from . import ranks
 from .corpora import IGNORED, Corpus, Lines, Stream
@@ -73,11 +73,17 @@ def for_fine_tuning(recipe: TextRecipe, model: LanguageModel, given: dict[str, A
     for name in ("preset", "tokens", "max_vocab", "width", "heads", "layers", "dropout"):
         if given[name] is not None:
             raise ValueError(f"--{name.replace('_', '-')} is for new models, and cannot be used with --from.")
-    config = model.config()
+    config, tokenizer = model.config(), tokenizer_of(model)
+    reads_lines = (model.pad_id, tokenizer.pad_id, tokenizer.end_id) == (PAD, PAD, END)
+    if isinstance(model, models.WindowTransformer) and not reads_lines:
+        raise ValueError(
+            "a WindowTransformer trains on padded lines, and this one lacks <PAD> or <END>. "
+            "Make it with the default pad_id, and its tokenizer with Tokenizer.fit(text, lines=True)."
+        )
     if (given["context"] or 0) > config["seq_len"]:
         raise ValueError(f"--context {given['context']} is longer than the model's {config['seq_len']}.")
     sizes = {"width": config["d_model"], "heads": config["heads"], "layers": config["layers"]}
-    return replace(recipe, **sizes, tokens=tokenizer_of(model).kind).changed(given)
+    return replace(recipe, **sizes, tokens=tokenizer.kind).changed(given)
 
 
 def _tokenize(

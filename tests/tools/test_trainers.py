@@ -149,6 +149,26 @@ def test_fine_tuning_starts_from_the_saved_weights():
     assert "Use `tinygrad-nu generate`" in refusal("predict", "lm", "signals.csv")
 
 
+@pytest.mark.parametrize(("lines", "pad_id"), [(False, 0), (False, None), (True, None)])
+def test_fine_tuning_refuses_a_window_model_that_is_not_made_for_lines(lines, pad_id):
+    tokenizer = models.Tokenizer.fit(demos.TEXT + "\n", lines=lines)
+    model = models.WindowTransformer(tokenizer.vocab_size, 4, 8, 2, pad_id=pad_id)
+    model.tokenizer = tokenizer
+    nn.save("lm", model)
+    said = refusal("train-lm", "text.txt", "--from", "lm", "--steps", 1, "--length", 1, *EAGER)
+    assert "lines=True" in said and "train loss" not in said
+
+
+def test_a_stop_word_must_be_in_the_vocabulary():
+    tokenizer = models.Tokenizer.fit(demos.TEXT, "word")
+    model = models.MiniTransformer(tokenizer.vocab_size, 4, 8, 2, 8, 1)
+    model.tokenizer = tokenizer
+    nn.save("lm", model)
+    command = ["generate", "lm", "--prompt", "the", "--length", 3, "--stop"]
+    assert succeed(*command, "river").out.startswith("the")
+    assert "'banana' is not in the model's vocabulary" in refusal(*command, "banana")
+
+
 def test_the_seed_decides_the_run_and_the_back_end_does_not():
     command = ["train-lm", "text.txt", "--steps", 4, "--dropout", 0.1, *TINY_LM]
     eager, compiled, other = (

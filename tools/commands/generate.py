@@ -34,6 +34,8 @@ def command(
     if stop is not None:
         if len(stop_ids := tokenizer.encode(stop)) != 1:
             raise ValueError(f"--stop must be one token, but {stop!r} is {len(stop_ids)} for this model.")
+        if stop_ids[0] == tokenizer.unk_id:
+            raise ValueError(f"--stop {stop!r} is not in the model's vocabulary. Choose a token that is.")
         settings["stop"] = stop_ids[0]
     if beams > 1:
         new = iter(network.generate(ids, length, temperature, beams=beams, **settings))
