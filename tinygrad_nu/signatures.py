@@ -79,3 +79,12 @@ class Signature:
                 f"{name} is an option of {self.name} and cannot be a Value: pass plain Python data", TypeError
             )
         return read_only(option.copy()) if isinstance(option, np.ndarray) else option
+
+
+def parameter_names(f: Any) -> list[str]:
+    """What a function, or the forward of a module or op, calls its positional parameters before `*args`."""
+    try:
+        parameters = inspect.signature(getattr(f, "forward", f)).parameters.values()
+    except (TypeError, ValueError):  # a function written in C may have no signature
+        return []
+    return [p.name for p in parameters if p.kind < p.VAR_POSITIONAL]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -15,13 +14,15 @@ from ..backward import ancestors, apply_rule
 from ..modes import setting
 from ..operation import Op
 from ..places import Scope, Source
+from ..signatures import parameter_names
 from ..trees import tree_leaves, tree_map
 from ..value import Value, as_value
 from .diagnosis import diagnose
 from .differences import scattered
 from .report import Diagnosis, Fault, Report
-from .runs import Cut, Run
-from .trials import Trial, Use, examine, widened
+from .runs import Cut, Run, is_tensor
+from .trials import Trial, examine
+from .uses import Use, widened
 from .whole import Whole, pull_back
 
 RuleKey = tuple[Op, str]
@@ -84,26 +85,22 @@ class _Checker:
 
         The call is the user's function, or the rule of `subject` on the way to a derivative of this `order`.
         """
-        nodes = _graph(run.outputs)
-        uses = [
-            Use.of(node, at)
-            for node in reversed(nodes)
-            for at, x in enumerate(node.inputs)
-            if x.requires_grad
-        ]
+        uses = _uses(reversed(_graph(run.outputs)))
         wrong = [use for use in uses if not self._check_rule(use, order)]
-        spoiled = set(_graph(use.node.inputs[use.position] for use in wrong))
+        spoiled = set(_graph(use.input for use in wrong))
         leaves = [leaf for leaf in run.leaves if leaf not in spoiled]
         if leaves and not wrong:
             spoiled |= self._check_whole(Whole(f, leaves, self.rng), run, subject, order)
         elif run.cuts:
             spoiled |= set(_graph(cut.value for cut in run.cuts))  # not known to be right
         if orders > 1:
-            deeper = [use for use in uses if use not in wrong and not self._differentiate(use, orders, order)]
-            spoiled |= set(_graph(use.node.inputs[use.position] for use in deeper))
+            right = [use for use in uses if use not in wrong]
+            deeper = [use for use in right if not self._check_next_order(use, orders, order)]
+            spoiled |= set(_graph(use.input for use in deeper))
         return spoiled
 
     def _check_rule(self, use: Use, order: int) -> bool:
+        """Is the rule right at this use? If not, its fault is noted."""
         op = use.node.op
         key = (op, use.name)
         if key in self.faults:
@@ -134,19 +131,18 @@ class _Checker:
         inputs[use.position].requires_grad = True
         with setting(recording=True, origin=(use.node, use.position)):
             nodes = ancestors(use.node.op.composition(*inputs, **use.options))
-        uses = [Use.of(node, at) for node in nodes for at, x in enumerate(node.inputs) if x.requires_grad]
-        return not all([self._check_rule(inner, order) for inner in uses])  # noqa: C419 (find every fault)
+        passed = [self._check_rule(inner, order) for inner in _uses(nodes)]  # all, to find every fault
+        return not all(passed)
 
     def _check_whole(self, whole: Whole, run: Run, subject: str | Use, order: int) -> set[Value]:
         """Right rules make a right gradient, unless the graph was cut or a NaN got in."""
-        if run.cuts and (cuts := whole.losses()):
+        if run.cuts and (cuts := whole.harmful_cuts()):
             self._blame(cuts, subject, order)
             return set(_graph(cut.value for cut in run.cuts))
         if isinstance(subject, str):
             upstream = scattered(self.rng, (sum(out.size for out in run.outputs),))
-            if np.isnan(pull_back(run.outputs, whole.leaves, upstream)).any() and not whole.is_right(
-                whole.given
-            ):
+            gradient = pull_back(run.outputs, whole.leaves, upstream)
+            if np.isnan(gradient).any() and not whole.is_right(whole.given):
                 hint = (
                     "every rule is right, yet the gradient is NaN. Run it under tn.detect_nans() to see why"
                 )
@@ -169,7 +165,7 @@ class _Checker:
             cut.how, name, "branch", hint, source=cut.source, module=_path(cut.scope)
         )
 
-    def _differentiate(self, use: Use, orders: int, order: int) -> bool:
+    def _check_next_order(self, use: Use, orders: int, order: int) -> bool:
         """The next derivative is that of the rule, so check the rule as a function of its arguments."""
         node = use.node
         key = (
@@ -214,9 +210,14 @@ def _path(scope: Scope | None) -> str:
     return str(scope) if scope else ""
 
 
+def _uses(nodes: Iterable[Value]) -> list[Use]:
+    """One for each rule that a backward pass would run on these nodes."""
+    return [Use.of(node, at) for node in nodes for at, x in enumerate(node.inputs) if x.requires_grad]
+
+
 def _graph(outputs: Iterable[Value]) -> list[Value]:
     """All that the outputs were computed from, each node after its inputs."""
-    root = Value._wrap(np.zeros(()))
+    root = Value._wrap(np.zeros(()))  # a node above them all, so that one search finds everything
     root.inputs = tuple(outputs)
     return ancestors(root)[:-1]
 
@@ -237,10 +238,11 @@ def _require_gradient(run: Run) -> None:
 
 def _fresh_inputs(f: Any, inputs: Sequence[Any]) -> tuple[list[Any], dict[Value, str]]:
     """The inputs with float64 leaves for their floats, and the names of those that are to be checked."""
+    # Once the caller has marked some Value with requires_grad, the unmarked ones are constants.
     chosen = any(isinstance(x, Value) and x.requires_grad for x in tree_leaves(tuple(inputs)))
 
     def fresh(given: Any) -> Any:
-        if not isinstance(given, Value | np.ndarray | np.floating | float | list):
+        if not is_tensor(given):
             return given
         if (value := as_value(given)).dtype.kind != "f":
             return given
@@ -248,21 +250,13 @@ def _fresh_inputs(f: Any, inputs: Sequence[Any]) -> tuple[list[Any], dict[Value,
         return Value(value.astype(np.float64), requires_grad=not constant, name=value.name)
 
     arguments = [tree_map(fresh, given) for given in inputs]
-    names = {}
-    for argument, name in zip(arguments, _parameter_names(f, len(inputs))):
+    declared, names = parameter_names(f), {}
+    for position, argument in enumerate(arguments):
+        name = declared[position] if position < len(declared) else f"input {position}"
         leaves = [x for x in tree_leaves(argument) if isinstance(x, Value) and x.requires_grad]
         for number, leaf in enumerate(leaves):
             names[leaf] = leaf.name = leaf.name or (name if leaf is argument else f"{name}[{number}]")
     return arguments, names
-
-
-def _parameter_names(f: Any, count: int) -> list[str]:
-    try:
-        parameters = inspect.signature(getattr(f, "forward", f)).parameters.values()
-    except (TypeError, ValueError):  # a ufunc has no signature
-        return [f"input {number}" for number in range(count)]
-    names = [parameter.name for parameter in parameters if parameter.kind < parameter.VAR_POSITIONAL]
-    return names + [f"input {number}" for number in range(len(names), count)]
 
 
 def _leaf_names(run: Run) -> dict[Value, str]:

@@ -18,7 +18,7 @@ from .differences import scattered
 from .report import Diagnosis, Entry, Fault, Report
 from .slips import Answer, explain
 from .sweeps import Graph, Share
-from .trials import widened
+from .uses import widened
 
 
 def compare_gradients(loss: Value, mine: Mapping[Value, Any], upstream: Any = None) -> Report:
@@ -92,7 +92,7 @@ class _Grader:
         scaled: dict[Value, float] = {}  # those whose gradients, times this factor, would explain a fault
         for value, (fault, share) in self.faults.items():
             route = set(self._route(value)) - sound
-            place = share.value if share else value
+            place = share.use.input if share else value
             follows = not located.isdisjoint(route if fault.cause == "unknown" else [place])
             if (factor := {"sign": -1.0, "zero": 0.0}.get(fault.cause, fault.factor)) is not None:
                 follows |= any(

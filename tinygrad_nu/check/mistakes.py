@@ -11,7 +11,7 @@ import numpy as np
 from ..dtypes import Array, Shape
 from ..ops.axes import stretches
 from .report import Diagnosis
-from .trials import Use
+from .uses import Use
 
 ZERO = Diagnosis("zero", "it is 0 everywhere, but the result does depend on this input")
 SIGN = Diagnosis("sign", "it is the negative of the right gradient")

@@ -16,7 +16,7 @@ from ..operation import Op
 from ..ops.axes import stretches
 from ..places import Scope
 from ..value import Value
-from .trials import run_forward
+from .uses import run_forward
 
 _SHOWN = 3  # entries in a message
 

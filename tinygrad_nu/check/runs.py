@@ -16,7 +16,7 @@ from ..operation import Op
 from ..places import Scope, Source, user_site
 from ..trees import tree_leaves
 from ..value import Value, as_value
-from .trials import run_forward, wide_options, widened
+from .uses import run_forward, wide_options, widened
 
 _STAIRS = (ops.floor, ops.floor_divide, ops.sign)  # flat between their jumps, so no gradient is lost
 
@@ -43,7 +43,7 @@ class Run(Observer):
         try:
             with setting(observers=(self,), recording=True):
                 result = f()
-            parts = [as_value(part) for part in tree_leaves(result) if _is_tensor(part)]
+            parts = [as_value(part) for part in tree_leaves(result) if is_tensor(part)]
             self.outputs = [part for part in parts if part.dtype.kind == "f"]
         finally:  # running statistics, the random key and `.grad` go back to what they were
             for (value, attribute), old in self._before.items():
@@ -93,7 +93,8 @@ class Run(Observer):
             self.cuts.append(Cut(value, how, state.scope, Source.at(user_site())))
 
 
-def _is_tensor(part: Any) -> bool:
+def is_tensor(part: Any) -> bool:
+    """Is this leaf of a tree numbers that may have a gradient? A Python int is a setting, such as an axis."""
     return isinstance(part, Value | np.ndarray | np.floating | float | list)
 
 

@@ -165,7 +165,7 @@ def _rescaled(
     part = effect(share.gradient)
     rest = answer.expected - part
     if answer.matches(rest):
-        yield _branch(f"on the way here, {share.value.name or 'a value'}", [share], uses)
+        yield _branch(f"on the way here, {share.use.input.name or 'a value'}", [share], uses)
     elif (factor := _ratio(answer.given - rest, part, answer)) and answer.matches(rest + factor * part):
         yield mistakes.scaled(factor, [share.gradient.shape, share.upstream.shape])
 

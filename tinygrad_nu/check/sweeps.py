@@ -10,7 +10,7 @@ import numpy as np
 from ..backward import ancestors
 from ..dtypes import Array
 from ..value import Value
-from .trials import Use
+from .uses import Use
 
 
 class Share(NamedTuple):
@@ -19,10 +19,6 @@ class Share(NamedTuple):
     use: Use
     upstream: Array
     gradient: Array
-
-    @property
-    def value(self) -> Value:
-        return self.use.node.inputs[self.use.position]
 
 
 class Graph:
@@ -45,7 +41,7 @@ class Graph:
             total = sum((share.gradient for share in shares[node]), 0.0) if shares[node] else start
             totals[node] = upstream = settle(node, np.asarray(total), shares[node])
             for use in self.uses[node]:
-                shares[node.inputs[use.position]].append(Share(use, upstream, use.gradient(upstream)))
+                shares[use.input].append(Share(use, upstream, use.gradient(upstream)))
         return totals
 
     def carry(self, change: Array, source: Value, route: list[Value]) -> Array:
@@ -53,6 +49,6 @@ class Graph:
         changes, on_route = {source: change}, set(route)
         for node in route[:-1]:
             for use in self.uses[node] if node in changes else ():
-                if (value := node.inputs[use.position]) in on_route:
-                    changes[value] = changes.get(value, 0.0) + use.gradient(changes[node])
+                if use.input in on_route:
+                    changes[use.input] = changes.get(use.input, 0.0) + use.gradient(changes[node])
         return np.asarray(changes[route[-1]])

@@ -1,116 +1,17 @@
-"""One rule of one node, taken out of its graph and tried in float64 against the op's own forward."""
+"""One rule of one node, tried against the finite differences of the op's own forward."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from .. import ops
-from ..backward import apply_rule
-from ..devices import to_host
-from ..dtypes import Array, promote
-from ..operation import CONSTANT, Op, constant
-from ..ops.axes import stretches
-from ..value import Value
-from .differences import Slopes, measure, nearby, scattered, steps_for
+from ..dtypes import Array
+from .differences import Slopes, measure, scattered, steps_for
 from .report import Entry
+from .uses import Use
 
 QUICK_STEP = 1e-5
-
-
-def widened(array: Array) -> Array:
-    """The same numbers on the CPU, and in float64 if they are floats."""
-    return to_host(array).astype(np.float64 if array.dtype.kind == "f" else array.dtype, copy=False)
-
-
-def wide_options(op: Op, options: dict[str, Any]) -> dict[str, Any]:
-    """The same options, except that nothing leaves float64 or the CPU."""
-    if op is ops.to_device:
-        return {"device": "cpu"}
-    to_float = op is ops.astype and np.dtype(options["dtype"]).kind == "f"
-    return {"dtype": np.dtype(np.float64)} if to_float else options
-
-
-def run_forward(op: Op, arrays: Sequence[Array], options: dict[str, Any]) -> Array:
-    return np.asarray(op.forward(*(promote(arrays) if op.broadcasts else arrays), **options))
-
-
-@dataclass(frozen=True, eq=False)
-class Use:
-    """A node's op at some float64 inputs, seen as a function of the input number `position`."""
-
-    node: Value
-    position: int
-    arrays: tuple[Array, ...]
-
-    @classmethod
-    def of(cls, node: Value, position: int) -> Use:
-        return cls(node, position, tuple(map(widened, node._read)))
-
-    @property
-    def name(self) -> str:
-        return self.node.op.signature.input_name(self.position)
-
-    @property
-    def x(self) -> Array:
-        return self.arrays[self.position]
-
-    @cached_property
-    def options(self) -> dict[str, Any]:
-        return wide_options(self.node.op, self.node.options)
-
-    @cached_property
-    def out(self) -> Array:
-        return self.forward(self.x)
-
-    def forward(self, x: Array) -> Array:
-        """The op's result with x as this input: all NaN, if the forward refuses it."""
-        arrays = [*self.arrays[: self.position], np.asarray(x), *self.arrays[self.position + 1 :]]
-        try:
-            out = run_forward(self.node.op, arrays, self.options)
-        except Exception:
-            return np.full(self.node.shape, np.nan)
-        return widened(out) if out.shape == self.node.shape else np.full(self.node.shape, np.nan)
-
-    def values(self, arrays: Sequence[Array]) -> tuple[Value, ...]:
-        """Stand-ins for the node's inputs."""
-        wraps = (constant if value.op is CONSTANT else Value._wrap for value in self.node.inputs)
-        return tuple(wrap(array) for wrap, array in zip(wraps, arrays))
-
-    def rule(self, upstream: Array, out: Array, *arrays: Array) -> Array:
-        """What the rule returns for any arguments."""
-        node = Value._wrap(out)
-        node.op, node.options = self.node.op, self.options
-        node.inputs, node._read = self.values(arrays), arrays
-        node.scope, node._site = self.node.scope, self.node._site
-        return apply_rule(node, self.position, Value._wrap(np.asarray(upstream)))._array.astype(np.float64)
-
-    def summed(self, result: Array) -> Array:
-        """A rule's result, summed to the input's shape where the walk would do that."""
-        if self.node.op.broadcasts and stretches(self.x.shape, result.shape):
-            return ops.sum_to(Value._wrap(result), self.x.shape)._array
-        return result
-
-    def gradient(self, upstream: Array) -> Array:
-        return self.summed(self.rule(upstream, self.out, *self.arrays))
-
-    def moved(self, rng: np.random.Generator, distance: float) -> Use:
-        """The same op, with the inputs that have gradients moved a little."""
-        pairs = zip(self.node.inputs, self.arrays)
-        return replace(
-            self, arrays=tuple(nearby(a, rng, distance) if v.requires_grad else a for v, a in pairs)
-        )
-
-    def redrawn(self, rng: np.random.Generator) -> Use:
-        """The same op, with new floats and masks that may lie outside its domain."""
-        draws = ((a, scattered(rng, a.shape)) for a in self.arrays)
-        return replace(
-            self, arrays=tuple({"f": new, "b": np.asarray(new > 0)}.get(a.dtype.kind, a) for a, new in draws)
-        )
 
 
 class Trial:
@@ -119,14 +20,14 @@ class Trial:
     def __init__(self, use: Use, rng: np.random.Generator, careful: bool = True) -> None:
         self.use, self.rng = use, rng
         self.steps = steps_for(use.x) if careful else [QUICK_STEP]
-        self.count = 12 if careful else 2
+        self.direction_count = 12 if careful else 2
         self._run(np.isfinite(use.x))
         if self.has_shape and not self.slopes.smooth.all() and not np.isfinite(self.claimed).all():
             self._run(self.judged & np.isfinite(self.claimed))  # at a singularity, 0 * inf is nobody's fault
 
     def _run(self, judged: Array) -> None:
-        self.judged = judged
-        self.slopes = self.along(scattered(self.rng, (self.count, judged.size)) * judged.ravel())
+        self.judged = judged  # True at the entries of the input whose gradients are checked
+        self.slopes = self.along(scattered(self.rng, (self.direction_count, judged.size)) * judged.ravel())
         self.upstream = self.slopes.random_upstream(self.rng).reshape(self.use.out.shape)
         self.error: Exception | None = None
         try:

@@ -12,7 +12,7 @@ from ..dtypes import Array
 from ..value import Value
 from .differences import Function, measure, nearby, scattered
 from .runs import Cut, Run, holding
-from .trials import widened
+from .uses import widened
 
 _STEPS = (1e-5, 1e-7)  # the second passes between the kinks of a large model
 
@@ -24,8 +24,8 @@ class Whole:
         self.f, self.leaves, self.rng = f, leaves, rng
         self.given = _joined(leaves)
 
-    def losses(self) -> list[Cut]:
-        """The cuts of the last value through which a gradient is lost, if there is one."""
+    def harmful_cuts(self) -> list[Cut]:
+        """The cuts of the last value through which a gradient is lost. Detaching a maximum may lose none."""
         point = nearby(self.given, self.rng, 1e-3)  # away from any kink
         if self.is_right(point):
             return []
@@ -40,6 +40,8 @@ class Whole:
         return []
 
     def is_right(self, point: Array) -> bool:
+        """Is the gradient right when the leaves, end to end, hold `point`?"""
+
         def outputs(x: Array) -> Array:
             with holding(self._parts(x)):
                 return _joined(Run(self.f).outputs)

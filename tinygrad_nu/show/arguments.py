@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..signatures import parameter_names
 from ..spelling import Names, literal, tuple_of
 from ..trees import tree_leaves
 from ..value import Value
@@ -18,7 +18,7 @@ class Arguments:
 
     def __init__(self, f: Callable[..., Any], examples: Sequence[Any], names: Names) -> None:
         self._names = names
-        self.signature = [names.fresh(name) for name in _parameter_names(f, examples)]
+        self.signature = [names.fresh(name) for name in _argument_names(f, examples)]
         self.tensors: dict[Value, str] = {}
         self.lines: list[str] = []
         self.traced = [self._receive(x, name, name) for x, name in zip(examples, self.signature)]
@@ -72,9 +72,8 @@ class Arguments:
         return tuple_of([nested(x) for x in self.traced if any(map(is_float, tree_leaves(x)))])
 
 
-def _parameter_names(f: Callable[..., Any], examples: Sequence[Any]) -> list[str]:
+def _argument_names(f: Callable[..., Any], examples: Sequence[Any]) -> list[str]:
     """What `f` calls each argument. Those in a `*args` go by their own names, or by their positions."""
-    parameters = inspect.signature(getattr(f, "forward", f)).parameters.values()
-    declared = [p.name for p in parameters if p.kind < p.VAR_POSITIONAL]
+    declared = parameter_names(f)
     others = [(x.name if isinstance(x, Value) else None) or f"x{n}" for n, x in enumerate(examples)]
     return [*declared[: len(examples)], *map(str, others[len(declared) :])]
