@@ -51,20 +51,22 @@ class Captions:
 
     def of(self, item: Item) -> Caption:
         shape = self.outline.result(item).shape
-        shapes = [str(shape)] * bool(shape)
+        shape_note = str(shape) if shape else ""
         if isinstance(item, Box):
-            notes = [" · ".join([item.kind] * bool(item.path) + shapes), item.parameters]
-            return Caption("backward" if item.order else "module", self._title(item), [*filter(None, notes)])
+            notes = _note(item.kind if item.path else "", shape_note) + _note(item.parameters)
+            return Caption("backward" if item.order else "module", self._title(item), notes)
         name = self._short_name(item)
         if item.is_leaf:
-            return Caption("leaf" if item.requires_grad else "data", name, shapes)
+            return Caption("leaf" if item.requires_grad else "data", name, _note(shape_note))
         formula = spell(Call.of(item), self._short).text
         if len(formula) > LONGEST_FORMULA:
             formula = f"{item.op.name}(…)"
-        facts = [item.op.name] * (not formula.startswith(f"{item.op.name}(")) + shapes
-        notes = [" · ".join(facts)] * bool(facts)
+        notes = _note("" if formula.startswith(f"{item.op.name}(") else item.op.name, shape_note)
         if item.origin:
-            return Caption(
-                "backward", f"{name} = {formula}", [*notes, f"from {item.origin[0].op.name}'s rule"]
-            )
-        return Caption("op", f"{name} = {formula}", notes)
+            notes.append(f"from {item.origin[0].op.name}'s rule")
+        return Caption("backward" if item.origin else "op", f"{name} = {formula}", notes)
+
+
+def _note(*facts: str) -> list[str]:
+    """One line with the facts that are not empty, or no line if all are."""
+    return [" · ".join(filter(None, facts))] if any(facts) else []

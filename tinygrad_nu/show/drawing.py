@@ -22,9 +22,9 @@ from ..value import Value
 from . import cards, summaries
 from .captions import Captions
 from .folding import SCREEN_CARDS, SCREEN_LENGTH, Edge, Folding, fold, require_foldable
-from .outline import Box, Item, Outline, whole_pass
+from .outline import Box, Item, Outline
 from .rendering import Picture, render
-from .stepping import Step
+from .stepping import Step, whole_pass
 
 RULE_WIDTH = 22  # characters in a line of an edge's label
 FORMATS = (".svg", ".png", ".pdf", ".dot")

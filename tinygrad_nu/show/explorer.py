@@ -22,10 +22,10 @@ from ..value import Value
 from . import layout, summaries
 from .captions import Captions
 from .folding import Edge, Folding, too_big
-from .layers import is_attention
+from .layers import heads_of, is_attention
 from .naming import is_number
-from .outline import Box, Item, Outline, Pass, whole_pass
-from .stepping import Step
+from .outline import Box, Item, Outline
+from .stepping import Pass, Step, whole_pass
 
 MOST_NODES = 5000
 HEAT_CELLS = 1_000_000  # for all of a page's heat maps together, at a byte each
@@ -224,6 +224,6 @@ def _heat_map(array: Array, side: int) -> dict[str, Any]:
 
 def _heads(weights: Array) -> list[dict[str, Any]]:
     """A heat map for each head of (..., heads, queries, keys), for the first sequence of a batch."""
-    heads = weights.reshape(-1, *weights.shape[-2:])[: weights.shape[-3] if weights.ndim > 2 else 1]
+    heads = heads_of(weights, sample=0)
     roots = np.sign(heads) * np.sqrt(np.abs(heads))  # which keep the small weights of a long row visible
     return [_heat_map(head, MOST_POSITIONS) for head in roots[:MOST_HEADS]]

@@ -39,6 +39,7 @@ def formula(
     lines = []
     for call in calls:
         code = spell(call, codes)
+        # An op that is spelled as just its input, such as `identity`, needs no name of its own.
         renames = any(code == codes.get(value) and uses[value] > 1 for value in call.inputs)
         simple = renames or code.text.isidentifier() or call.out is result
         if not simple and (uses[call.out] > 1 or len(code.text) > LONGEST):

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
+import numpy as np
+
+from ..dtypes import Array
 from ..places import Scope
 from ..value import Value
 from .paths import is_function
@@ -32,7 +36,16 @@ def is_attention(node: Value) -> bool:
     return node.name == "attention_weights" and node.ndim >= 2 and node.size > 0
 
 
+def heads_of(weights: Array, sample: int) -> Array:
+    """(..., heads, queries, keys) to one sample's (heads, queries, keys)."""
+    heads = weights.shape[-3:] if weights.ndim > 2 else (1, *weights.shape)
+    samples = math.prod(weights.shape[:-3])
+    if not 0 <= sample < samples:
+        raise IndexError(f"sample {sample} is outside [0, {samples})")
+    return np.asarray(weights.reshape(samples, *heads)[sample])
+
+
 def _name(scope: Scope) -> str:
-    """The path, and the class too where the path is only a place in a list."""
+    """The path, and the class too where the path ends in a number, as a place in a list does."""
     path = str(scope)
     return f"{path} {type(scope.module).__name__}" if path[-1].isdigit() else path

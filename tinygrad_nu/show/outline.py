@@ -5,19 +5,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
-
-import numpy as np
 
 from ..backward import ancestors
 from ..devices import to_host
-from ..dtypes import Array
 from ..operation import CONSTANT
 from ..places import ModuleLike, Scope
 from ..value import Value
 from .naming import is_number
 from .paths import Paths, as_name, is_function
-from .stepping import Step, steps
 
 
 @dataclass(eq=False)
@@ -38,7 +33,8 @@ class Box:
 
     @property
     def title(self) -> str:
-        return "∇" * self.order + " " * bool(self.order) + (as_name(self.path) or self.kind)
+        name = as_name(self.path) or self.kind
+        return f"{'∇' * self.order} {name}" if self.order else name
 
     @property
     def parameters(self) -> str:
@@ -56,19 +52,6 @@ class Box:
 
 
 Item = Value | Box  # what one card can stand for
-
-
-class Pass(NamedTuple):
-    steps: list[Step]
-    gradients: dict[Value, Array]
-
-
-def whole_pass(output: Value) -> Pass:
-    """The backward pass from the sum of `output`. It touches no `.grad`, and warns of no NaN."""
-    upstream = np.ones(output.shape, output.dtype)
-    with np.errstate(all="ignore"):
-        listed = list(steps(output, upstream))
-    return Pass(listed, {output: upstream} | {step.input: to_host(step.after._array) for step in listed})
 
 
 def common_box(first: Box, second: Box) -> Box:

@@ -6,7 +6,6 @@ Each function returns a matplotlib `Figure`, and writes it to `path` (.png, .svg
 from __future__ import annotations
 
 import io
-import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -21,7 +20,7 @@ from ..files import replacing
 from ..modes import no_grad
 from ..spelling import comment
 from ..value import Value
-from .layers import is_attention, layer_outputs
+from .layers import heads_of, is_attention, layer_outputs
 
 try:
     import matplotlib
@@ -216,7 +215,7 @@ def attention(
     nodes = [node for node in _graph(output) if is_attention(node)]
     if not nodes:
         raise ValueError('this graph has no attention: mark your weights with .named("attention_weights")')
-    rows = [_heads(node.numpy(), sample) for node in nodes]
+    rows = [heads_of(node.numpy(), sample) for node in nodes]
     columns = max(map(len, rows))
     if len(rows) * columns > MOST_MAPS:
         raise ValueError(
@@ -237,15 +236,6 @@ def attention(
             axes.set_xlabel("key")
         figure.colorbar(image, ax=grid, label="weight", shrink=0.8, aspect=30, pad=0.02)
     return figure
-
-
-def _heads(weights: Array, sample: int) -> Array:
-    """(..., heads, queries, keys) to one sample's (heads, queries, keys)."""
-    heads = weights.shape[-3:] if weights.ndim > 2 else (1, *weights.shape)
-    samples = math.prod(weights.shape[:-3])
-    if not 0 <= sample < samples:
-        raise IndexError(f"sample {sample} is outside [0, {samples})")
-    return np.asarray(weights.reshape(samples, *heads)[sample])
 
 
 def _draw_map(axes: Axes, weights: Array, tokens: Sequence[object] | None, side: float) -> Any:

@@ -6,10 +6,14 @@ import itertools
 from collections import ChainMap, Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from .. import errors
 from ..backward import Contribution, ancestors, first_upstream
+from ..devices import to_host
+from ..dtypes import Array
 from ..operation import constant
 from ..places import Source
 from ..spelling import Code
@@ -85,6 +89,19 @@ def steps(output: Value, upstream: Any = None) -> Iterator[Step]:
     if not output.requires_grad:
         raise errors.no_graph()
     return _steps(output, first_upstream(output, upstream), _Writer(output))
+
+
+class Pass(NamedTuple):
+    steps: list[Step]
+    gradients: dict[Value, Array]
+
+
+def whole_pass(output: Value) -> Pass:
+    """The backward pass from the sum of `output`. It touches no `.grad`, and warns of no NaN."""
+    upstream = np.ones(output.shape, output.dtype)
+    with np.errstate(all="ignore"):
+        listed = list(steps(output, upstream))
+    return Pass(listed, {output: upstream} | {step.input: to_host(step.after._array) for step in listed})
 
 
 def _steps(output: Value, upstream: Value, writer: _Writer) -> Iterator[Step]:
