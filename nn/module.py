@@ -78,6 +78,16 @@ class Module:
         finally:
             state.scope = outer
 
+    def __setattr__(self, name: str, new: Any) -> None:
+        old = vars(self).get(name)
+        if isinstance(old, Parameter | Buffer) and isinstance(new, Value) and _is_lost_update(old, new):
+            warnings.warn(
+                f"{type(self).__name__}.{name} was a {type(old).__name__}, and is now a plain Value that is "
+                f"neither trained nor saved. To update it, assign to {name}.data",
+                stacklevel=2,
+            )
+        super().__setattr__(name, new)
+
     def _members(self, repeats: bool = False) -> Iterator[tuple[str, Module | Value]]:
         """This module and every module and leaf inside it, by attribute path. A shared one comes once."""
         seen: set[int] = set()
@@ -226,6 +236,11 @@ def _hides_a_parameter(value: Value, found: list[Value]) -> bool:
 
 def _is_state(value: Value) -> bool:
     return isinstance(value, Buffer) or _is_parameter(value)
+
+
+def _is_lost_update(old: Value, new: Value) -> bool:
+    """A weight may be replaced on purpose by one that carries a gradient, as in a hypernetwork."""
+    return not _is_state(new) and (isinstance(old, Buffer) or not new.requires_grad)
 
 
 def as_part(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

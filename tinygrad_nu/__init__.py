@@ -36,6 +36,13 @@ _FUNCTIONS = {
     "jit": ".compiler.compiled",
 }
 
+# What PyTorch's users look for here.
+_ELSEWHERE = {
+    "tensor": "tn.Value", "Tensor": "tn.Value", "from_numpy": "tn.Value", "cat": "tn.concatenate",
+    "optim": "nn.optim", "save": "nn.save", "load": "nn.load", "manual_seed": "tn.seed", "compile": "tn.jit",
+    **{name: f"tn.Value(np.{name}(...))" for name in ("zeros", "ones", "full", "arange", "eye", "linspace")},
+}  # fmt: skip
+
 if TYPE_CHECKING:
     from . import models
     from .check.checker import gradcheck
@@ -54,7 +61,8 @@ else:
             return importlib.import_module(_MODULES[name], __name__)
         if name in _FUNCTIONS:
             return getattr(importlib.import_module(_FUNCTIONS[name], __name__), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        mend = f": use {_ELSEWHERE[name]}" if name in _ELSEWHERE else ""
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}{mend}")
 
     def __dir__() -> list[str]:
         return __all__

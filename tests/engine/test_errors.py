@@ -142,3 +142,8 @@ def test_a_mistake_names_its_line_and_cause_in_a_short_traceback(call, kind, wor
     assert f"test_errors.py:{call.__code__.co_firstlineno}" in str(caught.value)
     assert words in str(caught.value)
     assert len(library_frames(caught.value)) <= 4
+
+
+def test_a_name_from_pytorch_leads_to_ours():
+    with pytest.raises(AttributeError, match=r"'cat': use tn\.concatenate"):
+        tn.cat([[1.0], [2.0]])

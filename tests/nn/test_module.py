@@ -134,3 +134,21 @@ def test_batches_cover_every_row_once_and_keep_rows_together(rng):
     ]
     with pytest.raises(ValueError, match=r"\[10, 9\]"):
         nn.batches(rows, rows[1:], batch_size=4)
+
+
+def test_an_update_that_takes_state_out_of_the_model_is_warned_of():
+    norm = nn.BatchNorm1d(2)
+    with pytest.warns(UserWarning, match="BatchNorm1d.running_mean was a Buffer.*running_mean.data"):
+        norm.running_mean += 1
+    with pytest.warns(UserWarning, match="weight was a Parameter"), tn.no_grad():
+        norm.weight = norm.weight / 2
+    assert not {"running_mean", "weight"} & set(norm.state_dict())
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_weight_may_be_replaced_on_purpose():
+    layer, source = nn.Linear(2, 2), Value(np.ones((2, 2)), requires_grad=True)
+    layer.weight = nn.Parameter(np.eye(2), requires_grad=False)
+    layer.weight, layer.bias = 2 * source, None
+    layer(np.ones(2)).sum().backward()
+    assert source.grad.tolist() == [[2, 2], [2, 2]]

@@ -224,7 +224,10 @@ def _graph(outputs: Iterable[Value]) -> list[Value]:
 
 def _require_gradient(run: Run) -> None:
     if not run.outputs:
-        raise TypeError(f"{errors.here()}: gradcheck needs a function that returns a Value of floats")
+        raise TypeError(
+            f"{errors.here()}: gradcheck needs a function that returns a Value of floats. "
+            "If its inputs are integers, write 2.0 for 2"
+        )
     if not (run.cuts or any(out.requires_grad for out in run.outputs)):
         raise ValueError(
             f"{errors.here()}: there is no gradient to check, as the result depends on no float input and on "

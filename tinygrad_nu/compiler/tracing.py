@@ -166,7 +166,7 @@ def _unchanged(variables: list[Variable]) -> list[Variable]:
     """A variable that the function itself changes cannot be watched: it would never be the same again."""
     if changed := [variable.name for variable in variables if variable.changed]:
         warnings.warn(
-            f"this compiled function changes the Python variable {', '.join(changed)}, which happens only "
+            f"this compiled function changes Python state ({', '.join(changed)}), which happens only "
             "when it is traced. Keep state that must change on every call in a Value, and assign to .data",
             RuntimeWarning,
             stacklevel=6,

@@ -28,7 +28,7 @@ def command(
     tokenizer, ids = tokenizer_of(network), prompt_ids(network, prompt)
     if tokenizer.unk_id in ids:
         unknown = listed(word for word in prompt.split() if tokenizer.unk_id in tokenizer.encode(word))
-        note(f"The model reads these as <UNK>, since they are not in its vocabulary: {unknown}.")
+        note(f"The model reads all or part of these as <UNK>, since its vocabulary lacks it: {unknown}.")
     settings: dict[str, Any] = {"top_k": top_k, "top_p": top_p, "repetition_penalty": repetition_penalty}
     settings["rng"] = np.random.default_rng(seed)
     if stop is not None:

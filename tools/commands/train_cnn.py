@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from .. import options
 from ..classifying import DEFAULT, classifier_job
+from ..messages import note
 from ..reporting import print_result, summarize
 from ..runs import Run
 from ..signal_files import Layout
@@ -51,5 +52,7 @@ def command(
     recipe = DEFAULT.resumed(run.saved.get("recipe"), given) if resume else DEFAULT.changed(given)
     layout = Layout(label, tuple(ignore or ()), header, decimal, encoding)
     job = classifier_job(file, test, layout.or_as_saved(run.saved.get("layout")), recipe)
+    if resume and not (test or recipe.holdout):
+        note("Nothing is held out, so no accuracy will be reported. To get one, give --test FILE again.")
     summarize(job.model)
     print_result(train(job, run), json)
