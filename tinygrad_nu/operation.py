@@ -70,7 +70,7 @@ class Op:
             raise errors.explain(error, self, inputs, options) from None
         if type(result) is not Host and device_of(result) == "cpu":
             result = np.asarray(result)  # NumPy gives a scalar in place of a 0-d array
-        out = object.__new__(Value)
+        out = object.__new__(Value)  # as in `Value._wrap`, without a call on every op
         out._array = result
 
         if tracked and state.recording and self.differentiable and result.dtype.kind == "f":
