@@ -61,6 +61,7 @@ assert np.allclose(dx, tn.col2im(dcolumns, x.shape, (3,)))
 # ## Pooling
 #
 # Pooling cuts the signal into windows of `K` samples, with `im2col` again, and keeps one number of each.
+# (Where the windows fill a signal exactly, a reshape does the cutting.)
 #
 # - A **mean** has slope `1 / K` in each sample, so each gets `dy / K`.
 # - A **maximum** is a copy of the winner, and a small change in a loser does nothing. So the winner gets all
