@@ -6,7 +6,7 @@ import linecache
 import os
 import sys
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from types import CodeType
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 Site = tuple[CodeType, int]
 
 
-@cache
 def is_library(module: str) -> bool:
     """Is this module ours? The command line's trainers count as users of the library."""
     return module.partition(".")[0] == "tinygrad_nu" and not module.startswith("tinygrad_nu.tools")
