@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ParamSpec, Protocol, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, Self, TypeVar, cast
 
 from numpy.typing import DTypeLike
 
@@ -78,15 +78,17 @@ class Module:
         finally:
             state.scope = outer
 
-    def __setattr__(self, name: str, new: Any) -> None:
-        old = vars(self).get(name)
-        if isinstance(old, Parameter | Buffer) and isinstance(new, Value) and _is_lost_update(old, new):
-            warnings.warn(
-                f"{type(self).__name__}.{name} was a {type(old).__name__}, and is now a plain Value that is "
-                f"neither trained nor saved. To update it, assign to {name}.data",
-                stacklevel=2,
-            )
-        super().__setattr__(name, new)
+    if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelled attribute
+
+        def __setattr__(self, name: str, new: Any) -> None:
+            old = vars(self).get(name)
+            if isinstance(old, Parameter | Buffer) and isinstance(new, Value) and _is_lost_update(old, new):
+                warnings.warn(
+                    f"{type(self).__name__}.{name} was a {type(old).__name__}, and is now a plain Value that "
+                    f"is neither trained nor saved. To update it, assign to {name}.data",
+                    stacklevel=2,
+                )
+            super().__setattr__(name, new)
 
     def _members(self, repeats: bool = False) -> Iterator[tuple[str, Module | Value]]:
         """This module and every module and leaf inside it, by attribute path. A shared one comes once."""
