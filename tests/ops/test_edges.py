@@ -130,3 +130,29 @@ def test_relu_of_a_large_tensor_keeps_nan_and_infinity(device):
 def test_a_number_does_not_broadcast_to_a_negative_size(shape):
     with pytest.raises(ValueError, match="broadcast_to"):
         tn.broadcast_to(2.0, shape)
+
+
+@pytest.mark.parametrize("keepdims", [False, True])
+@pytest.mark.parametrize("odd", [3.0, np.inf, -np.inf, np.nan])
+@pytest.mark.parametrize(
+    "shape, axis", [((50, 4, 60), 1), ((5000, 2), -1), ((9, 1000), 0), ((9000, 1), 1), ((9000,), 0)]
+)
+def test_argmax_of_many_short_lines_finds_the_first_of_tied_entries(shape, axis, odd, keepdims, rng):
+    x = rng.choice([-1.0, -0.0, 0.0, 1.0, odd], shape)
+    for data in (x, x > 0):
+        found = tn.argmax(data, axis=axis, keepdims=keepdims).numpy()
+        np.testing.assert_array_equal(found, np.argmax(data, axis, keepdims=keepdims), strict=True)
+
+
+@pytest.mark.parametrize("padding", [0, 1])
+@pytest.mark.parametrize("side, stride", [(6, 1), (7, 2), (9, 3), (20, 1), (40, 3)])
+def test_windows_on_a_batch_of_images(side, stride, padding, device, rng):
+    x = rng.standard_normal((7, 3, side, side))
+    padded = np.pad(x, [(0, 0), (0, 0), (padding,) * 2, (padding,) * 2])
+    seen = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3))[:, :, ::stride, ::stride]
+    expected = seen.transpose(0, 1, 4, 5, 2, 3).reshape(7, 27, -1)
+    np.testing.assert_array_equal(tn.im2col(Value(x).to(device), 3, stride, padding).numpy(), expected)
+
+    g = rng.standard_normal(expected.shape)
+    back = tn.col2im(Value(g).to(device), x.shape, 3, stride, padding).numpy()
+    assert_allclose((back * x).sum((2, 3)), (g * expected).reshape(7, 3, -1).sum(2))  # it is the adjoint

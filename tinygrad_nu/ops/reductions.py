@@ -134,7 +134,22 @@ def _(g: Value, out: Value, x: Value, *, axis: Axes, keepdims: bool) -> Value:
 @op(differentiable=False)
 def argmax(x: Array, *, axis: Any = None, keepdims: bool = False) -> Result:
     """The position of the first largest entry."""
+    if x.size >= 8192 and type(axis) is int and type(x) is np.ndarray:
+        lines = np.moveaxis(x, axis, 0)
+        if len(lines) <= 9 and not np.isnan(x.max()):
+            found = _first_peak(lines.copy())
+            return np.expand_dims(found, axis) if keepdims else found
     return x.argmax(axis=axis, keepdims=keepdims)
+
+
+def _first_peak(lines: Array) -> Array:
+    """`lines.argmax(0)`. NumPy takes short lines, such as pooling windows, one by one; this takes all."""
+    peak = lines.max(0)
+    searching, passed = np.ones(peak.shape, bool), np.zeros(peak.shape, np.uint8)
+    for entries in lines[:-1]:
+        searching &= entries != peak
+        passed += searching
+    return passed.astype(np.intp)
 
 
 @op(differentiable=False)

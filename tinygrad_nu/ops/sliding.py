@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dtypes import Array, Shape, beside
+from ..dtypes import Array, Shape
 from ..operation import op
 from .shapes import _pad, interior
 
@@ -26,7 +26,7 @@ class Windows(NamedTuple):
     padded: Shape  # the whole tensor's shape with that padding
     positions: Shape  # how many windows fit along each spatial axis
     taps: list[tuple[Any, ...]]  # for each entry of the kernel, the subscript of what it meets in all windows
-    places: Array | None  # on a small input, the same as positions in a flattened channel, which is quicker
+    places: Array | None  # where those are short or strided, the same as positions in a flattened channel
     overlapping: bool
     columns: Shape  # the shape that `im2col` gives
 
@@ -57,7 +57,7 @@ def windows(shape: Shape, kernel: Sizes, stride: Sizes, padding: Sizes, dilation
         for offsets in itertools.product(*map(range, kernel))
     ]
     places = None
-    if len(taps) * math.prod(space) <= 2048:
+    if (positions[-1] < 16 or stride[-1] > 1) and len(taps) * math.prod(space) <= 8192:
         numbered = np.arange(math.prod(space)).reshape(space)
         places = np.stack([numbered[tap] for tap in taps]).ravel()
     widths = ((0, 0), (0, 0), *((pad, pad) for pad in padding))
@@ -78,8 +78,8 @@ def im2col(x: Array, *, kernel: Sizes, stride: Sizes = 1, padding: Sizes = 0, di
     layout = windows(x.shape, kernel, stride, padding, dilation)
     if layout.padded != x.shape:
         x = _pad.forward(x, widths=layout.widths, fill=0)
-    if layout.places is not None and x.size:
-        return x.reshape(*x.shape[:2], -1).take(beside(layout.places, x), 2).reshape(layout.columns)
+    if layout.places is not None and x.size and type(x) is np.ndarray:  # "wrap" is the quickest mode
+        return x.reshape(*x.shape[:2], -1).take(layout.places, 2, mode="wrap").reshape(layout.columns)
     out = np.empty((*x.shape[:2], len(layout.taps), *layout.positions), x.dtype, like=x)
     for k, tap in enumerate(layout.taps):
         out[:, :, k] = x[tap]
@@ -95,13 +95,23 @@ def col2im(
     if columns.shape != layout.columns:
         raise ValueError(f"these windows on shape {shape} make columns of shape {layout.columns}")
     out = np.zeros(layout.padded, columns.dtype, like=columns)
-    if layout.places is not None and out.size and not layout.overlapping:
-        out.reshape(*shape[:2], -1)[:, :, beside(layout.places, out)] = columns.reshape(*shape[:2], -1)
-    else:
-        columns = columns.reshape(*shape[:2], len(layout.taps), *layout.positions)
-        for k, tap in enumerate(layout.taps):
+    columns = columns.reshape(*shape[:2], len(layout.taps), *layout.positions)
+    turned = layout.overlapping and len(shape) > 3 and layout.positions[-1] < 16 < shape[0] * shape[1]
+    if turned:
+        out, columns = _batch_innermost(out), _batch_innermost(columns)
+    for k, tap in enumerate(layout.taps):
+        if layout.overlapping:
             out[tap] += columns[:, :, k]
-    return out if layout.padded == shape else out[interior(shape, layout.widths)]
+        else:
+            out[tap] = columns[:, :, k]
+    if layout.padded != shape:
+        out = out[interior(shape, layout.widths)]
+    return out.copy() if turned else out
+
+
+def _batch_innermost(x: Array) -> Array:
+    """The same tensor, laid out so that NumPy's inner loop runs over N and C, and not along a short row."""
+    return np.moveaxis(np.moveaxis(x, (0, 1), (-2, -1)).copy(), (-2, -1), (0, 1))
 
 
 im2col.rule("x")(lambda g, out, x, **window: col2im(g, shape=x.shape, **window))
