@@ -107,6 +107,20 @@ def test_an_update_is_computed_in_place():
     assert loop.writes[0].view.buffer.home is loop.reads[0].view.buffer
 
 
+@pytest.mark.parametrize(
+    "use, overwrites",
+    [
+        (tn.relu, True),
+        (lambda y: y + y.T, False),
+        (lambda y: y - y[0], False),
+        (lambda y: tn.exp(y) @ y, False),
+    ],
+)
+def test_a_loop_overwrites_what_only_it_reads_and_entry_by_entry(use, overwrites):
+    product, loop, *_ = plan(traced(lambda x: use(x @ x) @ x, (4, 4)), 1)[0].work
+    assert (loop.writes[0].view.buffer.home is product.writes[0].view.buffer) == overwrites
+
+
 def test_lanes_keep_their_rows_until_a_sum_over_the_batch():
     _, phases = plan(traced(lambda x, w: tn.tanh(tn.softmax(x @ w)).sum(axis=0), (512, 64), (64, 64)), 2)
     first, second = phases

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 from .formulas import Entry, entries
@@ -117,6 +117,23 @@ def compute_in_place(lowered: Lowered) -> list[Work]:
         return True
 
     return [item for item in work if not moves_in(item)]
+
+
+def overwrite_inputs(work: list[Work]) -> list[Work]:
+    """Let a loop put its result over a temporary that nothing else reads, and which is in the cache."""
+    readers = Counter(b for item in work for b in buffers(item.reads))
+    writers = Counter(b for item in work for b in buffers(item.writes))
+    for loop in work:
+        if isinstance(loop, Call) or loop.is_product:
+            continue
+        spare = [b for b in buffers(loop.reads) if readers[b] == 1 and b.home.role == "temporary"]
+        for new in buffers([store.target for store in loop.stores if store.kept and store.fresh]):
+            alike = [old for old in spare if (old.size, old.dtype) == (new.size, new.dtype)]
+            old = next((old for old in alike if _reads_before_writing(loop, old, new)), None)
+            if old and writers[new] == 1 and new.home.role == "temporary":
+                new.moved_to = old.home
+                spare.remove(old)
+    return work
 
 
 def _reads_before_writing(item: Work, old: Buffer, new: Buffer) -> bool:

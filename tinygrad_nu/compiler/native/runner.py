@@ -20,7 +20,7 @@ from . import memory, toolchain
 from .binding import Binding
 from .emitting import Task, emit
 from .formulas import Entry
-from .fusion import compute_in_place, merge_loops, remove_dead_stores
+from .fusion import compute_in_place, merge_loops, overwrite_inputs, remove_dead_stores
 from .loops import Call, Lowered
 from .lowering import lower
 from .schedule import PYTHON, Phase, schedule
@@ -57,7 +57,7 @@ def plan(trace: Trace, lanes: int) -> tuple[Lowered, list[Phase]]:
     replaces = {n: read[slot.key] for n, slot in enumerate(trace.writes, results) if slot.key in read}
     lowered = lower(program, arguments, results, replaces)
     lowered = lowered._replace(work=remove_dead_stores(merge_loops(share(lowered.work, lanes))))
-    lowered = lowered._replace(work=compute_in_place(lowered))
+    lowered = lowered._replace(work=overwrite_inputs(compute_in_place(lowered)))
     return lowered, schedule(lowered, lanes)
 
 

@@ -25,7 +25,7 @@ class Buffer:
     dtype: DType
     role: Role = "temporary"
     contents: Array | None = None  # of a constant
-    moved_to: Buffer | None = None  # the output in whose memory this temporary is computed
+    moved_to: Buffer | None = None  # the output or earlier temporary in whose memory this one is computed
 
     @property
     def home(self) -> Buffer:
