@@ -155,6 +155,15 @@ def test_a_formula_that_two_loops_compute_rounds_alike_in_both(c, rng):
     assert_agrees(function, [rng.normal(size=(40, 33)).astype(np.float32)], c)
 
 
+@widths
+def test_polynomials_on_short_rows(c, three_lanes, rng, dtype):
+    def function(x, bias):
+        y = x + bias
+        return {"tanh": tn.tanh(y).sum(0), "log": tn.log(y * y + bias * bias), "softmax": tn.softmax(y)}
+
+    assert_agrees(function, [rng.normal(size=shape).astype(dtype) for shape in ((101, 11), 11)], c)
+
+
 @pytest.mark.parametrize(("rows", "depth", "columns"), [(601, 300, 67), (7, 1030, 130)])
 def test_products_larger_than_a_panel(c, rng, rows, depth, columns):
     def function(a, b, a_turned, b_turned):

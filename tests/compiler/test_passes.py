@@ -7,6 +7,7 @@ import tinygrad_nu as tn
 from tinygrad_nu.compiler import passes
 from tinygrad_nu.compiler.decompose import decompose
 from tinygrad_nu.compiler.native import memory
+from tinygrad_nu.compiler.native.bounds import known_bounds
 from tinygrad_nu.compiler.native.fusion import merge_loops, remove_dead_stores
 from tinygrad_nu.compiler.native.loops import Call
 from tinygrad_nu.compiler.native.lowering import lower
@@ -119,6 +120,22 @@ def test_an_update_is_computed_in_place():
 def test_a_loop_overwrites_what_only_it_reads_and_entry_by_entry(use, overwrites):
     product, loop, *_ = plan(traced(lambda x: use(x @ x) @ x, (4, 4)), 1)[0].work
     assert (loop.writes[0].view.buffer.home is product.writes[0].view.buffer) == overwrites
+
+
+def test_an_index_from_argmax_has_a_known_bound_and_an_argument_has_none():
+    def function(x):
+        best = x.argmax(axis=1)
+        return tn.where(x[:, 0] > 0, best, 7), tn.where(x[:, 0] > 0, best, -1), best + 1, x.astype(np.int64)
+
+    program = decompose(traced(function, (4, 5)).program)
+    below = known_bounds(program)
+    assert [below.get(output) for output in program.outputs] == [8, None, None, None]
+
+
+@pytest.mark.parametrize(("width", "alone"), [(12, [False, True]), (16, [False])])
+def test_a_polynomial_on_short_rows_gets_a_loop_of_its_own(width, alone):
+    work = merge_loops(loops(lambda x, bias: tn.tanh(x + bias), (128, width), width))
+    assert [loop.alone for loop in work] == alone
 
 
 def test_lanes_keep_their_rows_until_a_sum_over_the_batch():

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...dtypes import Shape
 from ..program import Program, Step, Tensor
+from .bounds import known_bounds
 from .formulas import (
     BOOL,
     INT32,
@@ -42,7 +43,7 @@ class Builder:
         self.formulas: dict[Tensor, Formula] = {}
         self.work: list[Work] = []
         self.fault = Buffer((), INT32, "result")
-        self.below: dict[Tensor, int] = {}  # indices that are known to lie in [0, n)
+        self.below = known_bounds(program)  # indices that are known to lie in [0, n)
         self._regrouped: dict[
             Tensor, Tensor
         ] = {}  # reshapes that need a copy, unless the next one undoes them
@@ -108,6 +109,14 @@ class Builder:
         if 0 not in target.view.shape:
             store = Store(target, cast(value, target.dtype), combine, fresh)
             self.work.append(Loop(target.view.shape, (store,), self.label))
+
+    def apply_alone(self, function: str, operand: Formula, output: Tensor) -> None:
+        """Store the operand first, so that a costly function runs through memory in one unbroken stretch."""
+        source, target = temporary(output.shape, operand.dtype), temporary(output.shape, output.dtype)
+        self.store(source, operand)
+        store = Store(target, Apply(function, (source,), output.dtype))
+        self.work.append(Loop(output.shape, (store,), self.label, alone=True))
+        self.formulas[output] = target
 
     def filled(self, shape: Shape, dtype: DType, fill: float = 0) -> Entry:
         target = temporary(shape, dtype)

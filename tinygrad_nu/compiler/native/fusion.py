@@ -50,7 +50,7 @@ def merge_loops(work: list[Work]) -> list[Work]:
 def _merged(first: Loop, second: Loop) -> Loop | None:
     """One loop that does both, if each entry that passes between them is finished within one iteration."""
     stores = first.stores + second.stores
-    if first.shape != second.shape or first.is_product or second.is_product:
+    if first.shape != second.shape or any(loop.is_product or loop.alone for loop in (first, second)):
         return None
     if any(not store.fresh or store.target.view.buffer.role != "temporary" for store in stores):
         return None

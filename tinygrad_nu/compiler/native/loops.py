@@ -36,6 +36,7 @@ class Loop:
     stores: tuple[Store, ...]
     label: str
     is_product: bool = False
+    alone: bool = False  # it would be slower if it were merged with another
     axis: int = 0  # the threads share this axis out,
     pieces: int = 1  # in this many equal pieces
 

@@ -13,6 +13,7 @@ from ..program import Program, Step, Tensor
 from . import lowering_indices
 from .builder import Builder, temporary
 from .formulas import BOOL, INT64, Apply, Entry, Formula, Number, cast, entries, number, viewed
+from .kernels import axes_for
 from .loops import Loop, Lowered, Store
 from .views import POSITIONS, Buffer, View, row_major
 
@@ -24,6 +25,7 @@ _ARITHMETIC = (
 )  # fmt: skip
 _REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 _LONG_SUM = 1 << 16  # entries; a longer sum is kept in float64, or its rounding errors would pile up
+_POLYNOMIALS = ("exp", "log", "log1p", "tanh")
 _TRANSPOSES = ("transpose", "swapaxes")
 
 
@@ -69,7 +71,16 @@ def _elementwise(builder: Builder, step: Step) -> None:
         dtype = float_dtype(stand_ins) or np.result_type(*(x.dtype for x in step.inputs))
     dtypes = [BOOL, dtype, dtype] if step.kind == "where" else [dtype] * len(step.inputs)
     operands = tuple(builder.spread(x, out.shape, wanted) for x, wanted in zip(step.inputs, dtypes))
-    builder.define(out, Apply(step.op.name, operands, out.dtype))
+    formula = Apply(step.op.name, operands, out.dtype)
+    if step.kind in _POLYNOMIALS and _has_short_rows(formula, out.shape):
+        return builder.apply_alone(step.op.name, operands[0], out)
+    builder.define(out, formula)
+
+
+def _has_short_rows(formula: Formula, shape: Shape) -> bool:
+    """Would a long loop over this leave much of each vector empty, as a bias on rows of 12 does?"""
+    axes = axes_for(shape, [entry.view for entry in entries(formula)])
+    return len(axes) > 1 and axes[-1].size < 16 and math.prod(shape) >= 1024
 
 
 def _power(builder: Builder, step: Step) -> None:

@@ -73,6 +73,7 @@ static void pack_REAL(REAL *panel, long row, const REAL *b, long step, long colu
 
 static void multiply_REAL(const product_REAL *p, const REAL *a, const REAL *b, REAL *c, int add) {
   REAL panel[PANEL / sizeof(REAL)] __attribute__((aligned(64)));
+  const int masks = sizeof(vector_REAL) == 64; /* with those, a tile can read part of a vector from b itself */
   const long band = 96 * p->tall; /* rows of a that stay in the second-level cache while b goes by */
   for (long top = 0; top < p->rows; top += band)
     for (long k = 0; k < p->depth; k += p->slab)
@@ -80,7 +81,7 @@ static void multiply_REAL(const product_REAL *p, const REAL *a, const REAL *b, R
         long depth = LEAST(p->slab, p->depth - k), wide = LEAST(p->wide, p->columns - j);
         long bottom = LEAST(top + band, p->rows), step = p->b_step;
         const REAL *right = b + k * step + j * p->b_column;
-        int usable = p->b_column == 1 && wide % WIDTH == 0;
+        int usable = p->b_column == 1 && (wide % WIDTH == 0 || (masks && p->rows <= 2 * p->tall));
         if (!usable || (step != wide && p->rows > 6 * p->tall)) {
           long row = (wide + WIDTH - 1) / WIDTH * WIDTH;
           pack_REAL(panel, row, right, step, p->b_column, depth, wide);

@@ -78,7 +78,8 @@ class Products:
             return name
         counts = [min(width, columns - start) for start in range(0, columns, width)]
         cells = [(r, v) for r in range(rows) for v in range(len(counts))]
-        step = [f"{vector} b{v} = *({vector} *)(b + {v * width});" for v in range(len(counts))]
+        reads = counts if self.vector_bytes == 64 else [width] * len(counts)  # see `masks` in product.h
+        step = [f"{vector} b{v} = load_{real}(b + {v * width}, {count});" for v, count in enumerate(reads)]
         step += [f"c{r}{v} += a[{r} * a_row] * b{v};" for r, v in cells]
         place = {(r, v): f"c + {r} * c_row + {v * width}" for r, v in cells}
         body = [
