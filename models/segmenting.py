@@ -1,7 +1,7 @@
 """Where tokens begin and end, found a block at a time so that a long text needs little memory.
 
 A space always begins a token, and a line end always closes one. So a text is cut there first, which is quick,
-and the slower Unicode rules see each distinct piece once.
+and the slower Unicode rules see each distinct piece once. Plain ASCII does not need them.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ _WORD = rf"{_LETTERS}(?:['’]{_LETTERS})*"
 _TOKEN = {"grapheme": r"\X", "word": rf"{_WORD}|\X"}
 # What those come to on ASCII text, where `re` is quicker.
 _ASCII_TOKEN = {"grapheme": re.compile(r"(?s)\r\n|."), "word": re.compile(r"(?s)\w+(?:'\w+)*|\r\n|.")}
+_IN_ASCII_WORD = np.array([bool(re.match(r"\w", chr(point))) for point in range(128)])
 
 # Where to end a block, best first: after a line end or before a space; before punctuation or an ideograph;
 # between two ASCII letters, which splits only a word that is a whole block long.
@@ -85,28 +86,42 @@ class Numbering:
         # Looking up a new token gives it the next unused code, and `tokens` is a live view that grows too.
         unused = (number.to_bytes(4, "little").decode("latin-1") for number in itertools.count())
         codes: dict[str, str] = defaultdict(unused.__next__)
-        self._kind, self.tokens = kind, codes.keys()
+        self._kind, self.tokens, self._code = kind, codes.keys(), codes.__getitem__
         self._codes_of = cache(lambda piece: "".join(map(codes.__getitem__, tokens(piece, kind))))
 
     def __call__(self, block: str) -> Array:
         """The numbers of the block's tokens, in the smallest dtype that holds them."""
-        if self._kind == "char" or (self._kind == "grapheme" and block.isascii() and "\r" not in block):
-            return self._of_characters(block)
-        return self._of_pieces(pieces(block))
+        plain = block.isascii() and "\r" not in block
+        if self._kind == "char" or (self._kind == "grapheme" and plain):
+            return self._of_characters(np.frombuffer(block.encode("utf-32-le", "surrogatepass"), "<u4"))
+        if plain:
+            return self._of_ascii_words(np.frombuffer(block.encode(), np.uint8))
+        if self._codes_of.cache_info().currsize > REMEMBERED:
+            self._codes_of.cache_clear()
+        return self._numbers(map(self._codes_of, pieces(block)))
 
-    def _of_characters(self, block: str) -> Array:
+    def _of_characters(self, points: Array) -> Array:
         """Where each character is a token: through a table from code point to number."""
-        points = np.frombuffer(block.encode("utf-32-le", "surrogatepass"), "<u4")
         present = np.flatnonzero(np.bincount(points))
-        numbers = self._of_pieces(map(chr, present.tolist()))
-        table = np.zeros(present[-1] + 1, numbers.dtype)
+        numbers = self._numbers(map(self._code, map(chr, present.tolist())))
+        table = np.zeros(points.max(initial=0) + 1, numbers.dtype)
         table[present] = numbers
         return table.take(points)
 
-    def _of_pieces(self, texts: Iterable[str]) -> Array:
-        if self._codes_of.cache_info().currsize > REMEMBERED:
-            self._codes_of.cache_clear()
-        numbers = np.frombuffer("".join(map(self._codes_of, texts)).encode("latin-1"), "<u4")
+    def _of_ascii_words(self, points: Array) -> Array:
+        """NumPy finds the words, so a new word costs hardly more than a known one."""
+        inside = _IN_ASCII_WORD.take(points)
+        inside[1:-1] |= (points[1:-1] == ord("'")) & inside[:-2] & inside[2:]
+        others = self._of_characters(points[~inside])
+        spelled = np.where(inside, points, ord(" ")).tobytes().decode().split()
+        words = self._numbers(map(self._code, spelled))
+        is_word = inside[np.append(True, ~(inside[:-1] & inside[1:]))]  # at each token's first character
+        numbers = np.empty(len(is_word), words.dtype)
+        numbers[is_word], numbers[~is_word] = words, others
+        return numbers
+
+    def _numbers(self, codes: Iterable[str]) -> Array:
+        numbers = np.frombuffer("".join(codes).encode("latin-1"), "<u4")
         return numbers.astype(np.min_scalar_type(len(self.tokens)))
 
     def counts(self, numbered: Iterable[Array]) -> dict[str, int]:

@@ -90,6 +90,11 @@ def test_ascii_is_cut_by_unicode_s_rules(kind, rng):
     letters = [*map(chr, range(128)), *"aB3_''\r\r\n\n" * 12]
     text = "".join(letters[at] for at in rng.integers(len(letters), size=20_000))
     assert segmenting.tokens(text, kind) == regex.findall(segmenting._TOKEN[kind], text)
+    plain = text.replace("\r", "")
+    for block in [plain, *(plain[at : at + 1 + at % 5] for at in range(300))]:
+        numbering = segmenting.Numbering(kind)
+        numbers, known = numbering(block), list(numbering.tokens)
+        assert [known[number] for number in numbers] == regex.findall(segmenting._TOKEN[kind], block)
 
 
 @pytest.mark.parametrize("kind", KINDS)
