@@ -1,16 +1,16 @@
 """Where tokens begin and end, found a block at a time so that a long text needs little memory.
 
-A space always begins a token, and a line end always closes one. So a text is cut there first, which is quick,
-and the slower Unicode rules see each distinct piece once. Plain ASCII does not need them.
+Most characters are grapheme clusters by themselves, and NumPy finds their words. The slower Unicode rules
+see only the pieces of text that hold another kind, such as an accent or a vowel sign, and each of those once.
+A piece begins at a space or after a line end, as a token always does.
 """
 
 from __future__ import annotations
 
 import itertools
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -22,12 +22,14 @@ REMEMBERED = 1 << 18  # distinct pieces
 
 # A word is a run of clusters that begin with a letter or a digit, with apostrophes inside it. Ideographs and
 # hiragana are written without spaces, and stand alone, as in Unicode's rules for words.
-_LETTERS = r"(?:(?![\p{Ideographic}\p{Hiragana}])(?=[\p{L}\p{N}_])\X)+"
-_WORD = rf"{_LETTERS}(?:['’]{_LETTERS})*"
+_LETTER = r"(?![\p{Ideographic}\p{Hiragana}])(?=[\p{L}\p{N}_])\X"
+_WORD = rf"(?:{_LETTER})+(?:['’](?:{_LETTER})+)*"
 _TOKEN = {"grapheme": r"\X", "word": rf"{_WORD}|\X"}
-# What those come to on ASCII text, where `re` is quicker.
-_ASCII_TOKEN = {"grapheme": re.compile(r"(?s)\r\n|."), "word": re.compile(r"(?s)\w+(?:'\w+)*|\r\n|.")}
-_IN_ASCII_WORD = np.array([bool(re.match(r"\w", chr(point))) for point in range(128)])
+
+# A character has the first role that fits. Only a joiner makes a cluster of several characters.
+JOINER, LETTER, APOSTROPHE, OTHER = range(4)
+_JOINER = r"[^\p{GCB=Other}\p{GCB=Control}\p{GCB=LF}\p{GCB=LV}\p{GCB=LVT}]|\p{InCB=Linker}"
+_ROLES = (_JOINER, _LETTER, "['’]", "")
 
 # Where to end a block, best first: after a line end or before a space; before punctuation or an ideograph;
 # between two ASCII letters, which splits only a word that is a whole block long.
@@ -60,69 +62,78 @@ def _cut_after(text: str, start: int) -> int:
     return len(text)
 
 
-def tokens(piece: str, kind: str) -> list[str]:
-    if kind == "char":
-        return list(piece)
-    found: list[str] = (_ASCII_TOKEN[kind] if piece.isascii() else _compiled(_TOKEN[kind])).findall(piece)
-    return found
-
-
 def is_word(token: str) -> bool:
     return bool(_compiled(_WORD).match(token))
 
 
-def pieces(block: str) -> list[str]:
-    """The text cut before each space and after each line end."""
-    if "\0" in block:  # it marks the cuts below, and is always a token by itself
-        return [piece for part in block.split("\0") for piece in ("\0", *pieces(part))][1:]
-    return block.replace(" ", "\0 ").replace("\n", "\n\0").split("\0")
+@cache
+def _role(character: str) -> int:
+    return next(role for role, pattern in enumerate(_ROLES) if _compiled(pattern).match(character))
+
+
+def _marks(kind: str, piece: str) -> str:
+    """By Unicode's rules, a 1 for each character that begins a token and a 0 for each other."""
+    return "".join(["\1".ljust(len(token), "\0") for token in _compiled(_TOKEN[kind]).findall(piece)])
+
+
+def _by_character(function: Callable[[str], int], points: Array) -> Array:
+    """The function of each code point, through a table of those that are present."""
+    occurrences = np.bincount(points)
+    present = np.flatnonzero(occurrences)
+    table = np.zeros(len(occurrences), np.uint32)
+    table[present] = [function(chr(point)) for point in present.tolist()]
+    return table.take(points)
+
+
+def _spelled(points: Array, begins: Array) -> list[str]:
+    """The code points as strings, a new one wherever `begins` says. None of them may be NUL."""
+    parted = np.insert(points, np.flatnonzero(begins), 0)
+    return parted.tobytes().decode("utf-32-le", "surrogatepass").split("\0")[1:]
 
 
 class Numbering:
     """Cuts blocks into tokens, and numbers each new token as it comes. A number is a place in `tokens`."""
 
     def __init__(self, kind: str) -> None:
-        # A token's code is its number as a str of four bytes, since nothing else is joined as quickly.
-        # Looking up a new token gives it the next unused code, and `tokens` is a live view that grows too.
-        unused = (number.to_bytes(4, "little").decode("latin-1") for number in itertools.count())
-        codes: dict[str, str] = defaultdict(unused.__next__)
-        self._kind, self.tokens, self._code = kind, codes.keys(), codes.__getitem__
-        self._codes_of = cache(lambda piece: "".join(map(codes.__getitem__, tokens(piece, kind))))
+        # Looking up a new token gives it the next unused number, and `tokens` is a live view that grows too.
+        numbers: dict[str, int] = defaultdict(itertools.count().__next__)
+        self._kind, self.tokens, self._number = kind, numbers.keys(), numbers.__getitem__
+        self._marks = cache(partial(_marks, kind))
 
     def __call__(self, block: str) -> Array:
         """The numbers of the block's tokens, in the smallest dtype that holds them."""
-        plain = block.isascii() and "\r" not in block
-        if self._kind == "char" or (self._kind == "grapheme" and plain):
-            return self._of_characters(np.frombuffer(block.encode("utf-32-le", "surrogatepass"), "<u4"))
-        if plain:
-            return self._of_ascii_words(np.frombuffer(block.encode(), np.uint8))
-        if self._codes_of.cache_info().currsize > REMEMBERED:
-            self._codes_of.cache_clear()
-        return self._numbers(map(self._codes_of, pieces(block)))
-
-    def _of_characters(self, points: Array) -> Array:
-        """Where each character is a token: through a table from code point to number."""
-        present = np.flatnonzero(np.bincount(points))
-        numbers = self._numbers(map(self._code, map(chr, present.tolist())))
-        table = np.zeros(points.max(initial=0) + 1, numbers.dtype)
-        table[present] = numbers
-        return table.take(points)
-
-    def _of_ascii_words(self, points: Array) -> Array:
-        """NumPy finds the words, so a new word costs hardly more than a known one."""
-        inside = _IN_ASCII_WORD.take(points)
-        inside[1:-1] |= (points[1:-1] == ord("'")) & inside[:-2] & inside[2:]
-        others = self._of_characters(points[~inside])
-        spelled = np.where(inside, points, ord(" ")).tobytes().decode().split()
-        words = self._numbers(map(self._code, spelled))
-        is_word = inside[np.append(True, ~(inside[:-1] & inside[1:]))]  # at each token's first character
-        numbers = np.empty(len(is_word), words.dtype)
-        numbers[is_word], numbers[~is_word] = words, others
-        return numbers
-
-    def _numbers(self, codes: Iterable[str]) -> Array:
-        numbers = np.frombuffer("".join(codes).encode("latin-1"), "<u4")
+        points = np.frombuffer(block.encode("utf-32-le", "surrogatepass"), "<u4")
+        if self._kind == "char" or (begins := self._beginnings(points)).all():
+            numbers = _by_character(self._number, points)
+        else:
+            alone = begins & np.append(begins[1:], True)  # a token of one character needs no string
+            longer = _spelled(points[~alone], begins[~alone])
+            numbers, is_short = np.empty(np.count_nonzero(begins), np.uint32), alone[begins]
+            numbers[is_short] = _by_character(self._number, points[alone])
+            numbers[~is_short] = np.fromiter(map(self._number, longer), np.uint32, len(longer))
         return numbers.astype(np.min_scalar_type(len(self.tokens)))
+
+    def _beginnings(self, points: Array) -> Array:
+        """Whether each character begins a token."""
+        roles, begins = _by_character(_role, points), np.ones(len(points), bool)
+        if self._kind == "word":
+            inside = roles == LETTER
+            inside[1:-1] |= (roles[1:-1] == APOSTROPHE) & inside[:-2] & inside[2:]
+            begins[1:] = ~(inside[:-1] & inside[1:])
+        if (joiners := roles == JOINER).any():
+            self._apply_unicode_rules(points, joiners, begins)
+        return begins
+
+    def _apply_unicode_rules(self, points: Array, joiners: Array, begins: Array) -> None:
+        """Correct `begins` in each piece that has a joiner. NUL is a piece by itself."""
+        opens, closes = (points == ord(" ")) | (points == 0), (points == ord("\n")) | (points == 0)
+        opens |= np.append(True, closes[:-1])
+        places = np.flatnonzero(opens)
+        hard = np.repeat(np.logical_or.reduceat(joiners, places), np.diff(places, append=len(points)))
+        if self._marks.cache_info().currsize > REMEMBERED:
+            self._marks.cache_clear()
+        marks = "".join(map(self._marks, _spelled(points[hard], opens[hard])))
+        begins[hard] = np.frombuffer(marks.encode(), bool)
 
     def counts(self, numbered: Iterable[Array]) -> dict[str, int]:
         """How often each token occurs in these numbered blocks."""

@@ -85,16 +85,28 @@ def test_reading_in_blocks_changes_nothing(kind, text):
         assert pieces(text, kind) == whole
 
 
+def assert_cut_as_by_the_pattern(block, kind):
+    numbering = segmenting.Numbering(kind)
+    numbers, known = numbering(block).tolist(), list(numbering.tokens)
+    parts = regex.split(r"(?V1)(?= )|(?<=\n)", block)
+    expected = [token for part in parts for token in regex.findall(segmenting._TOKEN[kind], part)]
+    assert [known[number] for number in numbers] == expected
+
+
 @pytest.mark.parametrize("kind", ["grapheme", "word"])
-def test_ascii_is_cut_by_unicode_s_rules(kind, rng):
-    letters = [*map(chr, range(128)), *"aB3_''\r\r\n\n" * 12]
+def test_numpy_cuts_where_unicode_s_rules_do(kind, rng):
+    joiners = "\r\u0301\u200d\u09bf\u09cd\u0600\u1100\u1161\u11a8🇧🏽"
+    letters = [*map(chr, range(128)), *joiners, *"aB3_éж漢のカ한하ক👩\ud800''’   \n\n" * 5]
     text = "".join(letters[at] for at in rng.integers(len(letters), size=20_000))
-    assert segmenting.tokens(text, kind) == regex.findall(segmenting._TOKEN[kind], text)
-    plain = text.replace("\r", "")
-    for block in [plain, *(plain[at : at + 1 + at % 5] for at in range(300))]:
-        numbering = segmenting.Numbering(kind)
-        numbers, known = numbering(block), list(numbering.tokens)
-        assert [known[number] for number in numbers] == regex.findall(segmenting._TOKEN[kind], block)
+    for block in [text, *(text[at : at + 1 + at % 5] for at in range(300))]:
+        assert_cut_as_by_the_pattern(block, kind)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["grapheme", "word"])
+def test_every_character_is_cut_as_unicode_s_rules_say(kind):
+    assigned = regex.findall(r"[^\p{Cn}\p{Co}]", "".join(map(chr, range(0x110000))))
+    assert_cut_as_by_the_pattern("".join(f" a{c}{c}'{c}ক{c}ক👩{c}👩" for c in assigned), kind)
 
 
 @pytest.mark.parametrize("kind", KINDS)
