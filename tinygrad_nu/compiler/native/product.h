@@ -31,15 +31,17 @@ typedef struct {
   void (*tiles[4])(long, const REAL *, long, long, const REAL *, long, REAL *, long, int);
 } product_REAL;
 
-/* Transpose a square of vectors. Zipping its two halves together, log2(WIDTH) times over, does that. */
+/* Transpose a square of vectors. Zipping its two halves together, log2(WIDTH) times over, does that.
+   The first round may differ from the others: see `_shuffles` in products.py. */
 INLINE void turn_REAL(REAL *to, long to_row, const REAL *from, long from_row, long rows, int count) {
   typedef WHOLE order __attribute__((vector_size(sizeof(vector_REAL))));
   vector_REAL v[WIDTH], zipped[WIDTH];
   UNROLL for (int i = 0; i < WIDTH; i++) v[i] = i < rows ? load_REAL(from + i * from_row, count) : (vector_REAL){0};
   UNROLL for (int round = 0; round < __builtin_ctz(WIDTH); round++) {
     UNROLL for (int i = 0; i < WIDTH / 2; i++) {
-      zipped[2 * i] = SHUFFLE(order, v[i], v[i + WIDTH / 2], ZIP_LOW);
-      zipped[2 * i + 1] = SHUFFLE(order, v[i], v[i + WIDTH / 2], ZIP_HIGH);
+      vector_REAL a = v[i], b = v[i + WIDTH / 2];
+      zipped[2 * i] = round ? SHUFFLE(order, a, b, ZIP_LOW) : SHUFFLE(order, a, b, FIRST_LOW);
+      zipped[2 * i + 1] = round ? SHUFFLE(order, a, b, ZIP_HIGH) : SHUFFLE(order, a, b, FIRST_HIGH);
     }
     UNROLL for (int i = 0; i < WIDTH; i++) v[i] = zipped[i];
   }

@@ -59,15 +59,27 @@ class Products:
     def _declare(self, dtype: DType) -> tuple[str, int]:
         real, width = c_type(dtype), self.vector_bytes // dtype.itemsize
         if real not in self.definitions:
-            zips = [[half + n // 2 + n % 2 * width for n in range(width)] for half in (0, width // 2)]
-            low, high = (", ".join(map(str, positions)) for positions in zips)
-            words = {"REAL": real, "WIDTH": width, "ZIP_LOW": low, "ZIP_HIGH": high, "PANEL": _LARGE_PANEL}
+            words = {"REAL": real, "WIDTH": width, "PANEL": _LARGE_PANEL, **self._shuffles(width)}
             words["SUFFIX"] = {"float": "ps", "double": "pd"}[real]
             text = files(__package__).joinpath("product.h").read_text(encoding="ascii")
             for word, meaning in {**words, "WHOLE": f"int{8 * dtype.itemsize}_t"}.items():
                 text = text.replace(word, str(meaning))
             self.definitions[real] = text
         return real, width
+
+    def _shuffles(self, width: int) -> dict[str, str]:
+        """The zips of a transposition, as positions in two vectors laid end to end.
+
+        AVX2 is slow to move entries between a vector's halves. There the first round moves whole halves, and
+        the others zip each half by itself.
+        """
+        span = width // 2 if self.vector_bytes == 32 else width
+        shuffles: dict[str, list[int]] = {}
+        for side, name in enumerate(("LOW", "HIGH")):
+            zipped = [n - n % span + (side * span + n % span) // 2 + n % 2 * width for n in range(width)]
+            halves = [side * span + n % span + n // span * width for n in range(width)]
+            shuffles |= {f"ZIP_{name}": zipped, f"FIRST_{name}": halves if span < width else zipped}
+        return {word: ", ".join(map(str, positions)) for word, positions in shuffles.items()}
 
     def _tile(self, real: str, width: int, rows: int, columns: int) -> str:
         """Each step down the shared axis adds an outer product: a column of a, times a row of b."""
