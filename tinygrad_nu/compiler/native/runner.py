@@ -56,7 +56,8 @@ def plan(trace: Trace, lanes: int) -> tuple[Lowered, list[Phase]]:
     read = {slot.key: n for n, slot in enumerate(trace.reads, arguments)}
     replaces = {n: read[slot.key] for n, slot in enumerate(trace.writes, results) if slot.key in read}
     lowered = lower(program, arguments, results, replaces)
-    lowered = lowered._replace(work=remove_dead_stores(merge_loops(share(lowered.work, lanes))))
+    shared = share(lowered.work, lanes, toolchain.vector_bytes())
+    lowered = lowered._replace(work=remove_dead_stores(merge_loops(shared)))
     lowered = lowered._replace(work=overwrite_inputs(compute_in_place(lowered)))
     return lowered, schedule(lowered, lanes)
 

@@ -13,14 +13,16 @@ from .loops import Call, Loop, Store, Work
 from .views import Buffer, View
 
 WORTH_SHARING = 20_000  # cycles: many times what it takes to tell another core and to fetch its results
+_NARROW = 2.5  # `Loop.cycles` is for AVX-512. Narrower vectors take about this many times as long
 _SMALLEST = 256  # entries: the least that a loop may have and still follow its input's lanes
 
 
-def share(work: list[Work], lanes: int) -> list[Work]:
+def share(work: list[Work], lanes: int, vector_bytes: int) -> list[Work]:
+    worth = WORTH_SHARING / (1 if vector_bytes == 64 else _NARROW)
     shared: list[Work] = []
     pieces: dict[Buffer, int] = {}  # of the buffers that lanes wrote from end to end, each its own stretch
     for item in work:
-        for part in [item] if isinstance(item, Call) or lanes == 1 else _share(item, lanes, pieces):
+        for part in [item] if isinstance(item, Call) or lanes == 1 else _share(item, lanes, pieces, worth):
             shared.append(part)
             if isinstance(part, Loop) and part.pieces > 1 and _leads(part.writes[0].view, part.axis):
                 pieces[part.writes[0].view.buffer] = part.pieces
@@ -38,14 +40,14 @@ def _inherited(loop: Loop, axis: int, pieces: dict[Buffer, int]) -> int:
     return next((count for count in counts if count and loop.shape[axis] % count == 0), 0)
 
 
-def _share(loop: Loop, lanes: int, pieces: dict[Buffer, int]) -> list[Loop]:
+def _share(loop: Loop, lanes: int, pieces: dict[Buffer, int], worth: float) -> list[Loop]:
     axes = [axis for axis, size in enumerate(loop.shape) if size > 1]
     if not axes:
         return [loop]
     axis = _product_axis(loop, axes[0], lanes, pieces) if loop.is_product else axes[0]
     inherited = _inherited(loop, axis, pieces)
     large = inherited and max(x.view.buffer.size for x in loop.reads) >= _SMALLEST
-    if not large and loop.cycles < WORTH_SHARING:
+    if not large and loop.cycles < worth:
         return [loop]
     (store,) = loop.stores
     view = store.target.view
