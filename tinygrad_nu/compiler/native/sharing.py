@@ -13,7 +13,7 @@ from .loops import Call, Loop, Store, Work
 from .views import Buffer, View
 
 WORTH_SHARING = 20_000  # cycles: many times what it takes to tell another core and to fetch its results
-_NARROW = 2.5  # `Loop.cycles` is for AVX-512. Narrower vectors take about this many times as long
+_NARROW = 2.5  # `Loop.cycles` is for AVX-512. Without it, divide the threshold by this (tuned on AVX2)
 _SMALLEST = 256  # entries: the least that a loop may have and still follow its input's lanes
 
 
