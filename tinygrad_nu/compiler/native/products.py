@@ -97,6 +97,7 @@ class Products:
         body = [
             f"{vector} {', '.join(f'c{r}{v} = {{0}}' for r, v in cells)};",
             *(f"__builtin_prefetch({place[cell]}, 1);" for cell in cells),
+            *(["#pragma GCC unroll 4"] if self.vector_bytes == 32 else []),  # AVX2's steps are short
             *block("for (; depth; depth--, a += a_step, b += b_step)", step),
             *block("if (add)", [f"c{r}{v} += load_{real}({place[r, v]}, {counts[v]});" for r, v in cells]),
             *(f"store_{real}({place[r, v]}, c{r}{v}, {counts[v]});" for r, v in cells),

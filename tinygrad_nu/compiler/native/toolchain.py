@@ -56,8 +56,8 @@ def target_flags(width: int) -> Command:
     """Name a level of the instruction set, so that a cached build runs on every processor that has it."""
     if platform.machine().lower() not in ("x86_64", "amd64") or width == 16:
         return ()
-    if width == 32:
-        return "-mavx2", "-mfma"
+    if width == 32:  # a row's 16 running totals are two vectors, which stay in registers only if peeled
+        return "-mavx2", "-mfma", "-fpeel-loops"
     return "-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mfma", "-mprefer-vector-width=512"
 
 
