@@ -13,6 +13,7 @@ import numpy as np
 
 import tinygrad_nu as tn
 from tinygrad_nu import ops
+from tinygrad_nu.ops import updates
 
 
 @dataclass(frozen=True)
@@ -371,4 +372,27 @@ WINDOWS = [
     folded("2d-options", "a66", 1, (4, 5), kernel=(2, 3), stride=(1, 2), padding=(0, 1), dilation=(2, 1)),
 ]
 
-CASES = ELEMENTWISE + REDUCTIONS + PRODUCTS + SHAPES + INDEXING + WINDOWS
+
+def _adam(xp, w, m, v, t, lr):
+    return w - lr * (m / (1 - 0.9**t)) / (xp.sqrt(v / (1 - 0.99**t)) + 0.1)
+
+
+UPDATES = [
+    Case("descend", updates.descend, lambda xp, w, g, lr: w - lr * g, "ab ab -"),
+    Case("count", updates.count, lambda xp, t: t + 1, "-"),
+    Case("average", lambda m, g: updates.average(m, g, 0.75), lambda xp, m, g: (3 * m + g) / 4, "ab ab"),
+    Case(
+        "average_square",
+        lambda v, g: updates.average_square(v, g, 0.75),
+        lambda xp, v, g: (3 * v + g**2) / 4,
+        "ab ab",
+    ),
+    Case(
+        "adam_step",
+        lambda *tensors: updates.adam_step(*tensors, betas=(0.9, 0.99), eps=0.1),
+        _adam,
+        "ab ab ab:positive -:positive -",
+    ),
+]
+
+CASES = ELEMENTWISE + REDUCTIONS + PRODUCTS + SHAPES + INDEXING + WINDOWS + UPDATES

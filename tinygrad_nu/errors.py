@@ -94,7 +94,7 @@ def _unknown_option(op: Op, options: dict[str, Any]) -> str | None:
     """Such as PyTorch's `dim=`."""
     known = op.signature.options
     unknown = [name for name in options if name not in known]
-    if unknown and known and is_library(op.forward.__module__ or ""):  # a user's forward may take **options
+    if unknown and known and op.built_in:  # a user's forward may take **options
         return f"{op.name} takes {', '.join(f'{name}=' for name in known)}, but not {unknown[0]}="
     return None
 

@@ -43,6 +43,7 @@ class _State(threading.local):
     observers: tuple[Observer, ...] = ()
     scope: Scope | None = None  # the innermost module being called
     origin: tuple[Value, int] | None = None  # while a rule runs: its node, and which input it is for
+    declaring_built_ins: bool = False  # while `ops` is being imported
 
 
 state = _State()

@@ -12,7 +12,7 @@ from . import errors
 from .devices import device_of
 from .dtypes import FLOATS, SCALARS, Array, copy_in, promote, read_only, scalar_beside
 from .modes import state
-from .places import is_library, user_site
+from .places import user_site
 from .signatures import Signature
 from .value import Value, as_value
 
@@ -29,7 +29,8 @@ class Op:
         functools.update_wrapper(self, forward)
         self.name: str = forward.__name__.lstrip("_")
         self.signature = Signature(self.name, forward)
-        self.forward = forward if is_library(forward.__module__ or "") else _isolated(forward)
+        self.built_in = state.declaring_built_ins  # readers may then know the op by its name
+        self.forward = forward if self.built_in else _isolated(forward)
         self.broadcasts = broadcasts
         self.differentiable = differentiable
         self.rules: dict[str, Rule] = {}

@@ -127,7 +127,7 @@ def chosen(op: Op, options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that differ from the op's defaults, with `axis=(0,)` as `axis=0`."""
     defaults = op.signature.option_defaults
     return {
-        name: option[0] if name == "axis" and is_built_in(op) and np.shape(option) == (1,) else option
+        name: option[0] if name == "axis" and op.built_in and np.shape(option) == (1,) else option
         for name, option in options.items()
         if name not in defaults or repr(option) != repr(defaults[name])
     }
@@ -145,13 +145,9 @@ def subscript(key: tuple[Any, ...], arrays: Sequence[Code]) -> str:
     return f"[{', '.join(map(part, join(key, tuple(arrays)))) or '()'}]"
 
 
-def is_built_in(op: Op) -> bool:
-    return (op.forward.__module__ or "").startswith("tinygrad_nu.ops.")
-
-
 def promoted(op: Op, operands: Sequence[Code], inputs: Sequence[Value | Array]) -> list[Code]:
     """The operands with the casts that the engine makes before `op`, and that NumPy would not."""
-    promotes = op.broadcasts or (is_built_in(op) and op.name in ("concatenate", "stack", "einsum"))
+    promotes = op.broadcasts or (op.built_in and op.name in ("concatenate", "stack", "einsum"))
     dtype = float_dtype(inputs) if promotes else None
     return [
         code if dtype is None or x.dtype in (dtype, bool) else code.then(f".astype({literal(dtype)})")
@@ -216,7 +212,7 @@ def as_operator(
     op: Op, operands: Sequence[Code], inputs: Sequence[Value | Array], options: Mapping[str, Any]
 ) -> Code | None:
     """The call as an operator, method or subscript, or `None` if the op is not written that way."""
-    if not is_built_in(op):
+    if not op.built_in:
         return None
     if op.name in INFIX:
         return infix(op.name, *operands)
@@ -232,7 +228,7 @@ def in_numpy(
 
     Only the dtypes and ranks of `inputs` are read. The expression does not repeat the op's checks on values.
     """
-    if not is_built_in(op):
+    if not op.built_in:
         return None
     operands = promoted(op, operands, inputs)
     if op.name in ("detach", "to_device"):

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
-import numpy as np
-
 from ... import ops
-from ...dtypes import Array
-from ...ops.fusing import fused
+from ...ops import updates
 from ...value import Value
 from ..checks import require
 from .optimizer import Optimizer, Params
@@ -43,7 +39,7 @@ class SGD(Optimizer):
             b = state["momentum_buffer"]
             b.data = momentum * b + g
             g = g + momentum * b if settings["nesterov"] else b
-        w.data = _descend.apply((w, g, settings["lr"]), {})
+        w.data = updates.descend.apply((w, g, settings["lr"]), {})
 
 
 class RMSprop(Optimizer):
@@ -64,11 +60,11 @@ class RMSprop(Optimizer):
 
     def update(self, w: Value, g: Value, state: dict[str, Value], settings: dict[str, Any]) -> None:
         g, v, b = _with_decay(g, w, settings), state["square_avg"], state["momentum_buffer"]
-        v.data = _average_square.apply((v, g), {"beta": settings["alpha"]})
+        v.data = updates.average_square.apply((v, g), {"beta": settings["alpha"]})
         g = g / (ops.sqrt(v) + settings["eps"])
         if settings["momentum"]:
             b.data = g = settings["momentum"] * b + g
-        w.data = _descend.apply((w, g, settings["lr"]), {})
+        w.data = updates.descend.apply((w, g, settings["lr"]), {})
 
 
 class Adam(Optimizer):
@@ -91,10 +87,12 @@ class Adam(Optimizer):
 
     def _adapt(self, w: Value, g: Value, state: dict[str, Value], settings: dict[str, Any]) -> None:
         t, m, v, betas = state["step"], state["exp_avg"], state["exp_avg_sq"], settings["betas"]
-        t.data = _count.apply((t,), {})
-        m.data = _average.apply((m, g), {"beta": betas[0]})
-        v.data = _average_square.apply((v, g), {"beta": betas[1]})
-        w.data = _adam_step.apply((w, m, v, t, settings["lr"]), {"betas": betas, "eps": settings["eps"]})
+        t.data = updates.count.apply((t,), {})
+        m.data = updates.average.apply((m, g), {"beta": betas[0]})
+        v.data = updates.average_square.apply((v, g), {"beta": betas[1]})
+        w.data = updates.adam_step.apply(
+            (w, m, v, t, settings["lr"]), {"betas": betas, "eps": settings["eps"]}
+        )
 
 
 class AdamW(Adam):
@@ -114,55 +112,3 @@ class AdamW(Adam):
         if settings["weight_decay"]:
             w.data = w * (1 - settings["lr"] * settings["weight_decay"])
         self._adapt(w, g, state, settings)
-
-
-# The formulas, each above the same arithmetic with fewer calls and temporaries. They run for every parameter
-# on every step, so they are called as `op.apply(inputs, options)`, which skips matching arguments to names.
-# A dense layer's gradient is laid out as the transpose of w, and arithmetic across two layouts is slow. So
-# each average starts from g, and only the final subtraction mixes the layouts.
-
-
-@fused(lambda w, g, lr: w - lr.astype(w.dtype) * g)
-def _descend(w: Array, g: Array, lr: Array) -> Array:
-    return w - float(lr) * g
-
-
-@fused(lambda t: t + 1)
-def _count(t: Array) -> Array:
-    return t + 1
-
-
-@fused(lambda m, g, beta: beta * m + (1 - beta) * g)
-def _average(m: Array, g: Array, *, beta: float) -> Array:
-    out = float(1 - beta) * g
-    out += float(beta) * m
-    return out
-
-
-@fused(lambda v, g, beta: beta * v + (1 - beta) * (g * g))
-def _average_square(v: Array, g: Array, *, beta: float) -> Array:
-    out = g * g
-    out *= float(1 - beta)
-    out += float(beta) * v
-    return out
-
-
-def _adam_formula(
-    w: Value, m: Value, v: Value, t: Value, lr: Value, *, betas: tuple[float, float], eps: float
-) -> Value:
-    # lr * (m / c1) / (sqrt(v / c2) + eps), with the corrections c = 1 - beta^t gathered into two scalars
-    root = ops.sqrt(1 - betas[1] ** t)
-    rate, floor = lr * root / (1 - betas[0] ** t), eps * root
-    return w - m / (ops.sqrt(v) + floor.astype(w.dtype)) * rate.astype(w.dtype)
-
-
-@fused(_adam_formula)
-def _adam_step(
-    w: Array, m: Array, v: Array, t: Array, lr: Array, *, betas: tuple[float, float], eps: float
-) -> Array:
-    root = math.sqrt(1 - betas[1] ** int(t))
-    step = np.sqrt(v)
-    step += float(eps * root)
-    step = m / step
-    step *= float(float(lr) * root / (1 - betas[0] ** int(t)))
-    return w - step

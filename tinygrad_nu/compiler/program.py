@@ -12,7 +12,6 @@ import numpy as np
 from ..devices import device_of
 from ..dtypes import Array, Shape
 from ..operation import Op
-from ..places import is_library
 
 
 @dataclass(eq=False, slots=True)
@@ -51,7 +50,7 @@ class Step(NamedTuple):
     @property
     def kind(self) -> str | None:
         """The name of a built-in op. A user's op has none: the compiler assumes nothing about it."""
-        return self.op.name if is_library(self.op.__module__ or "") else None
+        return self.op.name if self.op.built_in else None
 
     def reading(self, replacements: dict[Tensor, Tensor]) -> Step:
         if replacements.keys().isdisjoint(self.inputs):

@@ -21,7 +21,7 @@ SHOWN = 8  # a tensor with more entries prints as its range
 def spell(call: Call, codes: Mapping[Value, Code]) -> Code:
     """The call as a user would type it, given how its inputs are written."""
     operands = [codes.get(value) or nameless(value) for value in call.inputs]
-    name = call.op.name if spelling.is_built_in(call.op) else None
+    name = call.op.name if call.op.built_in else None
     if name in ("add_at", "set_at"):
         place = spelling.subscript(call.options["key"], operands[2:])
         return operands[0].then(f".at{place}.{call.op.name.removesuffix('_at')}({operands[1]})")

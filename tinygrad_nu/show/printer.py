@@ -64,18 +64,14 @@ class Printer:
             return code
         operands = spelling.promoted(call.op, operands, call.inputs)
         try:
-            return (
-                self._built_in(call, operands)
-                if spelling.is_built_in(call.op)
-                else self._custom(call, operands)
-            )
+            return self._built_in(call, operands) if call.op.built_in else self._custom(call, operands)
         except TypeError as error:
             raise TypeError(f"the forward of {call.op.name} cannot be printed: {error}") from None
 
     def _outside(self, value: Value, call: Call) -> Code:
         """A bare number stays bare where a tensor beside it gives NumPy its dtype."""
         beside = any(x.dtype == value.dtype and not is_number(x) for x in call.inputs)
-        weak = call.op.broadcasts and spelling.is_built_in(call.op) and beside
+        weak = call.op.broadcasts and call.op.built_in and beside
         if is_number(value) and weak and value.dtype == (float_dtype(call.inputs) or value.dtype):
             return spelling.number(to_host(value._array))
         return self.constant(value)
