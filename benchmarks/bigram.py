@@ -16,9 +16,9 @@ import numpy as np
 
 from tinygrad_nu import models
 from tinygrad_nu.models.window import close_lines
-from tinygrad_nu.tools.corpora import Lines
-from tinygrad_nu.tools.presets import PRESETS
-from tinygrad_nu.tools.text_files import read_text
+from tinygrad_nu.tools.data.corpora import Lines
+from tinygrad_nu.tools.data.text_files import read_text
+from tinygrad_nu.tools.train.presets import PRESETS
 
 
 def bigram_losses(path: Path, tokens: str) -> dict[str, float]:

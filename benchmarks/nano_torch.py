@@ -21,9 +21,9 @@ from torch.nn import functional
 
 import tinygrad_nu as tn
 from tinygrad_nu import models
-from tinygrad_nu.tools.corpora import IGNORED, Stream
-from tinygrad_nu.tools.presets import PRESETS, TextRecipe
-from tinygrad_nu.tools.text_files import read_text
+from tinygrad_nu.tools.data.corpora import IGNORED, Stream
+from tinygrad_nu.tools.data.text_files import read_text
+from tinygrad_nu.tools.train.presets import PRESETS, TextRecipe
 
 Weights = dict[str, torch.Tensor]
 

@@ -12,7 +12,7 @@ import numpy as np
 import tinygrad_nu as tn
 
 from .. import nn
-from ..modes import consult, no_grad
+from ..support.modes import consult, no_grad
 from ..value import Value, holds_values
 
 

@@ -6,8 +6,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from ..dtypes import Shape
 from ..nn import init
+from ..support.dtypes import Shape
 from .base import Model
 from .signals import ConvNet, SignalClassifier
 from .transformer import MiniTransformer

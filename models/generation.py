@@ -10,9 +10,9 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from .. import nn
-from ..dtypes import Array
 from ..nn.checks import mistake, require, require_sizes
-from ..randomness import generator
+from ..support.dtypes import Array
+from ..support.randomness import generator
 from ..value import Value, as_value
 from .base import evaluating
 from .sampling import Sampler

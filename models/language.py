@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, Unpack
 
 from .. import nn
-from ..dtypes import Array
+from ..support.dtypes import Array
 from ..value import Value
 from . import generation
 from .base import Model

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array
 from ..nn.checkpoints_file import File, PathLike, reading
+from ..support.dtypes import Array
 from ..value import Value
 from . import segmenting
 from .building import build_for

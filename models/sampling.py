@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array
 from ..nn.checks import require, require_sizes
+from ..support.dtypes import Array
 
 
 @dataclass(frozen=True)

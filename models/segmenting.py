@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array
+from ..support.dtypes import Array
 
 BLOCK = 1 << 20  # characters
 REMEMBERED = 1 << 18  # distinct pieces

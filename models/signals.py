@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import nn, ops
-from ..dtypes import Array
 from ..nn.activations import activation_named
 from ..nn.checks import cast_like, mistake, require, require_sizes
+from ..support.dtypes import Array
 from ..value import Value, as_value
 from .base import Model, evaluating
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array
+from ..support.dtypes import Array
 from . import segmenting
 
 KINDS = ("char", "grapheme", "word")

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import nn
-from ..dtypes import Array
 from ..nn.checks import cast_like, mistake, require_sizes
+from ..support.dtypes import Array
 from ..value import Value, as_value
 from .language import LanguageModel
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from .. import ops
-from ..randomness import rand
+from ..support.randomness import rand
 from ..value import Value, as_value
 from .checks import mistake, require_probability
 from .module import Module

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array
-from ..randomness import generator
+from ..support.dtypes import Array
+from ..support.randomness import generator
 from .checks import require, require_sizes
 
 

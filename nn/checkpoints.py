@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array, Shape
-from ..randomness import stream
+from ..support.dtypes import Array, Shape
+from ..support.randomness import stream
 from ..value import Value
 from .checkpoints_file import File, PathLike, reading, write
 from .module import Module

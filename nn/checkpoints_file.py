@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array, Shape
-from ..files import replacing
+from ..support.atomic_writes import replacing
+from ..support.dtypes import Array, Shape
 
 VERSION = 1
 PathLike = str | os.PathLike[str]

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Shape
-from ..errors import mistake as mistake
 from ..operation import CONSTANT
 from ..ops.sliding import Sizes, per_axis
+from ..support.dtypes import Shape
+from ..support.errors import mistake as mistake
 from ..value import Value, as_value, holds_values
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import ops
-from ..dtypes import Shape
 from ..ops.sliding import Sizes, Windows, windows
+from ..support.dtypes import Shape
 from ..value import Value, as_value
 from .checks import cast_like, mistake, require_sizes, sizes_per_axis
 from .init import fan_in_parameter

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..dtypes import Array
-from ..randomness import stream
+from ..support.dtypes import Array
+from ..support.randomness import stream
 from ..value import Value
 from .checks import require
 from .module import Module

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import ops
-from ..dtypes import Array, Shape
-from ..randomness import generator
+from ..support.dtypes import Array, Shape
+from ..support.randomness import generator
 from ..value import Value
 from .checks import require
 from .module import Buffer, Parameter

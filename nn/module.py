@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, Self, TypeVar, cast
 from numpy.typing import DTypeLike
 
 from ..backward import ancestors
-from ..devices import require_device
-from ..dtypes import Array
-from ..errors import hide_library_frames
-from ..modes import consult, state
-from ..places import Scope
+from ..support.devices import require_device
+from ..support.dtypes import Array
+from ..support.errors import hide_library_frames
+from ..support.modes import consult, state
+from ..support.provenance import Scope
 from ..value import Value, as_value
 
 Arguments = ParamSpec("Arguments")

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import ops
-from ..dtypes import Array, Shape, read_only
-from ..modes import consult
 from ..operation import constant
 from ..ops.axes import stretches
+from ..support.dtypes import Array, Shape, read_only
+from ..support.modes import consult
 from ..value import Value, as_value
 from . import init
 from .activations import Dropout, activation_named, dropout

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tinygrad_nu.devices import require_device
+from tinygrad_nu.support.devices import require_device
 
 STAND_IN = Path(__file__).parent / "stand_in"
 

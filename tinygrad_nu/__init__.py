@@ -5,14 +5,15 @@ from .value import Value  # isort: skip (everything else is built on it)
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import allocator, nn
+from . import nn
 from . import ops as ops
-from . import protocols as protocols
 from .backward import gradients
-from .modes import no_grad
 from .operation import Op, op
 from .ops import *  # noqa: F403
-from .randomness import rand, randn, seed
+from .support import interpreter
+from .support import numpy_dispatch as numpy_dispatch
+from .support.modes import no_grad
+from .support.randomness import rand, randn, seed
 from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 
 __version__ = "0.1.0"
@@ -26,14 +27,14 @@ __all__ += ops.__all__
 # The graph's readers load on first use, which keeps `import tinygrad_nu` quick.
 _MODULES = {"models": ".models", "plots": ".show.plots"}
 _FUNCTIONS = {
-    "compare_gradients": ".check.grading",
+    "compare_gradients": ".check.handwritten.compare",
     "detect_nans": ".check.nans",
-    "gradcheck": ".check.checker",
-    "draw": ".show.drawing",
-    "explore": ".show.explorer",
-    "steps": ".show.stepping",
-    "to_source": ".show.source",
-    "jit": ".compiler.compiled",
+    "gradcheck": ".check.rules.gradcheck",
+    "draw": ".show.graph.drawing",
+    "explore": ".show.explorer.page",
+    "steps": ".show.steps",
+    "to_source": ".show.source.gradient_program",
+    "jit": ".compiler.jit.compiled",
 }
 
 # What PyTorch's users look for here.
@@ -45,15 +46,15 @@ _ELSEWHERE = {
 
 if TYPE_CHECKING:
     from . import models
-    from .check.checker import gradcheck
-    from .check.grading import compare_gradients
+    from .check.handwritten.compare import compare_gradients
     from .check.nans import detect_nans
-    from .compiler.compiled import jit
+    from .check.rules.gradcheck import gradcheck
+    from .compiler.jit.compiled import jit
     from .show import plots
-    from .show.drawing import draw
-    from .show.explorer import explore
-    from .show.source import to_source
-    from .show.stepping import steps
+    from .show.explorer.page import explore
+    from .show.graph.drawing import draw
+    from .show.source.gradient_program import to_source
+    from .show.steps import steps
 else:
 
     def __getattr__(name: str) -> Any:
@@ -68,4 +69,4 @@ else:
         return __all__
 
 
-allocator.keep_freed_pages()
+interpreter.keep_freed_pages()

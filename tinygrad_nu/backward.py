@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import errors, ops
-from .modes import setting, state
+from . import ops
 from .operation import constant
 from .ops.axes import stretches
+from .support import errors
+from .support.modes import setting, state
 from .value import Value
 
 

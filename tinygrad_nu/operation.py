@@ -8,12 +8,12 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from . import errors
-from .devices import device_of
-from .dtypes import FLOATS, SCALARS, Array, copy_in, promote, read_only, scalar_beside
-from .modes import state
-from .places import user_site
-from .signatures import Signature
+from .support import errors
+from .support.devices import device_of
+from .support.dtypes import FLOATS, SCALARS, Array, copy_in, promote, read_only, scalar_beside
+from .support.modes import state
+from .support.provenance import user_site
+from .support.signatures import Signature
 from .value import Value, as_value
 
 Forward = Callable[..., Any]  # arrays and options in, one array out

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .devices import device_of, move, to_host
-from .dtypes import Array, Shape, copy_in, read_only
-from .errors import mistake
-from .methods import ArrayMethods
-from .modes import state
-from .places import Scope, Site, Source
+from .support.devices import device_of, move, to_host
+from .support.dtypes import Array, Shape, copy_in, read_only
+from .support.errors import mistake
+from .support.methods import ArrayMethods
+from .support.modes import state
+from .support.provenance import Scope, Site, Source
 
 if TYPE_CHECKING:
     from .operation import Op

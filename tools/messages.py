@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable
 
-from . import ranks
+from .train import ranks
 
 
 def note(message: str) -> None:

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ...devices import move
-from ...modes import consult, no_grad
+from ...support.devices import move
+from ...support.modes import consult, no_grad
 from ...value import Value, as_value
 from ..checks import require, require_parameters
 

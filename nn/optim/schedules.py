@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ... import ops
-from ...modes import consult, no_grad
+from ...support.modes import consult, no_grad
 from ...value import Value
 from ..checks import require, require_sizes
 from .optimizer import Optimizer

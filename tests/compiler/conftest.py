@@ -1,6 +1,7 @@
 import pytest
 
-from tinygrad_nu.compiler.native import sharing, toolchain
+from tinygrad_nu.compiler.c import toolchain
+from tinygrad_nu.compiler.loops import parallel
 
 
 @pytest.fixture
@@ -19,4 +20,4 @@ def backend(request):
 def three_lanes(monkeypatch):
     """Share every loop that can be shared, however small, and unevenly."""
     monkeypatch.setenv("TINYGRAD_NU_THREADS", "3")
-    monkeypatch.setattr(sharing, "WORTH_SHARING", 0)
+    monkeypatch.setattr(parallel, "WORTH_SHARING", 0)

@@ -6,7 +6,7 @@ import pytest
 import tinygrad_nu as tn
 from tests.compiler.graphs import assert_agrees, every_op, table_graph, tangled_graph
 from tests.op_table import CASES
-from tinygrad_nu.compiler.native import toolchain
+from tinygrad_nu.compiler.c import toolchain
 
 widths = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 slow = pytest.mark.slow

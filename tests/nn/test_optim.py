@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 
 import tinygrad_nu as tn
 from tinygrad_nu import Value, nn
-from tinygrad_nu.modes import Observer, observing
 from tinygrad_nu.nn import optim
+from tinygrad_nu.support.modes import Observer, observing
 
 METHODS = [
     lambda params: optim.SGD(params, 0.1, 0.9, weight_decay=0.1, nesterov=True),

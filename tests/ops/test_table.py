@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tinygrad_nu as tn
 from tests.op_table import CASES
 from tinygrad_nu import Value
-from tinygrad_nu.modes import Observer, observing
+from tinygrad_nu.support.modes import Observer, observing
 
 every_case = pytest.mark.parametrize("case", CASES, ids=repr)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 import tinygrad_nu as tn
 from tinygrad_nu import Value, nn
-from tinygrad_nu.tools import demos
+from tinygrad_nu.tools.train import demos
 
 HOSTILE = [
     "<f> <g>", "w\\", "&lt;", "&#65;&amp;", "</script>", "<!--<script>", '"];a->b["', "\\N \\G \\n", "{a|b}",

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tinygrad_nu.tools.bench import memory, race, report
+from tinygrad_nu.tools.bench import memory, race, reporting
 from tinygrad_nu.tools.bench.workloads import WORKLOADS
 
 
@@ -26,9 +26,9 @@ def test_ratios_leave_out_a_contestant_that_failed():
     times = {"eager": [3.0, 9.0, 4.0], "c": [1.0], "torch": [8.0], "jax": [5.0], "mygrad": [0.1]}
     results = {name: race.Result(rounds=rounds) for name, rounds in times.items()}
     results["mygrad"].error = "its losses differ"
-    summary = report.summary("cnn1", results, blas_gflops=1)
+    summary = reporting.summary("cnn1", results, blas_gflops=1)
     assert (summary["eager_time_over_torch"], summary["c_speed_over_fastest_peer"]) == (0.5, 5)
-    assert "FAILED: its losses differ" in report.summary_text("cnn1", summary)
+    assert "FAILED: its losses differ" in reporting.summary_text("cnn1", summary)
 
 
 def test_flops_match_a_count_by_hand():

@@ -9,18 +9,19 @@ import pytest
 
 import tinygrad_nu as tn
 from tinygrad_nu import models
-from tinygrad_nu.tools import by_hand, cli
+from tinygrad_nu.tools import by_hand
 from tinygrad_nu.tools.by_hand import comparison, ops
 from tinygrad_nu.tools.by_hand.cases import model_case
 from tinygrad_nu.tools.by_hand.convnet import ConvNet
 from tinygrad_nu.tools.by_hand.transformer import Transformer
+from tinygrad_nu.tools.cli import app
 
 
 @pytest.fixture
 def check(capsys):
     def run(*options):
         with pytest.raises(SystemExit) as stop:
-            cli.main(["check", *options])
+            app.main(["check", *options])
         return stop.value.code, capsys.readouterr().out
 
     return run

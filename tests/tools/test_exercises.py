@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tinygrad_nu.tools.cli import main
+from tinygrad_nu.tools.cli.app import main
 
 # For each exercise, the line that defines each of these names once it is solved.
 SOLUTIONS = {

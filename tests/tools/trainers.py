@@ -13,7 +13,8 @@ import pytest
 from safetensors.numpy import load_file
 
 from tinygrad_nu import nn
-from tinygrad_nu.tools import cli, demos
+from tinygrad_nu.tools.cli import app
+from tinygrad_nu.tools.train import demos
 
 PROGRAM = [sys.executable, "-m", "tinygrad_nu.tools.cli"]
 TINY_LM = ["--context", 8, "--width", 8, "--heads", 2, "--layers", 1, "--batch", 5, "--length", 10]
@@ -30,7 +31,7 @@ def attempt(*arguments):
     """Run a command in this process."""
     out, err = io.StringIO(), io.StringIO()
     with redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as ending:
-        cli.main(list(map(str, arguments)))
+        app.main(list(map(str, arguments)))
     return Ending(ending.value.code or 0, out.getvalue(), err.getvalue())
 
 

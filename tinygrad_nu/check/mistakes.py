@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ..dtypes import Array, Shape
 from ..ops.axes import stretches
+from ..support.dtypes import Array, Shape
+from .edges import Use
 from .report import Diagnosis
-from .uses import Use
 
 ZERO = Diagnosis("zero", "it is 0 everywhere, but the result does depend on this input")
 SIGN = Diagnosis("sign", "it is the negative of the right gradient")

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from .. import errors
-from ..devices import to_host
-from ..dtypes import Array
-from ..modes import Observer, observing, state
 from ..operation import Op
 from ..ops.axes import stretches
-from ..places import Scope
+from ..support import errors
+from ..support.devices import to_host
+from ..support.dtypes import Array
+from ..support.modes import Observer, observing, state
+from ..support.provenance import Scope
 from ..value import Value
-from .uses import run_forward
+from .edges import run_forward
 
 _SHOWN = 3  # entries in a message
 

@@ -6,8 +6,8 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from ..dtypes import Shape
-from ..places import Source
+from ..support.dtypes import Shape
+from ..support.provenance import Source
 
 Cause = Literal[
     "sign", "factor", "transpose", "broadcast", "overwrite", "upstream", "zero", "branch", "unknown"

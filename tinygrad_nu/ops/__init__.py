@@ -1,6 +1,6 @@
 """Every op, one file per family. `__all__` lists those that are also functions of `tinygrad_nu`."""
 
-from ..modes import setting
+from ..support.modes import setting
 
 with setting(declaring_built_ins=True):
     from . import updates as updates

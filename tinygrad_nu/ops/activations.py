@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array, Result, floats
 from ..operation import op
+from ..support.dtypes import Array, Result, floats
 from ..value import Value
 from .elementary import exp, tanh
 from .logic import where

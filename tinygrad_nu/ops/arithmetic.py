@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array
 from ..operation import CONSTANT, op
+from ..support.dtypes import Array
 from ..value import Value, as_value
 from .logic import where
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..dtypes import Array, Result, Shape
+from ..support.dtypes import Array, Result, Shape
 
 Axes = int | tuple[int, ...] | None
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array, Result, float_dtype, promote
-from ..errors import mistake
+from ..support.dtypes import Array, Result, float_dtype, promote
+from ..support.errors import mistake
 from ..value import Value, as_value
 from .fusing import fused
 from .shapes import broadcast_to

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..devices import move
-from ..dtypes import Array
 from ..operation import constant, op
+from ..support.devices import move
+from ..support.dtypes import Array
 from ..value import Value, as_value
 
 

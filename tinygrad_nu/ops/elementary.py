@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..dtypes import Array
 from ..operation import op
+from ..support.dtypes import Array
 
 
 @op

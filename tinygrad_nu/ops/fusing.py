@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ..modes import setting
 from ..operation import Forward, Op
+from ..support.modes import setting
 from ..value import Value
 from .copies import identity
 

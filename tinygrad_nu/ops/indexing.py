@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..devices import device_of, to_host
-from ..dtypes import Array, Result, Shape, beside
 from ..operation import op
+from ..support.devices import device_of, to_host
+from ..support.dtypes import Array, Result, Shape, beside
 from ..value import Value, as_value
 from .axes import along
 from .reductions import sum_to

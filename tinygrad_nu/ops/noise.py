@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from ..dtypes import Array, Result, Shape
 from ..operation import op
+from ..support.dtypes import Array, Result, Shape
 
 
 def _scramble(bits: Array) -> Result:

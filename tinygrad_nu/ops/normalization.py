@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array, Result, floats
 from ..operation import op
+from ..support.dtypes import Array, Result, floats
 from ..value import Value
 from .axes import Axes, add_up, axes_of, row_dots, stretches
 from .elementary import exp, sqrt

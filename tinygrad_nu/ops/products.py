@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ..dtypes import Array
 from ..operation import op
+from ..support.dtypes import Array
 from ..value import Value, as_value
 from .arithmetic import multiply
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array, Result, Shape
 from ..operation import op
+from ..support.dtypes import Array, Result, Shape
 from ..value import Value, as_value
 from .axes import Axes, add_up, along, axes_of, count, kept_shape, stretched_axes
 from .logic import where

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array, Shape, promote
-from ..errors import mistake
 from ..operation import constant, op
+from ..support.dtypes import Array, Shape, promote
+from ..support.errors import mistake
 from ..value import Value, as_value
 from .axes import Axes, along, stretches
 

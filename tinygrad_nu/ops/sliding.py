@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dtypes import Array, Shape
 from ..operation import op
+from ..support.dtypes import Array, Shape
 from .shapes import _pad, interior
 
 Sizes = int | tuple[int, ...]  # one for each spatial axis, or one for all

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..dtypes import Array, Shape
-from ..errors import mistake
 from ..operation import op
+from ..support.dtypes import Array, Shape
+from ..support.errors import mistake
 from ..value import Value, as_value
 from .axes import stretches
 from .indexing import add_into, places_of, read_at

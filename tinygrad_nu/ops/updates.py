@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from ..dtypes import Array
+from ..support.dtypes import Array
 from ..value import Value
 from .elementary import sqrt
 from .fusing import fused

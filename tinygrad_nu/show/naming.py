@@ -11,9 +11,9 @@ from types import CodeType
 from typing import Any
 
 from ..backward import ancestors
+from ..ir.numpy_writer import Names, comment
 from ..operation import CONSTANT
-from ..places import Scope, is_library
-from ..spelling import Names, comment
+from ..support.provenance import Scope, is_library
 from ..value import Value
 from .paths import Paths, as_name
 from .tape import Call

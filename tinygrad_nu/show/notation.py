@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import spelling
-from ..devices import to_host
-from ..dtypes import Array
-from ..spelling import Code
+from ..ir import numpy_writer
+from ..ir.numpy_writer import Code
+from ..support.devices import to_host
+from ..support.dtypes import Array
 from ..value import Value
 from .summaries import trouble
 from .tape import Call
@@ -23,27 +23,27 @@ def spell(call: Call, codes: Mapping[Value, Code]) -> Code:
     operands = [codes.get(value) or nameless(value) for value in call.inputs]
     name = call.op.name if call.op.built_in else None
     if name in ("add_at", "set_at"):
-        place = spelling.subscript(call.options["key"], operands[2:])
+        place = numpy_writer.subscript(call.options["key"], operands[2:])
         return operands[0].then(f".at{place}.{call.op.name.removesuffix('_at')}({operands[1]})")
     if name == "broadcast_to":
         shape = call.out.shape
         return Code(f"zeros({shape})" if operands[0].text == "0" else f"broadcast_to({operands[0]}, {shape})")
-    options = {key: _option(option) for key, option in spelling.chosen(call.op, call.options).items()}
-    operator = spelling.as_operator(call.op, operands, call.inputs, call.options)
-    return operator or spelling.invoke(spelling.comment(call.op.name), operands, options)
+    options = {key: _option(option) for key, option in numpy_writer.chosen(call.op, call.options).items()}
+    operator = numpy_writer.as_operator(call.op, operands, call.inputs, call.options)
+    return operator or numpy_writer.invoke(numpy_writer.comment(call.op.name), operands, options)
 
 
 def _option(option: Any) -> str:
-    return spelling.comment(getattr(option, "__name__", None) or repr(option))
+    return numpy_writer.comment(getattr(option, "__name__", None) or repr(option))
 
 
 def nameless(value: Value) -> Code:
     """A number in a formula, or a tensor that a rule brought in from outside the graph."""
     if value.name is not None:
-        return Code(spelling.comment(value.name))
+        return Code(numpy_writer.comment(value.name))
     if value.ndim == 0:
         x = value._array.item()
-        return spelling.number(np.asarray(float(f"{x:.6g}") if isinstance(x, float) else x))
+        return numpy_writer.number(np.asarray(float(f"{x:.6g}") if isinstance(x, float) else x))
     return Code(entries(value._array) if value.size <= SHOWN else f"constant{value.shape}")
 
 

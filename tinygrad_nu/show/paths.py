@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..places import ModuleLike, Scope
+from ..support.provenance import ModuleLike, Scope
 
 
 class Paths:

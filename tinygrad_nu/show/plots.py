@@ -15,12 +15,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..backward import ancestors, gradients
-from ..dtypes import Array
-from ..files import replacing
-from ..modes import no_grad
-from ..spelling import comment
+from ..ir.numpy_writer import comment
+from ..support.atomic_writes import replacing
+from ..support.dtypes import Array
+from ..support.modes import no_grad
 from ..value import Value
-from .layers import heads_of, is_attention, layer_outputs
+from .layer_outputs import heads_of, is_attention, layer_outputs
 
 try:
     import matplotlib

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..dtypes import Array
+from ..support.dtypes import Array
 
 # Blue, white and vermilion stay apart under every common kind of colour blindness.
 NEGATIVE, ZERO, POSITIVE = (33, 102, 172), (247, 247, 247), (202, 72, 14)

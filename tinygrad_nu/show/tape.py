@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from .. import ops
 from ..backward import Contribution, walk
-from ..dtypes import Array
-from ..modes import Observer, setting, state
 from ..operation import Op
-from ..places import Scope, Site, user_site
+from ..support.dtypes import Array
+from ..support.modes import Observer, setting, state
+from ..support.provenance import Scope, Site, user_site
 from ..value import Value
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...dtypes import Array
+from ...support.dtypes import Array
 from ..by_hand.transformer import positions
 from .workloads import LEARNING_RATES, Classifier, Transformer, Weights, Workload
 

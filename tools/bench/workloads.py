@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ...dtypes import Array, Shape
+from ...support.dtypes import Array, Shape
 
 LEARNING_RATES = {"sgd": 0.1, "adam": 1e-3}  # large enough for a wrong update to show in the next loss
 BATCHES = 32  # the timed steps go round these

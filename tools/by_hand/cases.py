@@ -15,7 +15,7 @@ from ... import models
 from ...nn import functional
 from ...nn.activations import activation_named
 from ...value import Value
-from .. import demos
+from ..train import demos
 from . import layers, ops
 from .convnet import ConvNet
 from .network import Network, Weights

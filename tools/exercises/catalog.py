@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...dtypes import Array, Shape
+from ...support.dtypes import Array, Shape
 
 # From four sizes to the forward's inputs. A shape stands for random floats, and an array for itself.
 Inputs = Callable[[int, int, int, int], dict[str, Shape | Array]]

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...check import Report, compare_gradients, gradcheck
-from ...dtypes import Array
 from ...operation import Op
+from ...support.dtypes import Array
 from ...value import Value
 from .catalog import Exercise
 

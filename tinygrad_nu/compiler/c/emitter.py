@@ -1,0 +1,68 @@
+"""A scheduled program as one C file: a kernel for each different loop, and a list of who runs which."""
+
+from __future__ import annotations
+
+import re
+from importlib.resources import files
+from typing import NamedTuple
+
+from ..loops.nests import Loop
+from ..loops.schedule import Phase
+from ..loops.views import Buffer
+from .kernels import loop_body
+from .matmul import Products
+from .syntax import Pointers, block
+
+_UNUSUAL = re.compile(r"[^][A-Za-z0-9 _.,:'()<>-]")
+
+
+class Task(NamedTuple):
+    kernel: int
+    pointers: dict[Buffer, int]  # the entry of each buffer that the kernel is given
+
+
+class Emitted(NamedTuple):
+    code: str  # what is built: it holds none of the user's text
+    commented: str  # the same, with the origin of each kernel and the schedule
+    tasks: list[list[list[Task]]]  # by phase and by lane
+
+
+def emit(phases: list[Phase], vector_bytes: int) -> Emitted:
+    products = Products(vector_bytes)
+    kernels: dict[tuple[str, ...], int] = {}
+    labels: dict[int, str] = {}
+
+    def task(loop: Loop) -> Task:
+        pointers = Pointers()
+        body = (loop.is_product and products.body(loop, pointers)) or loop_body(loop, pointers)
+        kernel = kernels.setdefault((*pointers.declarations(), *body), len(kernels))
+        labels.setdefault(kernel, loop.label)
+        return Task(kernel, pointers.starts)
+
+    tasks = [[list(map(task, lane)) for lane in phase.lanes] for phase in phases]
+    prelude = files(__package__).joinpath("prelude.h").read_text(encoding="ascii")
+    head = "\n".join([prelude, *products.definitions.values(), ""])
+    functions = [
+        "\n".join([*block(f"void kernel{n}(void **p)", list(body)), "\n"]) for body, n in kernels.items()
+    ]
+    explained = [_comment(labels[n]) + function for n, function in enumerate(functions)]
+    return Emitted(head + "".join(functions), head + "".join(explained) + _overview(phases, tasks), tasks)
+
+
+def _comment(text: str) -> str:
+    """Only plain characters stay: a backslash, for one, would join the next line to the comment."""
+    return "".join(f"// {_UNUSUAL.sub('_', line)}\n" for line in text.split("\n"))
+
+
+def _overview(phases: list[Phase], tasks: list[list[list[Task]]]) -> str:
+    lines = []
+    for number, (phase, lanes) in enumerate(zip(phases, tasks)):
+        for lane, row in enumerate(lanes):
+            if row:
+                lines.append(
+                    f"phase {number}, lane {lane}: kernels {' '.join(str(task.kernel) for task in row)}"
+                )
+        lines += [
+            f"phase {number}, in NumPy: {call.step.op.name} at {call.step.place}" for call in phase.calls
+        ]
+    return _comment("\n".join(lines))

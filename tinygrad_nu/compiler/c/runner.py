@@ -1,0 +1,166 @@
+"""The "c" back end: take a trace through the passes, build the C, and call it."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import os
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from ...ir.expansion import decompose
+from ...ir.passes import evaluate, simplify
+from ...support.dtypes import Array
+from ..jit.tracing import Trace
+from ..loops import memory_plan
+from ..loops.expressions import Entry
+from ..loops.fusion import compute_in_place, merge_loops, overwrite_inputs, remove_dead_stores
+from ..loops.lowering import lower
+from ..loops.nests import Call, Lowered
+from ..loops.parallel import share
+from ..loops.schedule import PYTHON, Phase, schedule
+from ..loops.views import Buffer
+from . import toolchain
+from .binding import Binding
+from .emitter import Task, emit
+
+MOST_THREADS = 64  # as in pool.c
+_USUAL_THREADS = 8  # at most, unless more are asked for: small models have no use for them
+
+
+def thread_count() -> int:
+    """TINYGRAD_NU_THREADS, or else the cores that this process may use."""
+    if asked := os.environ.get("TINYGRAD_NU_THREADS"):
+        if not asked.isdecimal() or not 1 <= int(asked) <= MOST_THREADS:
+            raise ValueError(f"TINYGRAD_NU_THREADS must be a number from 1 to {MOST_THREADS}, not {asked!r}")
+        return int(asked)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _USUAL_THREADS)
+
+
+@cache
+def _pool() -> Any:
+    return toolchain.load(files(__package__).joinpath("pool.c").read_text(encoding="ascii")).run
+
+
+def plan(trace: Trace, lanes: int) -> tuple[Lowered, list[Phase]]:
+    """All the passes, in order."""
+    program = simplify(decompose(trace.program))
+    for tensor in program.tensors():
+        if tensor.dtype.kind == "f" and tensor.dtype.char not in "fd":
+            raise RuntimeError(f'the "c" back end computes in float32 and float64, not in {tensor.dtype}')
+    arguments, results = len(trace.arguments), len(trace.results)
+    read = {slot.key: n for n, slot in enumerate(trace.reads, arguments)}
+    replaces = {n: read[slot.key] for n, slot in enumerate(trace.writes, results) if slot.key in read}
+    lowered = lower(program, arguments, results, replaces)
+    shared = share(lowered.work, lanes, toolchain.vector_bytes())
+    lowered = lowered._replace(work=remove_dead_stores(merge_loops(shared)))
+    lowered = lowered._replace(work=overwrite_inputs(compute_in_place(lowered)))
+    return lowered, schedule(lowered, lanes)
+
+
+class NativeRunner:
+    backend = "c"
+
+    def __init__(self, trace: Trace) -> None:
+        lowered, phases = plan(trace, thread_count())
+        emitted = emit(phases, toolchain.vector_bytes())
+        self.source = emitted.commented
+        self._run, self._library = _pool(), toolchain.load(emitted.code)
+
+        arguments, read = lowered.inputs[: len(trace.arguments)], lowered.inputs[len(trace.arguments) :]
+        results, written = lowered.outputs[: len(trace.results)], lowered.outputs[len(trace.results) :]
+        slots = dict(zip(read + written, trace.reads + trace.writes))
+        self._binding = Binding(slots, set(read), set(written))
+
+        # Every buffer lies in one of `_blocks`, except that the state's memory comes first and may move.
+        sizes, self._places = memory_plan.plan_memory(phases)
+        own = [*arguments, *results, lowered.fault]
+        self._blocks = memory_plan.allocate(sizes + [buffer.size * buffer.dtype.itemsize for buffer in own])
+        self._fixed = {
+            b: block.view(b.dtype).reshape(b.shape) for b, block in zip(own, self._blocks[len(sizes) :])
+        }
+        self._state = {buffer: n for n, buffer in enumerate(self._binding.buffers)}
+        self._arguments, self._results = (
+            [self._fixed[b] for b in arguments],
+            [self._fixed[b] for b in results],
+        )
+        self._fault = self._fixed[lowered.fault]
+        self._link(phases, emitted.tasks)
+
+    def _memory(self, buffer: Buffer, lane: int) -> tuple[Array, int]:
+        """The array that holds a lane's part of a buffer, and the entry of the buffer that it starts with."""
+        if buffer.role == "state":
+            return self._binding.arrays[self._state[buffer]], 0
+        if buffer.contents is not None:
+            return self._fixed.setdefault(buffer, buffer.contents), 0
+        if buffer.role != "temporary":
+            return self._fixed[buffer], 0
+        block, first = self._places[buffer, lane]
+        return self._blocks[block], first
+
+    def _link(self, phases: list[Phase], tasks: list[list[list[Task]]]) -> None:
+        """Lay out the tables that pool.c reads: pointers, tasks, and a stretch up to each call to NumPy."""
+        rows = [(lane, row) for lanes in tasks for lane, row in enumerate(lanes)]
+        flat = [(lane, task) for lane, row in rows for task in row]
+        wanted = [(lane, buffer, entry) for lane, task in flat for buffer, entry in task.pointers.items()]
+        self._pointers = np.zeros(len(wanted), np.int64)
+        moving = []
+        for n, (lane, buffer, entry) in enumerate(wanted):
+            if buffer.role == "state":
+                moving.append((n, self._state[buffer], entry * buffer.dtype.itemsize))
+            else:
+                array, first = self._memory(buffer, lane)
+                self._pointers[n] = array.ctypes.data + (entry - first) * buffer.dtype.itemsize
+        self._moving = np.array(moving, np.int64).reshape(-1, 3).T
+
+        kernels = {n: self._library[f"kernel{n}"] for n in {task.kernel for _, task in flat}}
+        addresses = {n: ctypes.cast(kernel, ctypes.c_void_p).value for n, kernel in kernels.items()}
+        firsts = itertools.accumulate(
+            (8 * len(task.pointers) for _, task in flat), initial=self._pointers.ctypes.data
+        )
+        self._tasks = np.array(
+            [(addresses[task.kernel], first) for (_, task), first in zip(flat, firsts)], np.int64
+        )
+        self._starts = np.cumsum([0, *(len(row) for _, row in rows)], dtype=np.int64)
+
+        self._stretches: list[tuple[Any, list[Call]]] = []
+        ends = [n + 1 for n, phase in enumerate(phases) if phase.calls or phase is phases[-1]]
+        for start, end in itertools.pairwise([0, *ends]):
+            lanes = len(phases[start].lanes)
+            tables = self._starts[start * lanes :], self._tasks, self._fault
+            stretch = (ctypes.c_int64 * 5)(lanes, end - start, *(table.ctypes.data for table in tables))
+            self._stretches.append((ctypes.byref(stretch), phases[end - 1].calls))
+
+    def ready(self) -> bool:
+        if self._binding.unchanged():
+            return True
+        if not self._binding.refresh():
+            return False
+        places, slots, offsets = self._moving
+        starts = np.array([array.ctypes.data for array in self._binding.arrays], np.int64)
+        self._pointers[places] = starts[slots] + offsets
+        self._binding.remember()
+        return True
+
+    def run(self, arguments: Sequence[Array]) -> list[Array]:
+        for n, own in enumerate(self._arguments):
+            own[...] = arguments[n]
+        for stretch, calls in self._stretches:
+            if self._run(stretch):
+                raise IndexError("an index is out of range")
+            for call in calls:
+                operands = [self._view(x).astype(x.dtype) for x in call.reads]
+                self._view(call.writes[0])[...] = evaluate(call.step, operands)
+        self._binding.release()
+        return list(map(np.ndarray.copy, self._results))
+
+    def _view(self, entry: Entry) -> Array:
+        buffer, shape, strides, offset = entry.view
+        size = buffer.dtype.itemsize
+        array = self._memory(buffer.home, PYTHON)[0]
+        return np.ndarray(shape, buffer.dtype, array, offset * size, [stride * size for stride in strides])

@@ -1,0 +1,67 @@
+"""The back ends: what each must do, and which one a function gets."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from functools import cache
+from typing import Protocol
+
+from ...support.devices import require_device
+from ...support.dtypes import Array
+from ..c.toolchain import HOW_TO_GET_ONE, find_compiler
+from .numpy_backend import NumpyRunner
+from .tracing import Trace
+
+BACKENDS = ("c", "numpy", "cuda")
+
+
+class Runner(Protocol):
+    """A trace in a form that can run."""
+
+    backend: str
+    source: str
+
+    def ready(self) -> bool:
+        """Fetch the state that the program reads. False if it no longer has the types that were traced."""
+
+    def run(self, arguments: Sequence[Array]) -> list[Array]:
+        """Compute the results and write the new state. After an error, no state has changed."""
+
+
+def choose_backend(requested: str | None) -> str:
+    if requested is not None and requested not in BACKENDS:
+        raise ValueError(f'backend is "c", "numpy" or "cuda", not {requested!r}')
+    if requested == "cuda":
+        require_device("cuda")
+    if requested in ("numpy", "cuda"):
+        return requested
+    if find_compiler():
+        return "c"
+    if requested:
+        raise RuntimeError(f'the "c" back end needs a C compiler, and none was found: {HOW_TO_GET_ONE}')
+    _notice(f"no C compiler was found, so jit generates NumPy. For more speed, {HOW_TO_GET_ONE}")
+    return "numpy"
+
+
+def make_runner(trace: Trace, backend: str, may_switch: bool) -> Runner:
+    """`may_switch` says that the user did not ask for this back end, so that another will do."""
+    if any(tensor.device == "cuda" for tensor in trace.program.tensors()):
+        if backend == "c" and not may_switch:
+            raise RuntimeError('the "c" back end cannot reach tensors on the GPU: use backend="cuda"')
+        return NumpyRunner(trace, "cuda")
+    if backend == "c":
+        from ..c.runner import NativeRunner
+
+        try:
+            return NativeRunner(trace)
+        except RuntimeError as error:
+            if not may_switch:
+                raise
+            _notice(f"jit generates NumPy, since {str(error).splitlines()[0]}")
+    return NumpyRunner(trace, "numpy")
+
+
+@cache
+def _notice(message: str) -> None:
+    print(f"tinygrad_nu: {message}", file=sys.stderr)

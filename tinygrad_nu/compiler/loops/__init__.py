@@ -1,0 +1,3 @@
+"""From a program to scheduled loops over memory. Nothing here knows C."""
+
+__all__: list[str] = []

@@ -1,0 +1,162 @@
+"""Keeps a formula for each tensor while a program is lowered, and decides when one is worth storing."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ...ir.program import Program, Step, Tensor
+from ...support.dtypes import Shape
+from .bounds import known_bounds
+from .expressions import (
+    BOOL,
+    INT32,
+    INT64,
+    Apply,
+    Entry,
+    Formula,
+    Number,
+    cast,
+    cost,
+    entries,
+    number,
+    parts,
+    viewed,
+)
+from .nests import Call, Loop, Store, Work
+from .views import Buffer, DType
+
+_LARGEST_FORMULA = 64  # parts
+_CHEAP = 4  # a formula of this cost is computed again by each step that reads it
+
+
+def temporary(shape: Shape, dtype: DType) -> Entry:
+    """A new buffer. Masks are kept in 32 bits, so that a vector holds as many of them as of floats."""
+    return Entry(Buffer(shape, INT32 if dtype == BOOL else dtype).whole(), dtype)
+
+
+class Builder:
+    def __init__(self, program: Program) -> None:
+        self.users = program.users()
+        self.outputs = set(program.outputs)
+        self.formulas: dict[Tensor, Formula] = {}
+        self.work: list[Work] = []
+        self.fault = Buffer((), INT32, "result")
+        self.below = known_bounds(program)  # indices that are known to lie in [0, n)
+        self._regrouped: dict[
+            Tensor, Tensor
+        ] = {}  # reshapes that need a copy, unless the next one undoes them
+        self.label = ""  # of the step being lowered
+
+    def formula(self, tensor: Tensor) -> Formula:
+        if tensor not in self.formulas:
+            source = self._regrouped.pop(tensor, None)
+            self.formulas[tensor] = self.reshaped(source, tensor.shape) if source else _constant(tensor)
+        return self.formulas[tensor]
+
+    def define(self, tensor: Tensor, formula: Formula) -> None:
+        self.formulas[tensor] = formula
+        if isinstance(formula, Apply) or (isinstance(formula, Entry) and formula.index is not None):
+            large = len(parts(formula)) > _LARGEST_FORMULA
+            if large or tensor in self.outputs or (len(self.users[tensor]) > 1 and not _is_cheap(formula)):
+                self.stored(tensor)
+
+    def stored(self, tensor: Tensor) -> Entry:
+        """The tensor as a view of memory."""
+        formula = self.formula(tensor)
+        if isinstance(formula, Entry) and formula.index is None:
+            return formula
+        return self.copied(tensor)
+
+    def copied(self, tensor: Tensor) -> Entry:
+        """The tensor in a new row-major buffer, where all later steps will find it."""
+        target = temporary(tensor.shape, tensor.dtype)
+        self.store(target, self.formula(tensor))
+        self.formulas[tensor] = target
+        return target
+
+    def settled(self, tensor: Tensor) -> Formula:
+        """The tensor as a formula that computes nothing."""
+        formula = self.formula(tensor)
+        return formula if isinstance(formula, Number) else self.stored(tensor)
+
+    def spread(self, tensor: Tensor, shape: Shape, dtype: DType | None = None) -> Formula:
+        """The tensor broadcast to `shape`. What would be computed over and over is stored first."""
+        repeats = math.prod(tensor.shape) < math.prod(shape)
+        formula = self.settled(tensor) if repeats else self.formula(tensor)
+        if tensor.shape != shape:
+            formula = viewed(formula, lambda view: view.broadcast(shape))
+        return cast(formula, dtype or tensor.dtype)
+
+    def reshape(self, tensor: Tensor, output: Tensor) -> None:
+        tensor = self._regrouped.get(tensor, tensor)
+        if self._can_view(tensor, output.shape):
+            self.define(output, self.reshaped(tensor, output.shape))
+        else:
+            self._regrouped[output] = tensor
+
+    def reshaped(self, tensor: Tensor, shape: Shape) -> Formula:
+        tensor = self._regrouped.get(tensor, tensor)
+        if not self._can_view(tensor, shape):
+            self.copied(tensor)
+        return viewed(self.formula(tensor), lambda view: view.reshaped(shape) or view)
+
+    def _can_view(self, tensor: Tensor, shape: Shape) -> bool:
+        return all(entry.view.reshaped(shape) for entry in entries(self.formula(tensor)))
+
+    def store(self, target: Entry, value: Formula, combine: str | None = None, fresh: bool = True) -> None:
+        if 0 not in target.view.shape:
+            store = Store(target, cast(value, target.dtype), combine, fresh)
+            self.work.append(Loop(target.view.shape, (store,), self.label))
+
+    def apply_alone(self, function: str, operand: Formula, output: Tensor) -> None:
+        """Store the operand first, so that a costly function runs through memory in one unbroken stretch."""
+        source, target = temporary(output.shape, operand.dtype), temporary(output.shape, output.dtype)
+        self.store(source, operand)
+        store = Store(target, Apply(function, (source,), output.dtype))
+        self.work.append(Loop(output.shape, (store,), self.label, alone=True))
+        self.formulas[output] = target
+
+    def filled(self, shape: Shape, dtype: DType, fill: float = 0) -> Entry:
+        target = temporary(shape, dtype)
+        self.store(target, number(fill, dtype))
+        return target
+
+    def check(self, index: Tensor, low: int, high: int) -> None:
+        """Raise the fault flag if some entry of `index` is outside [low, high)."""
+        if self.below.get(index, high + 1) <= high:
+            return
+        value = cast(self.formula(index), INT64)
+        under = Apply("less", (value, number(low, INT64)), BOOL)
+        over = Apply("greater_equal", (value, number(high, INT64)), BOOL)
+        flag = Entry(self.fault.whole().broadcast(index.shape), INT32)
+        self.store(flag, Apply("logical_or", (under, over), BOOL), "maximum", fresh=False)
+        if low == 0:
+            self.below[index] = high
+
+    def call(self, step: Step) -> None:
+        reads = [self.stored(x) for x in step.inputs]
+        self.formulas[step.output] = target = temporary(step.output.shape, step.output.dtype)
+        self.work.append(Call(step, reads, [target]))
+
+    def only_user(self, tensor: Tensor) -> Step | None:
+        users = self.users[tensor]
+        return users[0] if len(users) == 1 and tensor not in self.outputs else None
+
+
+def _is_cheap(formula: Formula) -> bool:
+    """Little arithmetic, and no more reading than a stored copy would need."""
+    full = {x for x in entries(formula) if all(s or n == 1 for n, s in zip(x.view.shape, x.view.strides))}
+    return cost(formula) <= _CHEAP and len(full) <= 1
+
+
+def _constant(tensor: Tensor) -> Formula:
+    array = tensor.constant
+    assert array is not None
+    core = array[tuple(slice(None if stride else 1) for stride in array.strides)]  # without its repeats
+    if core.size == 1:
+        return number(core.flat[0], tensor.dtype)
+    contents = np.array(core, INT32 if tensor.dtype == BOOL else None, order="C")
+    buffer = Buffer(contents.shape, contents.dtype, "constant", contents)
+    return Entry(buffer.whole().broadcast(tensor.shape), tensor.dtype)

@@ -1,0 +1,208 @@
+"""Lowering for the ops that choose entries by position: indexing, joining, padding and sliding windows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...ir.program import Step, Tensor
+from ...ops.axes import along
+from ...ops.shapes import interior
+from ...ops.sliding import Windows, windows
+from ...ops.subscripts import Key, Slot
+from ...support.dtypes import Shape
+from .builder import Builder, temporary
+from .expressions import BOOL, INT64, Apply, Entry, Formula, cast, number, viewed
+from .views import POSITIONS, View
+
+
+def sliced(view: View, key: Key) -> View:
+    """`view[key]`, for a key with no arrays. The ellipsis keeps NumPy from reading a lone entry."""
+    return view.moved(lambda array: array[key if ... in key else (*key, ...)])
+
+
+def _position(builder: Builder, index: Tensor, size: int, shape: Shape, wraps: bool) -> Formula:
+    """A checked index, broadcast to `shape`. If it `wraps`, a negative one counts from the end."""
+    builder.settled(index)
+    builder.check(index, -size * wraps, size)
+    value = builder.spread(index, shape, INT64)
+    if index in builder.below:
+        return value
+    negative = Apply("less", (value, number(0, INT64)), BOOL)
+    return Apply("where", (negative, Apply("add", (value, number(size, INT64)), INT64), value), INT64)
+
+
+def _indexed(builder: Builder, x: Entry, indices: dict[int, Tensor], first: int, wraps: bool = True) -> Entry:
+    """x with some axes replaced by index arrays, whose own axes come at `first` among those that remain."""
+    block = np.broadcast_shapes(*(index.shape for index in indices.values()))
+    others: list[int | None] = [axis for axis in range(len(x.view.shape)) if axis not in indices]
+    view = x.view.take_axes([*others[:first], *[None] * len(block), *others[first:]])
+    shape = (*view.shape[:first], *block, *view.shape[first + len(block) :])
+    placed = [*[None] * first, *range(len(block)), *[None] * (len(others) - first)]
+
+    low, high = x.view._replace(offset=0).take_axes(list(indices)).span()
+    distance: Formula = number(-low, INT64)
+    for axis, index in indices.items():
+        position = _position(builder, index, x.view.shape[axis], block, wraps)
+        position = viewed(position, lambda view: view.take_axes(placed).broadcast(shape))
+        if len(indices) == 1:
+            return Entry(view.broadcast(shape), x.dtype, position, x.view.strides[axis], x.view.shape[axis])
+        term = Apply("multiply", (position, number(x.view.strides[axis], INT64)), INT64)
+        distance = Apply("add", (distance, term), INT64)
+    return Entry(view._replace(offset=view.offset + low).broadcast(shape), x.dtype, distance, 1, high - low)
+
+
+def _subscripted(builder: Builder, x: Entry, key: Key, arrays: Sequence[Tensor]) -> Entry:
+    """`x[key]` by NumPy's rules: the arrays' axes stay in place if the arrays are adjacent, or else lead."""
+    if not arrays:
+        return Entry(sliced(x.view, key), x.dtype)
+    advanced = [n for n, part in enumerate(key) if part is Slot.ARRAY or type(part) is int]
+    hidden = len(x.view.shape) - sum(part is not None and part is not ... for part in key)
+    axis_of = [n + (hidden - 1) * (... in key[:n]) for n in range(len(key))]
+    remaining = iter(arrays)
+    indices = {
+        axis_of[n]: next(remaining) if key[n] is Slot.ARRAY else Tensor((), INT64, constant=np.array(key[n]))
+        for n in advanced
+    }
+    view = sliced(x.view, tuple(slice(None) if n in advanced else part for n, part in enumerate(key)))
+    adjacent = advanced[-1] - advanced[0] < len(advanced)
+    return _indexed(builder, Entry(view, x.dtype), indices, axis_of[advanced[0]] if adjacent else 0)
+
+
+def getitem(builder: Builder, step: Step) -> None:
+    x, *arrays = step.inputs
+    if any(array.dtype == BOOL for array in arrays):
+        return builder.call(step)
+    builder.define(step.output, _subscripted(builder, builder.stored(x), step.options["key"], arrays))
+
+
+def _update_at(builder: Builder, step: Step) -> None:
+    x, update, *arrays = step.inputs
+    if any(array.dtype == BOOL for array in arrays):
+        return builder.call(step)
+    out = temporary(x.shape, x.dtype)
+    target = _subscripted(builder, out, step.options["key"], arrays)
+    if len(update.shape) > len(target.view.shape) or 0 in target.view.shape:
+        return builder.call(step)
+    builder.store(out, builder.formula(x))
+    combine = "add" if step.kind == "add_at" else None
+    builder.store(target, builder.spread(update, target.view.shape), combine, fresh=False)
+    builder.formulas[step.output] = out
+
+
+def _check_ids(builder: Builder, step: Step) -> None:
+    builder.formulas[step.output] = builder.settled(step.inputs[0])
+    builder.check(step.output, 0, step.options["size"])
+
+
+def _gather(builder: Builder, step: Step) -> None:
+    x, index = step.inputs
+    axis = step.options["axis"] % len(x.shape)
+    builder.define(step.output, _indexed(builder, builder.stored(x), {axis: index}, axis, wraps=False))
+
+
+def _scatter_add(builder: Builder, step: Step) -> None:
+    (x, index), out = step.inputs, step.output
+    axis = step.options["axis"] % len(out.shape)
+    builder.formulas[out] = total = builder.filled(out.shape, out.dtype)
+    target = _indexed(builder, total, {axis: index}, axis, wraps=False)
+    builder.store(target, builder.formula(x), "add", fresh=False)
+
+
+def _along_axis(builder: Builder, x: Entry, index: Tensor, axis: int, shape: Shape) -> Entry:
+    position = _position(builder, index, x.view.shape[axis], shape, wraps=True)
+    view = x.view.cut(axis, 0, 1).broadcast(shape)
+    return Entry(view, x.dtype, position, x.view.strides[axis], x.view.shape[axis])
+
+
+def _take_along_axis(builder: Builder, step: Step) -> None:
+    (x, index), out = step.inputs, step.output
+    axis = step.options["axis"] % len(x.shape)
+    builder.define(out, _along_axis(builder, builder.stored(x), index, axis, out.shape))
+
+
+def _add_along_axis(builder: Builder, step: Step) -> None:
+    (x, index), out = step.inputs, step.output
+    axis = step.options["axis"] % len(x.shape)
+    if x.shape[axis] == 1:  # each line has one entry that is not 0, and a comparison finds it
+        strides = tuple(int(n == axis and size > 1) for n, size in enumerate(out.shape))
+        position = Entry(View(POSITIONS, out.shape, strides), np.dtype(np.int32))
+        wanted = cast(_position(builder, index, out.shape[axis], out.shape, wraps=True), position.dtype)
+        choices = builder.spread(x, out.shape), number(0, out.dtype)
+        return builder.define(
+            out, Apply("where", (Apply("equal", (position, wanted), BOOL), *choices), out.dtype)
+        )
+    builder.formulas[out] = total = builder.filled(out.shape, out.dtype)
+    builder.store(_along_axis(builder, total, index, axis, x.shape), builder.formula(x), "add", fresh=False)
+
+
+def _join(builder: Builder, step: Step) -> None:
+    builder.formulas[step.output] = out = temporary(step.output.shape, step.output.dtype)
+    axis, start = step.options["axis"] % len(step.output.shape), 0
+    for part in step.inputs:
+        size = 1 if step.kind == "stack" else part.shape[axis]
+        place = along(axis, start if step.kind == "stack" else slice(start, start + size))
+        builder.store(Entry(sliced(out.view, place), out.dtype), builder.formula(part))
+        start += size
+
+
+def _padded(builder: Builder, x: Tensor, widths: Sequence[tuple[int, int]], fill: Any) -> Entry:
+    out = builder.filled(tuple(a + n + b for n, (a, b) in zip(x.shape, widths)), x.dtype, fill)
+    builder.store(Entry(sliced(out.view, interior(x.shape, widths)), x.dtype), builder.formula(x))
+    return out
+
+
+def _pad(builder: Builder, step: Step) -> None:
+    builder.formulas[step.output] = _padded(builder, step.inputs[0], **step.options)
+
+
+def _layout(shape: Shape, options: dict[str, Any]) -> Windows:
+    return windows(tuple(shape), *(options[name] for name in ("kernel", "stride", "padding", "dilation")))
+
+
+def _windows_on(x: Entry, layout: Windows) -> Entry:
+    """(N, C, *kernel, *positions): the windows overlap in memory, and nothing is copied."""
+    shape = (*x.view.shape[:2], *layout.kernel, *layout.positions)
+    space = x.view.strides[2:]
+    strides = (*x.view.strides[:2], *np.multiply(space, layout.dilation), *np.multiply(space, layout.stride))
+    strides = tuple(int(stride) * (size > 1) for size, stride in zip(shape, strides))
+    return Entry(View(x.view.buffer, shape, strides, x.view.offset), x.dtype)
+
+
+def _im2col(builder: Builder, step: Step) -> None:
+    (x,), out = step.inputs, step.output
+    layout = _layout(x.shape, step.options)
+    source = builder.stored(x) if layout.padded == x.shape else _padded(builder, x, layout.widths, 0)
+    seen = _windows_on(source, layout)
+    builder.formulas[unfolded := Tensor(seen.view.shape, x.dtype)] = seen
+    builder.reshape(unfolded, out)
+
+
+def _col2im(builder: Builder, step: Step) -> None:
+    (columns,), out = step.inputs, step.output
+    layout = _layout(out.shape, step.options)
+    covered = not layout.overlapping and math.prod(layout.padded) == math.prod(columns.shape)
+    total = (temporary if covered else builder.filled)(layout.padded, out.dtype)
+    target = _windows_on(total, layout)
+    value = builder.reshaped(columns, target.view.shape)
+    builder.store(target, value, "add" if layout.overlapping else None, fresh=covered)
+    builder.formulas[out] = Entry(sliced(total.view, interior(out.shape, layout.widths)), out.dtype)
+
+
+RULES: dict[str, Callable[[Builder, Step], None]] = {
+    "add_at": _update_at,
+    "set_at": _update_at,
+    "check_ids": _check_ids,
+    "gather": _gather,
+    "scatter_add": _scatter_add,
+    "take_along_axis": _take_along_axis,
+    "add_along_axis": _add_along_axis,
+    "concatenate": _join,
+    "stack": _join,
+    "pad": _pad,
+    "im2col": _im2col,
+    "col2im": _col2im,
+}

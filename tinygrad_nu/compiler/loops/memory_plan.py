@@ -1,0 +1,93 @@
+"""The buffer plan: every temporary gets its place once, and takes over that of one which is finished with."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...support.dtypes import Array
+from .nests import Work
+from .schedule import PYTHON, Phase, touches
+from .views import Buffer
+
+LINE = 64  # bytes in a cache line, and in the widest vector
+ROOMY = 2  # a free block serves a need that is up to this many times smaller
+_SHARED = -2  # stands for a lane, where several lanes use the same memory
+
+
+@dataclass(eq=False)
+class _Use:
+    """The stretch of a buffer that a lane touches, and its first and last (phase, position in the lane)."""
+
+    low: int
+    high: int
+    first: tuple[int, int]
+    last: tuple[int, int]
+
+
+class MemoryPlan(NamedTuple):
+    sizes: list[int]  # of the blocks, in bytes
+    places: dict[
+        tuple[Buffer, int], tuple[int, int]
+    ]  # for a lane: the block, and the entry that it starts at
+
+
+def plan_memory(phases: list[Phase]) -> MemoryPlan:
+    """What only one lane touches is reused by that lane at once, while it is still in its core's cache."""
+    needs: dict[int, list[tuple[Buffer, list[int], _Use]]] = defaultdict(list)
+    for buffer, uses in _uses(phases).items():
+        ordered = sorted(uses.values(), key=lambda use: use.low)
+        if PYTHON not in uses and all(a.high <= b.low for a, b in itertools.pairwise(ordered)):
+            for lane, use in uses.items():
+                needs[lane].append((buffer, [lane], use))
+        else:
+            first, last = min(use.first[0] for use in ordered), max(use.last[0] for use in ordered)
+            needs[_SHARED].append((buffer, list(uses), _Use(0, buffer.size, (first, 0), (last, 0))))
+
+    plan = MemoryPlan([], {})
+    for group in needs.values():
+        free: list[int] = []  # the most recently freed is last
+        starts = [(use.first, False, n) for n, (*_, use) in enumerate(group)]
+        for _, ending, n in sorted(starts + [(use.last, True, n) for n, (*_, use) in enumerate(group)]):
+            buffer, lanes, use = group[n]
+            if ending:
+                free.append(plan.places[buffer, lanes[0]][0])
+            else:
+                block = _take(plan.sizes, free, (use.high - use.low) * buffer.dtype.itemsize)
+                plan.places.update({(buffer, lane): (block, use.low) for lane in lanes})
+    return plan
+
+
+def _take(sizes: list[int], free: list[int], size: int) -> int:
+    for n in reversed(range(len(free))):
+        if size <= sizes[free[n]] <= ROOMY * size:
+            return free.pop(n)
+    sizes.append(size)
+    return len(sizes) - 1
+
+
+def _uses(phases: list[Phase]) -> dict[Buffer, dict[int, _Use]]:
+    uses: dict[Buffer, dict[int, _Use]] = defaultdict(dict)
+    for number, phase in enumerate(phases):
+        lanes: dict[int, Sequence[Work]] = {**dict(enumerate(phase.lanes)), PYTHON: phase.calls}
+        for lane, items in lanes.items():
+            for position, work in enumerate(items):
+                now = number, position
+                for buffer, (_, low, high, _) in touches(work, lane):
+                    if buffer.role == "temporary":
+                        use = uses[buffer].setdefault(lane, _Use(low, high, now, now))
+                        use.low, use.high, use.last = min(use.low, low), max(use.high, high), now
+    return uses
+
+
+def allocate(sizes: list[int]) -> list[Array]:
+    """Zeroed blocks in one allocation. The gaps keep large ones from falling on the same cache sets."""
+    starts = [0, *itertools.accumulate((size // LINE + (5 if size > 2048 else 1)) * LINE for size in sizes)]
+    arena = np.zeros(starts[-1] + LINE, np.uint8)
+    arena = arena[-arena.ctypes.data % LINE :]
+    return [arena[start : start + size] for start, size in zip(starts, sizes)]

@@ -1,0 +1,100 @@
+"""The program as the C back end sees it: loops that store formulas, and calls to NumPy for all else."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from ...ir.program import Step
+from ...support.dtypes import Shape
+from .expressions import Entry, Formula, cost, entries, viewed, viewed_entry
+from .views import POSITIONS, Buffer, View
+
+
+class Store(NamedTuple):
+    """target = value, or target = combine(target, value). A reduction is a target with strides of 0."""
+
+    target: Entry
+    value: Formula
+    combine: str | None = None  # "add", "multiply", "maximum" or "minimum"
+    fresh: bool = True  # the target starts from nothing, and not from what it held
+    per_lane: int = 0  # each lane has a target of its own, this far from the last lane's
+    kept: bool = True  # if not, only this loop uses the value, and it never reaches memory
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """Do the stores for every index in `shape`, which is also the shape of every view in them.
+
+    A matrix product has the shape (*batch, rows, columns, inner), and one store: target += a * b.
+    """
+
+    shape: Shape
+    stores: tuple[Store, ...]
+    label: str
+    is_product: bool = False
+    alone: bool = False  # it would be slower if it were merged with another
+    axis: int = 0  # the threads share this axis out,
+    pieces: int = 1  # in this many equal pieces
+
+    @cached_property
+    def writes(self) -> list[Entry]:
+        return [store.target for store in self.stores if store.kept]
+
+    @cached_property
+    def reads(self) -> list[Entry]:
+        """What comes from memory, which an entry that this loop has just computed does not."""
+        found: dict[Entry, None] = {}
+        computed = set()
+        for target, value, combine, fresh, *_ in self.stores:
+            read = entries(value) + entries(target)[fresh:]
+            found |= dict.fromkeys(x for x in read if x not in computed and x.view.buffer is not POSITIONS)
+            if combine is None:
+                computed.add(target)
+        return list(found)
+
+    @property
+    def cycles(self) -> int:
+        """A guess at the time that it takes."""
+        if self.is_product:
+            return math.prod(self.shape) // 16
+        work = sum(cost(store.value) + 4 for store in self.stores) + 4 * len(self.reads)
+        return math.prod(self.shape) * work // 16
+
+    def viewed(self, change: Callable[[View], View]) -> Loop:
+        stores = tuple(
+            store._replace(target=viewed_entry(store.target, change), value=viewed(store.value, change))
+            for store in self.stores
+        )
+        return replace(self, shape=stores[0].target.view.shape, stores=stores)
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A step that runs through its op's NumPy forward, between two stretches of C."""
+
+    step: Step
+    reads: list[Entry]
+    writes: list[Entry]
+
+
+Work = Loop | Call
+
+
+class Lowered(NamedTuple):
+    """A buffer for each of the program's inputs and outputs, and the work that fills the outputs."""
+
+    inputs: list[Buffer]
+    work: list[Work]
+    outputs: list[Buffer]
+    fault: Buffer  # not 0 once an index has been found out of range
+
+    def may_fail(self, work: Work) -> bool:
+        return isinstance(work, Call) or work.writes[0].view.buffer is self.fault
+
+
+def buffers(some: list[Entry]) -> list[Buffer]:
+    return list(dict.fromkeys(entry.view.buffer for entry in some))

@@ -1,0 +1,3 @@
+"""Pictures of a graph, drawn with Graphviz."""
+
+__all__: list[str] = []

@@ -1,0 +1,90 @@
+"""Which cards and edges are left when the modules below some depth are folded, and whether they fit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ...backward import ancestors
+from ...value import Value
+from .outline import Box, Item, Outline
+
+SCREEN_CARDS, SCREEN_LENGTH = 30, 10  # what one screen shows legibly: in all, and one after another
+# Graphviz's time grows steeply with the cards, and with the rows of cards that the edges have to pass.
+MOST_CARDS, MOST_SPAN = 600, 6000
+
+
+class Edge(NamedTuple):
+    """`value`, which `tail` stands for or holds, goes into `head`."""
+
+    tail: Item
+    head: Item
+    value: Value
+    uses: list[tuple[Value, int]]  # the nodes that read it, and as which input; several only inside a box
+
+
+class Folding:
+    """The cards that `stands_for` puts in place of the nodes, and the edges between those cards."""
+
+    def __init__(self, outline: Outline, stands_for: Mapping[Value, Item]) -> None:
+        self.items = list(dict.fromkeys(stands_for.values()))
+        edges: dict[tuple[Value, Item, int | None], Edge] = {}
+        for node, head in stands_for.items():
+            for position, value in outline.inputs(node):
+                tail = stands_for.get(value, value)
+                if tail is not head:
+                    key = (value, head, None if isinstance(head, Box) else position)
+                    edges.setdefault(key, Edge(tail, head, value, [])).uses.append((node, position))
+        self.edges = list(edges.values())
+        self.length, self.span = _extent(self.edges)
+
+    @property
+    def can_be_laid_out(self) -> bool:
+        return len(self.items) <= MOST_CARDS and self.span <= MOST_SPAN
+
+
+def _extent(edges: Sequence[Edge]) -> tuple[int, int]:
+    """The longest chain of cards, and how many rows the edges cross, with each card as late as it can be."""
+    rows: dict[Item, int] = {}
+    for edge in reversed(edges):
+        rows[edge.tail] = max(rows.get(edge.tail, 0), rows.setdefault(edge.head, 0) + 1)
+    return max(rows.values(), default=0) + 1, sum(abs(rows[edge.tail] - rows[edge.head]) for edge in edges)
+
+
+def fold(outline: Outline, depth: int | None) -> Folding:
+    """Open `depth` levels of modules. By default, open the outermost and as many more as fit a screen."""
+    if depth is not None and (type(depth) is not int or depth < 0):
+        raise ValueError(f"depth is how many levels of modules to open: 0, 1, 2 and so on, not {depth!r}")
+    levels = max(box.depth for box in outline.home.values())
+    foldings = [
+        Folding(outline, {node: outline.visible(node, level) for node in outline.nodes})
+        for level in range(levels + 1)
+    ]
+    possible = [level for level, folding in enumerate(foldings) if folding.can_be_laid_out]
+    if depth is None:
+        fitting = [
+            n for n, f in enumerate(foldings) if len(f.items) <= SCREEN_CARDS and f.length <= SCREEN_LENGTH
+        ]
+        depth = max(fitting + [level for level in possible if level <= 1], default=0)
+    chosen = foldings[min(depth, levels)]
+    if not chosen.can_be_laid_out:
+        raise too_big(len(chosen.items), chosen.span, max(possible, default=None))
+    return chosen
+
+
+def require_foldable(outputs: Sequence[Value]) -> None:
+    """Ops outside every module cannot be folded. Counting them first refuses a huge graph at once."""
+    loose = {node for output in outputs for node in ancestors(output) if node.inputs and node.scope is None}
+    if len(loose) > MOST_CARDS:
+        raise too_big(len(loose))
+
+
+def too_big(cards: int, span: int = 0, depth: int | None = None) -> ValueError:
+    """`depth` is one at which the graph does fit."""
+    size = f"{cards:,} nodes or more, and the limit is {MOST_CARDS}"
+    if cards <= MOST_CARDS:
+        size = f"edges that cross {span:,} rows of nodes in all, and the limit is {MOST_SPAN:,}"
+    mend = "put its repeated parts in an nn.Module, which folds into one node"
+    if depth is not None:
+        mend = f"fold its modules with depth={depth}"
+    return ValueError(f"this graph is too big to lay out: it has {size}. Run fewer steps, or {mend}")

@@ -1,0 +1,121 @@
+"""One node of a drawing, as one of Graphviz's HTML-like tables. Text gets in only through `text`."""
+
+from __future__ import annotations
+
+import html
+from typing import NamedTuple
+
+from ...ir import numpy_writer
+from ...support.dtypes import Array
+from .. import summaries
+from .captions import Caption
+
+INK, FAINT, LINE, GRADIENT = "#1f2933", "#52606d", "#8793a1", "#b8420a"
+TINTS = {"op": "#e6eaef", "leaf": "#cfe5f7", "data": "#fafbfc", "module": "#e1daf3", "backward": "#fbdfc6"}
+GRADIENT_TINT, ZERO_TINT, ALARM = "#fff1e4", "#0072b2", "#f0e442"
+LONGEST_TEXT, LONGEST_TITLE = 120, 22
+HEAT_ROWS, HEAT_COLUMNS, HEAT_CELL = 6, 10, 5
+
+
+class Card(NamedTuple):
+    caption: Caption
+    value: Array
+    gradient: Array | None
+    reached: bool  # False if the backward pass cannot get here
+    shares: int  # how many contributions add up to the gradient
+    hides_nan: bool
+
+
+def text(words: str, size: int = 11, colour: str = INK, bold: bool = False) -> str:
+    """Words that show as typed: Graphviz reads both entities and backslashes in a label."""
+    if len(words) > LONGEST_TEXT:
+        words = words[: LONGEST_TEXT - 1] + "…"
+    escaped = html.escape(numpy_writer.comment(words) or " ", quote=False).replace("\\", "\\\\")
+    return _tag("FONT", f"<B>{escaped}</B>" if bold else escaped, {"point-size": size, "color": colour})
+
+
+def _tag(name: str, content: str, attributes: dict[str, object]) -> str:
+    listed = "".join(f' {key.upper()}="{value}"' for key, value in attributes.items())
+    return f"<{name}{listed}>{content}</{name}>"
+
+
+def cell(content: str, **attributes: object) -> str:
+    return _tag("TD", content, attributes)
+
+
+def table(rows: list[str], **attributes: object) -> str:
+    plain = {"border": 0, "cellborder": 0, "cellspacing": 0, "cellpadding": 0}
+    return _tag("TABLE", "".join(f"<TR>{row}</TR>" for row in rows), plain | attributes)
+
+
+def lines(parts: list[str], **attributes: object) -> str:
+    return table([cell(part, **attributes) for part in parts])
+
+
+def label(card: Card) -> str:
+    kind, title, notes = card.caption
+    name, equals, formula = title.partition(" = ")
+    words = [text(title, 14, bold=True)]
+    if equals and len(title) > LONGEST_TITLE:
+        words = [text(f"{name} =", 14, bold=True), text(formula, 12, bold=True)]
+    heading = lines(words + [text(note, 10, FAINT) for note in notes])
+    rows = [cell(heading, colspan=2), _numbers_row("value", card.value, INK, "white"), *_gradient_rows(card)]
+    if card.hides_nan:
+        rows.append(_banner("NaN inside", INK, ALARM))
+    frame = {"border": 1, "style": "rounded", "color": LINE, "bgcolor": TINTS[kind], "cellpadding": 4}
+    return f"<{table([cell(table(rows, cellpadding=2))], **frame)}>"
+
+
+def _gradient_rows(card: Card) -> list[str]:
+    if not card.reached:
+        return [cell(text("no gradient", 10, FAINT), colspan=2)]
+    if card.gradient is None:
+        return []
+    if summaries.is_zero(card.gradient):
+        row = _row(
+            "grad", text("all zero" if card.gradient.size > 1 else "0", 12, "white", True), "white", ZERO_TINT
+        )
+    else:
+        row = _numbers_row("grad", card.gradient, GRADIENT, GRADIENT_TINT)
+    return [row] + [_banner(f"+  {card.shares} gradients add up", "white", GRADIENT)] * (card.shares > 1)
+
+
+def _banner(words: str, colour: str, tint: str) -> str:
+    return cell(text(words, 10, colour, bold=True), colspan=2, bgcolor=tint)
+
+
+def _row(name: str, contents: str, colour: str, tint: str) -> str:
+    return cell(text(name, 9, colour), align="left", bgcolor=tint) + cell(contents, bgcolor=tint)
+
+
+def _numbers_row(name: str, array: Array, colour: str, tint: str) -> str:
+    if trouble := summaries.trouble(array):
+        colour, tint = INK, ALARM
+    if not array.size:
+        return _row(name, text("empty", 11, FAINT), colour, tint)
+    if summaries.is_small(array):
+        rows = summaries.numbers(array)
+        place = {
+            "align": "right" if len(rows) > 1 else "center",
+            "width": 7 * max(len(x) for r in rows for x in r) + 6,
+        }
+        entries = ["".join(cell(text(x, 12, colour), **place) for x in row) for row in rows]
+        return _row(name, table(entries), colour, tint)
+    facts = [text(f"{fact} {x}", 10, colour) for fact, x in list(summaries.statistics(array).items())[:2]]
+    facts += [text(trouble, 10, bold=True)] if trouble else []
+    picture = cell(_heat_map(array), align="left", width=HEAT_COLUMNS * HEAT_CELL + 6)
+    return _row(name, table([picture + cell(lines(facts, align="left"), width=70)]), colour, tint)
+
+
+def _heat_map(array: Array) -> str:
+    shades = summaries.shades(array, HEAT_ROWS, HEAT_COLUMNS)
+    width = HEAT_COLUMNS * HEAT_CELL // shades.shape[1]
+    height = min(HEAT_ROWS * HEAT_CELL // shades.shape[0], 12)
+    size = {"width": width, "height": height, "fixedsize": "true"}
+    rows = ["".join(cell("", bgcolor=summaries.colour(x), **size) for x in row) for row in shades]
+    whole = {
+        "width": width * shades.shape[1] + 2,
+        "height": height * shades.shape[0] + 2,
+        "fixedsize": "true",
+    }
+    return table(rows, border=1, color="#cbd2d9", **whole)

@@ -1,0 +1,165 @@
+"""A graph as pictures see it: its nodes sorted into nested boxes, one for each call of a module."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ...backward import ancestors
+from ...operation import CONSTANT
+from ...support.devices import to_host
+from ...support.provenance import ModuleLike, Scope
+from ...value import Value
+from ..naming import is_number
+from ..paths import Paths, as_name, is_function
+
+
+@dataclass(eq=False)
+class Box:
+    """One call of a module, or the ops that differentiate that call. The page is the outermost box."""
+
+    parent: Box | None = None
+    depth: int = 0  # the least `depth` of a drawing in which it is open
+    module: ModuleLike | None = None
+    path: str = ""
+    order: int = 0  # of the derivative that its ops compute
+    members: list[Value | Box] = field(default_factory=list)  # what lies directly inside
+    nodes: list[Value] = field(default_factory=list)  # all that lies inside, each node after its inputs
+
+    @property
+    def kind(self) -> str:
+        return type(self.module).__name__
+
+    @property
+    def title(self) -> str:
+        name = as_name(self.path) or self.kind
+        return f"{'∇' * self.order} {name}" if self.order else name
+
+    @property
+    def parameters(self) -> str:
+        """Their count in words, or nothing if there are none."""
+        parameters = self.module.named_parameters() if self.module is not None and not self.order else ()
+        count = sum(parameter.size for _, parameter in parameters)
+        return f"{count:,} parameter{'s' * (count > 1)}" if count else ""
+
+    def outwards(self) -> Iterator[Box]:
+        """This box, and each that holds it."""
+        box: Box | None = self
+        while box is not None:
+            yield box
+            box = box.parent
+
+
+Item = Value | Box  # what one card can stand for
+
+
+def common_box(first: Box, second: Box) -> Box:
+    """The innermost box that holds both."""
+    outer = set(second.outwards())
+    return next(box for box in first.outwards() if box in outer)
+
+
+class Outline:
+    """Everything that `outputs` were computed from, and the box in which each node lies."""
+
+    def __init__(self, outputs: Sequence[Value]) -> None:
+        self.outputs = list(outputs)
+        everything = dict.fromkeys(node for output in outputs for node in ancestors(output))
+        self.nodes = [node for node in everything if not is_number(node) or any(node is o for o in outputs)]
+        self.users: dict[Value, list[Value]] = {node: [] for node in self.nodes}
+        arrays = {node: node._array for node in self.nodes}
+        for node in self.nodes:
+            for position, value in self.inputs(node):
+                self.users[value].append(node)
+                arrays[value] = node._read[position]  # a leaf may have been updated since
+        self.arrays = {node: to_host(array) for node, array in arrays.items()}
+
+        self.page = Box()
+        self.boxes: dict[tuple[Scope, int], Box] = {}
+        self.home: dict[Value, Box] = {}
+        self.parameter_names: dict[Value, str] = {}
+        self._paths = Paths()
+        self._place_ops()
+        self._place_leaves()
+        self._move_inputs_out()
+        self._fill_boxes()
+
+    def inputs(self, node: Value) -> list[tuple[int, Value]]:
+        """The inputs that have an edge, with their positions."""
+        return [(position, value) for position, value in enumerate(node.inputs) if not is_number(value)]
+
+    def result(self, item: Item) -> Value:
+        """The node whose numbers the item's card shows: for a box, the last that it hands on."""
+        if isinstance(item, Value):
+            return item
+        handed_on = (node for node in reversed(item.nodes) if node.inputs and self.users_outside(node, item))
+        return next(handed_on, item.nodes[-1])
+
+    def users_outside(self, node: Value, box: Box) -> list[Value]:
+        return [user for user in dict.fromkeys(self.users[node]) if box not in self.home[user].outwards()]
+
+    def visible(self, node: Value, depth: int) -> Item:
+        """The node itself, or the box that hides it when only `depth` levels of boxes are open."""
+        folded = [box for box in self.home[node].outwards() if box.depth > depth]
+        return folded[-1] if folded else node
+
+    def _place_ops(self) -> None:
+        orders: dict[Value, int] = {}
+        for node in self.nodes:
+            if node.inputs:
+                orders[node] = orders.get(node.origin[0], 0) + 1 if node.origin else 0
+                self.home[node] = self._box(node.scope, orders[node])
+
+    def _box(self, scope: Scope | None, order: int) -> Box:
+        if scope is None:
+            return self.page
+        if (scope, order) not in self.boxes:
+            parent = self._box(scope.parent, order)
+            # A library function such as a loss is one op to its caller, so it opens with the layers.
+            depth = parent.depth + (2 if is_function(scope) and not parent.depth else 1)
+            self.boxes[scope, order] = Box(parent, depth, scope.module, self._paths.of(scope), order)
+        return self.boxes[scope, order]
+
+    def _place_leaves(self) -> None:
+        """A leaf lies in the innermost box that holds all its users."""
+        leaves = [node for node in self.nodes if node.is_leaf]
+        for leaf in leaves:
+            homes = [self.home[user] for user in self.users[leaf]] or [self.page]
+            homes = [box for box in homes if not box.order] or homes
+            self.home[leaf] = home = functools.reduce(common_box, homes)
+            outermost = list(homes[0].outwards())[-2:-1]  # owns a parameter that several calls share
+            modules = (box.module for box in [*home.outwards(), *outermost] if box.module is not None)
+            names = (self._paths.name_in(module, leaf) for module in modules)
+            if name := next(filter(None, names), None):
+                self.parameter_names[leaf] = as_name(name)
+
+    def _move_inputs_out(self) -> None:
+        """The model's input, and any leaf that the user named or asks a gradient of, lies on the page."""
+        fed = {  # the boxes that take a result from outside
+            box
+            for node in self.nodes
+            if node.inputs
+            for user in self.users[node]
+            for box in set(self.home[user].outwards()).difference(self.home[node].outwards())
+        }
+        carries_data: set[Value] = set()  # the ops that depend on more than parameters
+        for node in self.nodes:
+            inputs = [value for _, value in self.inputs(node) if value not in self.parameter_names]
+            data = [value for value in inputs if value.is_leaf]
+            is_first = carries_data.isdisjoint(inputs)
+            for leaf in data:
+                is_input = is_first and self.home[leaf] not in fed
+                is_named = leaf.name is not None and leaf.op is not CONSTANT
+                if is_input or is_named or leaf.requires_grad:  # the rest are masks, tables and the like
+                    self.home[leaf] = self.page
+            if data or not is_first:
+                carries_data.add(node)
+
+    def _fill_boxes(self) -> None:
+        for node in self.nodes:
+            self.home[node].members.append(node)
+            for box in self.home[node].outwards():
+                if box.parent is not None and not box.nodes:
+                    box.parent.members.append(box)
+                box.nodes.append(node)

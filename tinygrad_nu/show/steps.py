@@ -1,0 +1,183 @@
+"""`steps`: the backward pass, one rule at a time."""
+
+from __future__ import annotations
+
+import itertools
+from collections import ChainMap, Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..backward import Contribution, ancestors, first_upstream
+from ..ir.numpy_writer import Code
+from ..operation import constant
+from ..support import errors
+from ..support.devices import to_host
+from ..support.dtypes import Array
+from ..support.provenance import Source
+from ..value import Value
+from .naming import labels
+from .nesting import formula
+from .notation import entries, gradient_of, nameless, spell
+from .tape import Call, Tape, leading_to
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Step:
+    """One use of one rule: what `node` adds to the gradient of its input number `position`."""
+
+    number: int  # from 1 to `count`
+    count: int
+    node: Value
+    position: int
+    name: str  # of the node
+    input_name: str
+    forward: str  # "t = tanh(h)"
+    rule: str  # "dh += dt * (1 - t**2)"
+    reads: dict[str, Value]  # the forward values in the rule, by name
+    arriving: Value  # the node's gradient, complete
+    adds: Value
+    summed_from: tuple[int, ...] | None  # the shape of the rule's result, if broadcasting was summed away
+    before: Value | None  # the input's gradient so far; `None` at its first contribution
+    after: Value
+    contribution: int  # from 1 to `contributions`
+    contributions: int
+
+    @property
+    def input(self) -> Value:
+        return self.node.inputs[self.position]
+
+    @property
+    def complete(self) -> bool:
+        """Is `after` the input's whole gradient?"""
+        return self.contribution == self.contributions
+
+    @property
+    def source(self) -> Source | None:
+        return self.node.source
+
+    def __repr__(self) -> str:
+        reads = ", ".join(f"{name} = {entries(value._array)}" for name, value in self.reads.items())
+        summed = self.summed_from and f"summed from {self.summed_from} to {self.adds.shape}: it was broadcast"
+        before = "0" if self.before is None else entries(self.before._array)
+        tally = f"{self.contribution} of {self.contributions} contribution{'s' * (self.contributions > 1)}"
+        rows = [
+            (f"step {self.number}/{self.count}".ljust(9), self.forward, str(self.source or "")),
+            (_label("arriving"), f"{gradient_of(self.name)} = {entries(self.arriving._array)}", ""),
+            (_label("rule"), self.rule, reads and f"with {reads}"),
+            (_label("adds"), entries(self.adds._array), summed or ""),
+            (
+                _label(gradient_of(self.input_name)),
+                f"{before} -> {entries(self.after._array)}",
+                tally + ", complete" * self.complete,
+            ),
+        ]
+        return "\n".join(_row(*row) for row in rows)
+
+
+def steps(output: Value, upstream: Any = None) -> Iterator[Step]:
+    """Yield the backward pass from `output` one rule at a time. No `.grad` is touched.
+
+    >>> x = Value([1.0, 2.0], requires_grad=True, name="x")
+    >>> [step.rule for step in steps((x**3).named("y").sum())]
+    ['dy += broadcast_to(dloss, (2,))', 'dx += dy * 3 * x**2']
+    """
+    if not isinstance(output, Value):
+        raise TypeError(f"steps takes the Value to walk back from, not {type(output).__name__}")
+    if not output.requires_grad:
+        raise errors.no_graph()
+    return _steps(output, first_upstream(output, upstream), _Writer(output))
+
+
+class Pass(NamedTuple):
+    steps: list[Step]
+    gradients: dict[Value, Array]
+
+
+def whole_pass(output: Value) -> Pass:
+    """The backward pass from the sum of `output`. It touches no `.grad`, and warns of no NaN."""
+    upstream = np.ones(output.shape, output.dtype)
+    with np.errstate(all="ignore"):
+        listed = list(steps(output, upstream))
+    return Pass(listed, {output: upstream} | {step.input: to_host(step.after._array) for step in listed})
+
+
+def _steps(output: Value, upstream: Value, writer: _Writer) -> Iterator[Step]:
+    expected = _expected(ancestors(output))
+    count = expected.total()
+    arrived: Counter[Value] = Counter()
+    totals: dict[Value, Value] = {}
+    tape = Tape()
+    for number, (use, calls) in enumerate(tape.walk(output, upstream), start=1):
+        arrived[use.input] += 1
+        before, totals[use.input] = totals.pop(use.input, None), use.total
+        totals.pop(use.node, None)
+        rule, reads = writer.rule(use, tape.meant(use.share), calls)
+        yield Step(
+            number=number,
+            count=count,
+            node=use.node,
+            position=use.position,
+            name=writer.names[use.node].text,
+            input_name=writer.names[use.input].text,
+            forward=writer.forward(use.node),
+            rule=rule,
+            reads=reads,
+            arriving=use.upstream,
+            adds=use.share,
+            summed_from=None if use.raw.shape == use.share.shape else use.raw.shape,
+            before=before,
+            after=use.total,
+            contribution=arrived[use.input],
+            contributions=expected[use.input],
+        )
+
+
+def _expected(nodes: Sequence[Value]) -> Counter[Value]:
+    """How many contributions the walk will bring to each node."""
+    expected: Counter[Value] = Counter()
+    for node in reversed(nodes):
+        if node is nodes[-1] or node in expected:
+            expected.update(value for value in node.inputs if value.requires_grad)
+    return expected
+
+
+class _Writer:
+    """Writes the ops of one graph, and of its rules, as a user of the library would."""
+
+    def __init__(self, output: Value) -> None:
+        self.names = {value: Code(name) for value, name in labels([output]).items()}
+        self._taken = {code.text for code in self.names.values()}
+
+    def forward(self, node: Value) -> str:
+        return f"{self.names[node]} = {spell(Call.of(node), self.names)}"
+
+    def rule(self, use: Contribution, share: Value, calls: list[Call]) -> tuple[str, dict[str, Value]]:
+        """The text of the rule that has just run, and the forward values in it."""
+        known = ChainMap({use.upstream: Code(gradient_of(self.names[use.node].text))}, self.names)
+        spare = (name for n in itertools.count(1) if (name := f"u{n}") not in self._taken)
+        lines, code = formula(share, calls, known, spell, spare.__next__)
+        text = f"{gradient_of(self.names[use.input].text)} += {code or nameless(share)}"
+        where = "; ".join(f"{line.name} = {line.code}" for line in lines)
+        as_read = dict(zip(use.node.inputs, use.node._read))
+        used = (value for call in leading_to([share], calls, known) for value in call.inputs)
+        reads = {
+            self.names[value].text: constant(as_read.get(value, value._array))
+            for value in used
+            if value in self.names
+        }
+        return f"{text} where {where}" if where else text, reads
+
+
+def _label(text: str) -> str:
+    return f"  {text:<9}"
+
+
+def _row(label: str, body: str, note: str) -> str:
+    """The note starts in column 44, on a line of its own if that one is full."""
+    left = f"{label}  {body}"
+    if note and len(left) > 42:
+        return f"{left}\n{'':13}{note}"
+    return f"{left:<44}{note}".rstrip()

@@ -1,0 +1,85 @@
+"""What the current thread is doing: whether it records, who is watching, and where in a model it is."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import ContextDecorator, contextmanager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ..operation import Op
+    from ..value import Value
+    from .provenance import Scope
+
+
+class Observer:
+    """Hears of everything that happens to `Value`s on one thread, recorded or not."""
+
+    def on_op(self, op: Op, inputs: tuple[Value, ...], options: dict[str, Any], out: Value) -> None:
+        """`op` has just made `out`."""
+
+    def on_leaf(self, leaf: Value) -> None:
+        """`leaf` has just been made from data."""
+
+    def on_assign(self, leaf: Value, new: Value) -> None:
+        """`leaf` is about to take the array of `new`."""
+
+    def on_get_grad(self, value: Value) -> None:
+        """`value.grad` is about to be read."""
+
+    def on_set_grad(self, value: Value, grad: Value | None) -> None:
+        """`value.grad` is about to be replaced."""
+
+    def on_escape(self, value: Value) -> None:
+        """Python is about to read the numbers in `value`."""
+
+    def on_settings(self, settings: dict[Any, Any] | list[Any]) -> None:
+        """Which ops run next depends on this plain Python state, such as a module's attributes."""
+
+
+class _State(threading.local):
+    recording: bool = True
+    observers: tuple[Observer, ...] = ()
+    scope: Scope | None = None  # the innermost module being called
+    origin: tuple[Value, int] | None = None  # while a rule runs: its node, and which input it is for
+    declaring_built_ins: bool = False  # while `ops` is being imported
+
+
+state = _State()
+
+
+class setting(ContextDecorator):
+    """Change some of the thread's modes for the length of a `with` block, or of each call of a function."""
+
+    def __init__(self, **modes: Any) -> None:
+        self.modes = modes
+        self.earlier: list[dict[str, Any]] = []
+
+    def __enter__(self) -> None:
+        self.earlier.append({name: getattr(state, name) for name in self.modes})
+        vars(state).update(self.modes)
+
+    def __exit__(self, *error: object) -> None:
+        vars(state).update(self.earlier.pop())
+
+    def _recreate_cm(self) -> setting:
+        return setting(**self.modes)  # threads may run a decorated function at the same time
+
+
+def no_grad() -> setting:
+    """Compute without recording a graph. Works as a `with` block and as a decorator."""
+    return setting(recording=False)
+
+
+@contextmanager
+def observing(observer: Observer) -> Iterator[None]:
+    """Tell `observer` of everything that this thread does inside the block."""
+    with setting(observers=(*state.observers, observer)):
+        yield
+
+
+def consult(settings: dict[Any, Any] | list[Any]) -> None:
+    """Declare that the ops about to run depend on `settings`, so that `jit` notices when they change."""
+    for observer in state.observers:
+        observer.on_settings(settings)

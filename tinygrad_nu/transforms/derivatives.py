@@ -1,0 +1,154 @@
+"""Derivatives as functions, in the style of JAX. They nest, to any order, and touch no `.grad`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..backward import ancestors, gradients
+from ..support.modes import setting, state
+from ..support.pytrees import tree_leaves, tree_like, tree_map
+from ..value import Value, as_value
+
+Function = Callable[..., Any]
+Argnums = int | Sequence[int]
+
+
+def _fresh(argument: Any) -> Value:
+    """A node of its own for one argument, so that its gradient is not mixed with other uses of that Value."""
+    value = as_value(argument)
+    return ops.identity(value) if value.requires_grad else value.detach().requires_grad_()
+
+
+class _Call:
+    """One recorded call of `f`, to be differentiated for the arguments at `argnums`."""
+
+    def __init__(
+        self, f: Function, argnums: Argnums, arguments: Sequence[Any], options: dict[str, Any]
+    ) -> None:
+        positions = [argnums] if isinstance(argnums, int) else list(argnums)
+        if any(not -len(arguments) <= position < len(arguments) for position in positions):
+            raise TypeError(
+                f"argnums={argnums}, but the function was given {len(arguments)} positional arguments"
+            )
+        arguments = list(arguments)
+        with setting(recording=True):
+            for position in positions:
+                arguments[position] = tree_map(_fresh, arguments[position])
+            self.result = f(*arguments, **options)
+        self.tree = arguments[argnums] if isinstance(argnums, int) else tuple(arguments[p] for p in positions)
+        self.inputs: list[Value] = tree_leaves(self.tree)
+
+    def matters_outside(self, values: Sequence[Value]) -> bool:
+        """Could anyone differentiate `values` further? If not, their graph would only hold on to memory."""
+        own = set(self.inputs)
+        nodes = (node for value in values for node in ancestors(value))
+        return state.recording and any(n.requires_grad and n.is_leaf and n not in own for n in nodes)
+
+    def release(self, tree: Any) -> Any:
+        """`tree` as the caller should get it: with its graph only if that matters outside."""
+        return tree_map(
+            lambda x: x.detach() if isinstance(x, Value) and not self.matters_outside([x]) else x, tree
+        )
+
+    def pull_back(self, output: Value, upstream: Value | None = None) -> list[Value]:
+        with setting(recording=self.matters_outside([output] if upstream is None else [output, upstream])):
+            return gradients(output, self.inputs, upstream)
+
+
+def _tensor(result: Any) -> Value:
+    if isinstance(result, tuple | dict) or result is None:
+        raise TypeError(f"the function to differentiate must return one tensor, not {type(result).__name__}")
+    return as_value(result)
+
+
+def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """A function that returns `f`'s scalar result and its gradient for the arguments at `argnums`.
+
+    With `has_aux`, `f` returns `(result, anything)`, and that pair is the first thing returned.
+    """
+
+    @functools.wraps(f)
+    def differentiated(*arguments: Any, **options: Any) -> tuple[Any, Any]:
+        call = _Call(f, argnums, arguments, options)
+        if has_aux and not (isinstance(call.result, tuple | list) and len(call.result) == 2):
+            raise TypeError("with has_aux=True, the function must return the pair (result, anything)")
+        output = _tensor(call.result[0] if has_aux else call.result)
+        result = (output, call.result[1]) if has_aux else output
+        return call.release(result), tree_like(call.tree, call.pull_back(output))
+
+    return differentiated
+
+
+def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """A function that returns the gradient of `f`'s scalar result; with `has_aux`, `(gradient, anything)`.
+
+    >>> grad(grad(lambda x: x**3))(2.0)
+    Value(12.)
+    """
+    both = value_and_grad(f, argnums, has_aux)
+
+    @functools.wraps(f)
+    def differentiated(*arguments: Any, **options: Any) -> Any:
+        result, gradient = both(*arguments, **options)
+        return (gradient, result[1]) if has_aux else gradient
+
+    return differentiated
+
+
+def vjp(f: Function, *primals: Any) -> tuple[Value, Callable[[Any], tuple[Any, ...]]]:
+    """`f(*primals)`, and a function from an upstream gradient v to the products vJ, one for each primal."""
+    call = _Call(f, range(len(primals)), primals, {})
+    output = _tensor(call.result)
+    return call.release(output), lambda v: tree_like(call.tree, call.pull_back(output, as_value(v)))
+
+
+def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Value, Value]:
+    """`f(*primals)`, and its derivative Jt in the direction `tangents`.
+
+    vJ is linear in v, so the gradient of (vJ) . t for v is Jt: two reverse passes make a forward one.
+    """
+    if not isinstance(primals, list | tuple) or not isinstance(tangents, list | tuple):
+        raise TypeError("jvp takes its primals and tangents as tuples, as in jvp(f, (x,), (t,))")
+    call = _Call(f, range(len(primals)), primals, {})
+    output = _tensor(call.result)
+    directions = [as_value(tangent) for tangent in tree_leaves(tuple(tangents))]
+    shapes, wanted = [t.shape for t in directions], [x.shape for x in call.inputs]
+    if shapes != wanted:
+        raise ValueError(f"the tangents have shapes {shapes}, but the primals have shapes {wanted}")
+    with setting(recording=True):
+        v = ops.zeros_like(output).detach().requires_grad_()
+        products = [(vJ * t).sum() for vJ, t in zip(gradients(output, call.inputs, v), directions)]
+        total = functools.reduce(ops.add, products)
+    with setting(recording=call.matters_outside([output, *directions])):
+        return call.release(output), gradients(total, [v])[0]
+
+
+def jacobian(f: Function, argnums: Argnums = 0) -> Function:
+    """A function that returns the Jacobian, of shape `output.shape + input.shape`: one walk for each row."""
+
+    def of_output(call: _Call, output: Value) -> Any:
+        rows = []
+        for row in range(output.size):
+            one_hot = np.eye(1, output.size, row, dtype=output.dtype).reshape(output.shape)
+            rows.append(call.pull_back(output, as_value(one_hot)))
+        blocks = [ops.stack(block) for block in zip(*rows)] or [
+            as_value(np.zeros(0, x.dtype)) for x in call.inputs
+        ]
+        return tree_like(call.tree, (b.reshape(output.shape + x.shape) for b, x in zip(blocks, call.inputs)))
+
+    @functools.wraps(f)
+    def differentiated(*arguments: Any, **options: Any) -> Any:
+        call = _Call(f, argnums, arguments, options)
+        return tree_map(lambda output: of_output(call, _tensor(output)), call.result)
+
+    return differentiated
+
+
+def hessian(f: Function, argnums: Argnums = 0) -> Function:
+    """A function that returns the second derivatives, of shape `output.shape + input.shape + input.shape`."""
+    return jacobian(jacobian(f, argnums), argnums)

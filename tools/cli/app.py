@@ -1,0 +1,95 @@
+"""The `tinygrad-nu` command. Each subcommand is the function `command` of a module in `commands`."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import re
+import sys
+from collections.abc import Callable, Sequence
+
+import typer
+
+from ... import __version__
+from ..train import ranks
+
+COMMANDS = {
+    "tour": "Train, cross-check and draw the two demo models.",
+    "cnn-seq": "Teach a small ConvNet to tell two noisy sines apart.",
+    "transformer-char": "Teach a small transformer a short text.",
+    "train-cnn": "Train a classifier on a table of labelled signals.",
+    "predict": "Label a table of signals with a trained classifier.",
+    "train-lm": "Train a language model on a text file.",
+    "generate": "Continue a prompt with a language model.",
+    "draw": "Draw the graph of a demo model or a checkpoint.",
+    "check": "Compare autodiff with gradients derived by hand.",
+    "exercise": "Derive gradients yourself and have them graded.",
+    "bench": "Time a training step beside other frameworks.",
+}
+MISTAKE = 2  # the exit status
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit. A user's mistake is one message, without a traceback."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    _write_utf8()
+    try:
+        _app(chosen=next((word for word in arguments if word in COMMANDS), None))(arguments, "tinygrad-nu")
+    except (ValueError, OSError, ImportError, MemoryError) as mistake:
+        if ranks.fail(MISTAKE):
+            print(f"error: {_explain(mistake)}", file=sys.stderr)
+        sys.exit(MISTAKE)
+    except SystemExit as ending:
+        if ending.code:
+            ranks.fail(ending.code if isinstance(ending.code, int) else 1)
+        raise
+
+
+def _app(chosen: str | None) -> typer.Typer:
+    """Only the chosen command is imported; the others are there to be listed by `--help`."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_options)
+    for name, summary in COMMANDS.items():
+        app.command(name, short_help=summary)(_load(name) if name == chosen else lambda: None)
+    return app
+
+
+def _load(name: str) -> Callable[..., None]:
+    module = importlib.import_module(f"tinygrad_nu.tools.cli.commands.{name.replace('-', '_')}")
+    command: Callable[..., None] = module.command
+    return command
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tinygrad-nu {__version__}")
+        raise typer.Exit
+
+
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, help="Show the version and exit."
+    ),
+) -> None:
+    """Tensor autodiff that you can read, see and compile. Start with `tinygrad-nu tour`."""
+
+
+def _write_utf8() -> None:
+    """Text in any script must survive a pipe, whatever the locale."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+def _explain(mistake: Exception) -> str:
+    if isinstance(mistake, MemoryError):
+        return "out of memory. Use a smaller batch, model or file."
+    if isinstance(mistake, OSError) and mistake.filename and mistake.strerror:
+        return f"{mistake.filename}: {mistake.strerror}"
+    return re.sub(r"^\w+\.py:\d+: ", "", str(mistake))  # the library names its caller's line, which is ours

@@ -1,0 +1,31 @@
+"""`tinygrad-nu cnn-seq`"""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from ...train import demos
+from ...train.loop import train
+from ...train.reporting import print_result, summarize
+from ...train.runs import Run
+from .. import options
+
+
+def command(
+    epochs: options.Epochs = 500,
+    lr: options.DemoRate = 0.005,
+    samples: Annotated[int, typer.Argument(min=1, max=10**6, help="Training signals per class.")] = 100,
+    seed: options.Seed = 0,
+    backend: options.BackendChoice = None,
+    device: options.DeviceChoice = options.Device.cpu,
+    out: options.Out = None,
+    plot: options.Plot = None,
+    json: options.Json = False,
+) -> None:
+    """Teach a small ConvNet to tell noisy sines of one cycle from those of two, one signal at a time."""
+    run = Run(backend, device, out=out, plot=plot)
+    job = demos.sine_job(epochs, lr, samples, seed)
+    summarize(job.model)
+    print_result(train(job, run), json)

@@ -1,0 +1,107 @@
+"""`tinygrad-nu draw`"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Argument, Option
+
+import tinygrad_nu as tn
+
+from .... import models
+from ....support.dtypes import Array
+from ....value import Value
+from ...train import demos
+from .. import options
+from ..outputs import require_writable
+from ..prompting import tokenizer_of
+
+FORMATS = (".svg", ".png", ".pdf", ".dot", ".html")
+DEMOS = ("cnn", "transformer")
+MOST_TOKENS = 32  # of a made-up example
+
+
+def command(
+    model: Annotated[str, Argument(help="cnn or transformer, for a new demo model; or a checkpoint.")],
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="A picture, or an .html page.  [default: MODEL.svg]")
+    ] = None,
+    depth: Annotated[
+        int | None,
+        Option(min=0, help="Levels of modules that a picture opens.  [default: what fits a screen]"),
+    ] = None,
+    backward: Annotated[bool, Option("--backward", help="Show the gradients flowing back.")] = False,
+    text: Annotated[str | None, Option(help="What a language model reads.  [default: random tokens]")] = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Draw a model's loss on one example, with its values and gradients.
+
+    FILE ends in .svg, .png, .pdf or .dot, or in .html for a page that unfolds and steps through the backward
+    pass. A demo model reads its own data. A checkpoint reads --text, or else a random example.
+    """
+    out = out or Path(f"{Path(model).stem}.svg")
+    if out.suffix.lower() not in FORMATS:
+        raise ValueError(f"--out {out} must end in one of {', '.join(FORMATS)}.")
+    require_writable(out, "--out", [Path(model)])
+    network, x, y = _demo(model, seed) if model in DEMOS else _checkpoint(Path(model), seed)
+    if text is not None:
+        x, y = _from_text(network, text)
+    loss = example_loss(network, x, y)
+    if out.suffix.lower() == ".html":
+        tn.explore(loss, out)
+    else:
+        tn.draw(loss, out, depth, backward)
+    print(out)
+
+
+def example_loss(model: models.Model, x: Array, y: Array) -> Value:
+    """The loss after its backward pass. A signal asks for its gradient, so that its first ops are drawn."""
+    if isinstance(model, models.ConvNet | models.SignalClassifier):
+        example = Value(x.reshape(model.channels, model.length), requires_grad=True, name="signal")
+    else:
+        example = Value(x, name="tokens")
+    model.zero_grad()
+    loss = model.loss(example, y)
+    loss.backward()
+    return loss
+
+
+def _demo(name: str, seed: int) -> tuple[models.Model, Array, Array]:
+    if name == "cnn":
+        job = demos.sine_job(epochs=1, lr=0.005, per_class=1, seed=seed)
+        return job.model, *job.batch(0)
+    job = demos.text_job(epochs=1, lr=0.005, seed=seed)
+    x, y = job.batch(0)
+    return job.model, x[0], y[0]
+
+
+def _checkpoint(path: Path, seed: int) -> tuple[models.Model, Array, Array]:
+    if not path.exists():
+        raise ValueError(f"{path} is neither a file nor a demo model. The demos are {' and '.join(DEMOS)}.")
+    model, rng = models.load(path).eval(), np.random.default_rng(seed)
+    if isinstance(model, models.LanguageModel):
+        length = model.seq_len if isinstance(model, models.WindowTransformer) else MOST_TOKENS
+        return model, *_predictions(model, rng.integers(model.vocab_size, size=length + 1))
+    signal = rng.normal(size=(model.channels, model.length)).astype(model.config()["dtype"])
+    if isinstance(model, models.ConvNet):
+        return model, signal, np.eye(1, model.predict(signal).size)[0]
+    return model, signal * model.input_std.numpy() + model.input_mean.numpy(), np.array(0)
+
+
+def _from_text(model: Any, text: str) -> tuple[Array, Array]:
+    if not isinstance(model, models.LanguageModel):
+        raise ValueError("--text is for language models, and this model reads signals.")
+    ids = np.array(tokenizer_of(model).encode(text))
+    if len(ids) < 2:
+        raise ValueError("--text needs two tokens or more: one to read, and one to predict.")
+    return _predictions(model, ids)
+
+
+def _predictions(model: models.LanguageModel, ids: Array) -> tuple[Array, Array]:
+    """What the model reads of the last ids, and what it should predict."""
+    read = ids[:-1][-model.seq_len :]
+    if not isinstance(model, models.WindowTransformer):
+        return read, ids[-len(read) :]
+    return np.pad(read, (model.seq_len - len(read), 0), constant_values=model.pad_id or 0), ids[-1:].squeeze()

@@ -1,0 +1,79 @@
+"""`tinygrad-nu tour`"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import tinygrad_nu as tn
+
+from .... import nn
+from ....value import Value
+from ...train import demos
+from ...train.jobs import Job
+from ...train.loop import train
+from ...train.reporting import print_result
+from ...train.runs import Run
+from .. import options
+from ..outputs import require_writable
+from ..prompting import sample
+from . import check, draw
+
+
+def command(
+    out: Annotated[Path, Option(metavar="FOLDER", help="Where the pictures and pages go.")] = Path("tour"),
+    seed: options.Seed = 0,
+    backend: options.BackendChoice = None,
+) -> None:
+    """Train the two demo models briefly, check them against gradients derived by hand, and draw them."""
+    out.mkdir(parents=True, exist_ok=True)
+    require_writable(out / "convnet.svg", "--out")
+
+    _heading("1/4  A ConvNet learns to tell one cycle of a noisy sine from two")
+    sines = demos.sine_job(epochs=10, lr=0.02, per_class=100, seed=seed)
+    print_result(train(sines, Run(backend)))
+
+    _heading("2/4  A transformer learns a text of 300 characters")
+    text = demos.text_job(epochs=15, lr=0.005, seed=seed, batch_size=16)
+    model = text.model
+    assert isinstance(model, tn.models.MiniTransformer)
+    model.optimizer = nn.optim.Adam(model.parameters(), lr=0.005)  # far fewer steps than the demo's SGD
+    before = sample(model, demos.PROMPT, 70, seed)
+    print_result(train(text, Run(backend)))
+    print(f"before: {before}\nafter:  {sample(model, demos.PROMPT, 70, seed)}")
+
+    _heading("3/4  Autodiff against gradients derived by hand")
+    check.command(brief=True)
+
+    _heading("4/4  The graphs, with their values and gradients")
+    losses = {out / "convnet": _backward(sines), out / "transformer": _backward(text)}
+    try:
+        for stem, loss in losses.items():
+            _draw(loss, stem, ".svg")
+            tn.explore(loss, page := stem.with_suffix(".html"))
+            print(f"{page}  (open it in a browser to step through the backward pass)")
+    except ImportError:
+        for stem, loss in losses.items():
+            _draw(loss, stem, ".dot")
+        print("These are DOT text, since Graphviz is missing. For pictures: pip install 'tinygrad_nu[draw]'")
+
+
+def _heading(title: str) -> None:
+    print(f"\n{title}", flush=True)
+
+
+def _backward(job: Job) -> Value:
+    """The loss of one example, after its backward pass."""
+    x, y = job.batch(0)
+    if x.ndim > 1:
+        x, y = x[0], y[0]
+    return draw.example_loss(job.model, x, y)
+
+
+def _draw(loss: Value, stem: Path, suffix: str) -> None:
+    forward, backward = stem.with_suffix(suffix), stem.with_name(f"{stem.name}-backward{suffix}")
+    tn.draw(loss, forward)
+    tn.draw(loss, backward, backward=True)
+    print(f"{forward}, {backward}")

@@ -1,0 +1,37 @@
+"""`tinygrad-nu transformer-char`"""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from ....models import LanguageModel
+from ...train import demos
+from ...train.loop import train
+from ...train.reporting import print_result, summarize
+from ...train.runs import Run
+from .. import options
+from ..prompting import MAX_LENGTH, sample
+
+
+def command(
+    epochs: options.Epochs = 100,
+    lr: options.DemoRate = 0.005,
+    length: Annotated[
+        int, typer.Argument(min=0, max=MAX_LENGTH, help="Characters to write at the end.")
+    ] = 80,
+    seed: options.Seed = 0,
+    backend: options.BackendChoice = None,
+    device: options.DeviceChoice = options.Device.cpu,
+    out: options.Out = None,
+    plot: options.Plot = None,
+    json: options.Json = False,
+) -> None:
+    """Teach a small transformer a text of 300 characters, one window at a time, and let it continue it."""
+    run = Run(backend, device, out=out, plot=plot)
+    job = demos.text_job(epochs, lr, seed)
+    summarize(job.model)
+    assert isinstance(job.model, LanguageModel)
+    result = train(job, run)
+    print_result({**result, "sample": sample(job.model, demos.PROMPT, length, seed)}, json)

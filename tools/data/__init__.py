@@ -1,0 +1,3 @@
+"""Reading users' files."""
+
+__all__: list[str] = []

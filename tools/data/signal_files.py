@@ -1,0 +1,253 @@
+"""Labelled signals from a user's table or .npz file."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+import zlib
+from array import array
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...support.dtypes import Array
+from ..messages import listed, note, quoted
+from .numerals import Mark, marks, number
+from .tables import LABEL_NAMES, MISSING, PREVIEW, Row, Table
+from .text_files import MAX_BYTES, read_bytes
+
+LARGEST = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user has said about a file. None leaves it to be found."""
+
+    label: str | None = None  # a column's name, its position from 1, or "last"
+    ignore: tuple[str, ...] = ()
+    header: bool | None = None
+    decimal: Mark | None = None
+    encoding: str | None = None
+
+    def or_as_saved(self, saved: Any) -> Layout:
+        """With what was not said this time taken from `asdict` of the layout that a run began with."""
+        if not isinstance(saved, dict):
+            return self
+        label, encoding = (str(saved[name]) if saved.get(name) else None for name in ("label", "encoding"))
+        return Layout(
+            self.label or label,
+            self.ignore or tuple(texts_or_none(saved.get("ignore")) or ()),
+            saved.get("header") if self.header is None else self.header,
+            self.decimal or (Mark(saved["decimal"]) if saved.get("decimal") else None),
+            self.encoding or encoding,
+        )
+
+
+def texts_or_none(saved: Any) -> list[str] | None:
+    """A list of texts from a checkpoint's notes."""
+    return [str(item) for item in saved] if isinstance(saved, list) else None
+
+
+@dataclass
+class Signals:
+    samples: Array  # float32 (rows, samples), or (rows, channels, length) where the file says so
+    labels: list[str] | None
+    names: list[str] | None = None  # of the sample columns
+
+
+def read_signals(
+    path: Path, layout: Layout, samples: int | None = None, names: list[str] | None = None
+) -> Signals:
+    """For a trained model, give its number of `samples` and their column `names`. Labels are optional."""
+    if path.suffix.lower() == ".npz":
+        return _read_npz(path, labelled=samples is None)
+    table = Table(path, layout.encoding, layout.header)
+    ignored = {_find_column(table, name, "--ignore") for name in layout.ignore}
+    margin = _margin(table)
+    columns = [column for column in range(table.width) if column not in ignored | margin]
+    if named := _columns_named(table, names):
+        others = [column for column in columns if column not in named]
+        label, columns = _label_column(table, layout.label, others) if others else None, named
+    elif len(columns) == samples:
+        label = None
+    else:
+        _require_width(table, len(columns), samples)
+        label = _label_column(table, layout.label, columns)
+        columns = [column for column in columns if column != label]
+    if not columns:
+        raise ValueError(f"{path} has no columns left for samples.")
+    mark = layout.decimal or _decimal_mark(table, columns)
+    values, labels = array("f"), []
+    for row in table:
+        values.extend(_samples(table, row, columns, mark))
+        for column in margin:
+            if row.cells[column] and not table.names:
+                raise table.mistake(
+                    row.line, column, "this column is empty in the rows above. Remove the cell."
+                )
+        if label is not None:
+            labels.append(row.cells[label])
+            if not labels[-1] and samples is None:
+                raise table.mistake(row.line, label, "the label is missing. Fill it in or remove the row.")
+    names = table.names and [table.names[column] for column in columns]
+    x = np.frombuffer(values, np.float32).reshape(-1, len(columns))
+    if samples is None and len(x) > 4:
+        for place in np.flatnonzero((np.diff(x[:PREVIEW], axis=0) == 1).all(0))[:1]:
+            column = columns[place] + 1
+            note(f"{path}: column {column} counts the rows. If it is no sample, add --ignore {column}.")
+    return Signals(x, labels or None, names)
+
+
+def _margin(table: Table) -> set[int]:
+    """Empty columns left of the table, and the unnamed row numbers that pandas and R put there."""
+    margin: set[int] = set()
+    for column in range(table.width):
+        cells = [row.cells[column] for row in table.preview]
+        unnamed = table.names is not None and not table.names[column]
+        if unnamed and all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells):
+            note(f"{table.path}: skipping the row numbers in column {column + 1}.")
+        elif any(cells) or (table.names and not unnamed):
+            break
+        margin.add(column)
+    return margin
+
+
+def _find_column(table: Table, wanted: str, option: str) -> int:
+    names = table.names or []
+    found = [i for i, name in enumerate(names) if name == wanted]
+    found = found or [i for i, name in enumerate(names) if name.casefold() == wanted.strip().casefold()]
+    if wanted.isdecimal() and 1 <= int(wanted) <= table.width:
+        return int(wanted) - 1
+    if len(found) == 1:
+        return found[0]
+    if wanted in ("last", "-1") and not found:
+        return table.width - 1
+    known = f"Its columns are {listed(names)}." if names else "It has no header."
+    raise ValueError(
+        f"{table.path} has {'several columns' if found else 'no column'} {quoted(wanted)}. {known} "
+        f"{option} takes a name, a position from 1 to {table.width}, or 'last'."
+    )
+
+
+def _columns_named(table: Table, names: list[str] | None) -> list[int] | None:
+    """Where the training file's sample columns are, if both files name them."""
+    if not names or not table.names or len(set(names)) < len(names):
+        return None
+    places = {name: column for column, name in enumerate(table.names)}
+    lacking = [name for name in names if name not in places]
+    if len(lacking) == len(names):
+        note(f"{table.path} names its columns differently from the training file. Taking them in order.")
+        return None
+    if lacking:
+        raise ValueError(f"{table.path} lacks columns that the model was trained on: {listed(lacking)}.")
+    return [places[name] for name in names]
+
+
+def _require_width(table: Table, width: int, samples: int | None) -> None:
+    if samples is not None and width != samples + 1:
+        raise ValueError(
+            f"{table.path} has {width} columns, but the model takes {samples} samples and perhaps a label."
+            + " Leave out the others with --ignore." * (width > samples)
+        )
+
+
+def _label_column(table: Table, wanted: str | None, columns: list[int]) -> int:
+    if wanted is not None:
+        return _find_column(table, wanted, "--label")
+    names = [name.lower() for name in table.names or []]
+    named = (names.index(name) for name in LABEL_NAMES if name in names)
+    return next((column for column in named if column in columns), columns[0] if columns else 0)
+
+
+def _decimal_mark(table: Table, columns: list[int]) -> Mark:
+    """The first cell that can be read only one way decides for the whole file.
+
+    Without one, 1,234 is in doubt. So is 1.234 between semicolons, which go with decimal commas.
+    """
+    doubt = None
+    for line, cells in table:
+        for column in columns:
+            if "." in (cell := cells[column]) or "," in cell:
+                if len(possible := marks(cell)) == 1:
+                    return possible[0]
+                if possible and not doubt and ("," in cell or table.separator == ";"):
+                    problem = f"the mark in {quoted(cell)} may set off decimals or thousands."
+                    doubt = table.mistake(line, column, f"{problem} Add --decimal comma or --decimal point.")
+    if doubt:
+        raise doubt
+    return Mark.point
+
+
+def _samples(table: Table, row: Row, columns: list[int], mark: Mark) -> list[float]:
+    values = []
+    for column in columns:
+        value = number(row.cells[column], mark)
+        if value is None or abs(value) > LARGEST:
+            raise table.mistake(row.line, column, _fault(row.cells[column], mark))
+        values.append(value)
+    return values
+
+
+def _fault(cell: str, mark: Mark) -> str:
+    if cell.lower() in MISSING:
+        return f"the sample is missing{f' ({quoted(cell)})' if cell else ''}. Fill it in or remove the row."
+    if mark in marks(cell):
+        return f"{quoted(cell)} is too large for float32. Scale the data down."
+    if marks(cell):
+        return f"{quoted(cell)} does not use the decimal {mark}, as this file does. Use one mark throughout."
+    return (
+        f"{quoted(cell)} is not a number. Mend it; or if this column holds no samples, "
+        "name it with --label or --ignore."
+    )
+
+
+def _read_npz(path: Path, labelled: bool) -> Signals:
+    arrays = _arrays(path)
+    signals = [name for name, values in arrays.items() if values.ndim in (2, 3)]
+    labels = [name for name, values in arrays.items() if values.ndim == 1]
+    if len(signals) != 1 or not labelled <= len(labels) <= 1 or len(arrays) != 1 + len(labels):
+        found = listed(f"{name} {values.shape}" for name, values in arrays.items()) or "nothing"
+        raise ValueError(
+            f"{path} holds {found}. Save it with np.savez(path, x=signals, y=labels), "
+            "where x is (rows, length) or (rows, channels, length) and y is (rows,)."
+        )
+    x = arrays[signals[0]]
+    if x.dtype.kind not in "biuf" or not x.size:
+        raise ValueError(f"{path}: {quoted(signals[0])} must hold real numbers, but is {x.dtype} {x.shape}.")
+    with np.errstate(over="ignore"):
+        samples = x.astype(np.float32)
+    if not (finite := np.isfinite(samples)).all():
+        place = tuple(map(int, np.unravel_index(finite.argmin(), x.shape)))
+        raise ValueError(f"{path}: {signals[0]}{list(place)} is {x[place]}. Mend it or remove the row.")
+    return Signals(samples, _npz_labels(path, arrays[labels[0]], len(x)) if labels else None)
+
+
+def _npz_labels(path: Path, labels: Array, rows: int) -> list[str]:
+    if len(labels) != rows:
+        raise ValueError(f"{path} has {rows} signals but {len(labels)} labels.")
+    if labels.dtype.kind == "f" and np.isnan(labels).any():
+        raise ValueError(f"{path}: label {np.isnan(labels).argmax()} is nan. Fill it in or remove the row.")
+    return [
+        label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+        for label in labels
+    ]
+
+
+def _arrays(path: Path) -> dict[str, Array]:
+    data = io.BytesIO(read_bytes(path))
+    try:
+        with zipfile.ZipFile(data) as archive:
+            if sum(member.file_size for member in archive.infolist()) <= MAX_BYTES:
+                return {
+                    name.removesuffix(".npy"): np.lib.format.read_array(
+                        archive.open(name), allow_pickle=False
+                    )
+                    for name in archive.namelist()
+                }
+    except (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(
+            f"{path} cannot be read as .npz ({error}). Save plain arrays of numbers or strings with np.savez."
+        ) from None
+    raise ValueError(f"{path} unpacks to more than the limit of {MAX_BYTES // 10**6} MB. Use a part of it.")
