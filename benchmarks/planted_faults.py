@@ -15,7 +15,7 @@ import numpy as np
 import tinygrad_nu as tn
 from tests import op_table
 from tinygrad_nu import Value, ops
-from tinygrad_nu.backward import ancestors
+from tinygrad_nu.backward import topological_order
 from tinygrad_nu.ops import indexing, sliding, subscripts
 
 SIZES = (1, 2, 3, 4, 5)
@@ -159,12 +159,12 @@ def trial(case, rng):
     loss = (out * weights).sum()
     uses = {
         (node.op, node.op.signature.input_name(at)): x
-        for node in ancestors(out)
+        for node in topological_order(out)
         for at, x in enumerate(node.inputs)
         if x.requires_grad
     }
     # Where a tensor is used twice, a fault in a rule is another fault in its gradient: zero is a lost branch.
-    operands = [x for node in ancestors(out) for x in node.inputs]
+    operands = [x for node in topological_order(out) for x in node.inputs]
     used_once = len(operands) == len(set(operands))
     seed, right = int(rng.integers(2**31)), tn.gradients(out, leaves, weights)
     reports = {

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, Self, TypeVar, cast
 
 from numpy.typing import DTypeLike
 
-from ..backward import ancestors
+from ..backward import topological_order
 from ..support.devices import require_device
 from ..support.dtypes import Array
 from ..support.errors import hide_library_frames
@@ -232,7 +232,7 @@ def _hides_a_parameter(value: Value, found: list[Value]) -> bool:
     """Was this computed outside any `forward`, from a `Parameter` that the module does not hold?"""
     if value.is_leaf or value.scope:
         return False
-    nodes = set(ancestors(value)) - set(found)
+    nodes = set(topological_order(value)) - set(found)
     return any(isinstance(node, Parameter) for node in nodes) and not any(node.scope for node in nodes)
 
 

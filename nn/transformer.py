@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from .. import ops
 from ..operation import constant
-from ..ops.axes import stretches
+from ..ops.axes import broadcasts_to
 from ..support.dtypes import Array, Shape, read_only
 from ..support.modes import consult
 from ..value import Value, as_value
@@ -58,7 +58,7 @@ def _checked_mask(data: Any, scores: Shape) -> Value:
         raise mistake(
             f"the mask must be boolean, with True for a key that is seen, not {mask.dtype}", TypeError
         )
-    if not stretches(mask.shape, scores):
+    if not broadcasts_to(mask.shape, scores):
         raise mistake(f"mask {mask.shape} does not broadcast to {scores}, which is (..., queries, keys)")
     return mask
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from . import ops
 from .operation import constant
-from .ops.axes import stretches
+from .ops.axes import broadcasts_to
 from .support import errors
 from .support.modes import setting, state
 from .value import Value
@@ -30,7 +30,7 @@ class Contribution(NamedTuple):
         return self.node.inputs[self.position]
 
 
-def ancestors(output: Value) -> list[Value]:
+def topological_order(output: Value) -> list[Value]:
     """`output` and all that it was computed from, each node after its inputs."""
     order, seen, stack = [], {output}, [(output, iter(output.inputs))]
     while stack:
@@ -46,12 +46,14 @@ def ancestors(output: Value) -> list[Value]:
     return order
 
 
-def walk(output: Value, upstream: Value, wanted: Iterable[Value] | None = None) -> Iterator[Contribution]:
+def backpropagate(
+    output: Value, upstream: Value, wanted: Iterable[Value] | None = None
+) -> Iterator[Contribution]:
     """Yield every contribution to the gradients of `wanted` (by default, of all that requires one).
 
     A node is visited after all its users, so its gradient is complete before its own rules run.
     """
-    nodes = ancestors(output)
+    nodes = topological_order(output)
     needed = {n for n in nodes if n.requires_grad} if wanted is None else _reached_from(wanted, nodes)
     totals = {output: upstream}
     for node in reversed(nodes):
@@ -99,7 +101,7 @@ def _fit(gradient: Value, node: Value, position: int) -> Value:
     """Give a rule's result the shape and dtype of the input that it is for."""
     like, given = node._read[position], gradient._array
     if given.shape != like.shape:
-        if not (node.op.broadcasts and stretches(like.shape, given.shape)):
+        if not (node.op.broadcasts and broadcasts_to(like.shape, given.shape)):
             raise errors.wrong_shape(node, position, gradient)
         gradient = ops.sum_to(gradient, like.shape)
     return gradient if given.dtype == like.dtype else gradient.astype(like.dtype)
@@ -122,7 +124,7 @@ def gradients(output: Value, inputs: Sequence[Value], upstream: Any = None) -> l
     errors.check_differentiable(inputs)
     totals = {output: first_upstream(output, upstream)}
     wanted = set(inputs)
-    for step in walk(output, totals[output], wanted):
+    for step in backpropagate(output, totals[output], wanted):
         if step.input in wanted:
             totals[step.input] = step.total
     return [totals[value] if value in totals else ops.zeros_like(value) for value in inputs]
@@ -134,7 +136,7 @@ def fill_grads(output: Value, upstream: Any, keep_inner: bool) -> None:
         raise errors.no_graph()
     with setting(recording=False):
         totals = {output: first_upstream(output, upstream)}
-        for step in walk(output, totals[output]):
+        for step in backpropagate(output, totals[output]):
             value = step.node.inputs[step.position]
             if keep_inner or not value.inputs:
                 totals[value] = step.total

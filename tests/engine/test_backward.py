@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import tinygrad_nu as tn
 from tinygrad_nu import Value
-from tinygrad_nu.backward import walk
+from tinygrad_nu.backward import backpropagate
 
 
 def leaf(data):
@@ -40,7 +40,7 @@ def test_a_shared_node_is_visited_once():
     x = y = leaf(1)
     for _ in range(60):  # 2^60 paths
         y = y + y
-    assert len(list(walk(y, Value(1.0)))) == 120
+    assert len(list(backpropagate(y, Value(1.0)))) == 120
     assert tn.gradients(y, [x])[0].item() == 2.0**60
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from .. import ops
 from ..backward import apply_rule
 from ..operation import CONSTANT, Op, constant
-from ..ops.axes import stretches
+from ..ops.axes import broadcasts_to
 from ..support.devices import to_host
 from ..support.dtypes import Array, promote
 from ..value import Value
@@ -92,7 +92,7 @@ class Use:
 
     def summed(self, result: Array) -> Array:
         """A rule's result, summed to the input's shape where the walk would do that."""
-        if self.node.op.broadcasts and stretches(self.x.shape, result.shape):
+        if self.node.op.broadcasts and broadcasts_to(self.x.shape, result.shape):
             return ops.sum_to(Value._wrap(result), self.x.shape)._array
         return result
 

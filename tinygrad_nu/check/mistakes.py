@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ..ops.axes import stretches
+from ..ops.axes import broadcasts_to
 from ..support.dtypes import Array, Shape
 from .edges import Use
 from .report import Diagnosis
@@ -63,9 +63,9 @@ def missing_sum(axes: Shape, shape: Shape, symptom: str) -> Diagnosis:
     )
 
 
-def stretched_axes(shape: Shape, target: Shape) -> Shape:
+def broadcast_axes(shape: Shape, target: Shape) -> Shape:
     """The axes of `target` along which broadcasting repeats a tensor of this shape, if it can."""
-    if not stretches(shape, target):
+    if not broadcasts_to(shape, target):
         return ()
     padded = (1,) * (len(target) - len(shape)) + shape
     return tuple(axis for axis, size in enumerate(target) if size != padded[axis])
@@ -82,7 +82,7 @@ def single_slices(shape: Shape) -> Iterator[tuple[Diagnosis, Array]]:
 def misshapen(gradient: Array, shape: Shape, fits: Callable[[Array], bool]) -> Diagnosis | None:
     """Why a gradient does not have its input's shape, where a sum would make it right."""
     symptom = f"it has shape {gradient.shape} in place of {shape}"
-    for axes in [stretched_axes(shape, gradient.shape), *axis_sets(gradient.shape)]:
+    for axes in [broadcast_axes(shape, gradient.shape), *axis_sets(gradient.shape)]:
         total = gradient.sum(axes)
         if axes and total.size == math.prod(shape) and fits(total.reshape(shape)):
             return missing_sum(axes, gradient.shape, symptom)
@@ -137,7 +137,7 @@ def with_transposes(use: Use, upstream: Array) -> Iterator[tuple[tuple[str, ...]
 
 def misplaced(names: tuple[str, ...], use: Use, own_sum: bool) -> Diagnosis:
     """Words for one of `with_transposes`. One's own sum of a transposed gradient is over the wrong axis."""
-    axes = stretched_axes(use.x.shape, use.out.shape)
+    axes = broadcast_axes(use.x.shape, use.out.shape)
     if len(names) > 2 and (names[0], names[-1]) == ("the upstream gradient", "the result"):
         return Diagnosis("unknown", "it does along the rows what belongs along the columns, or the reverse")
     if own_sum and axes and names[0] == "the upstream gradient":

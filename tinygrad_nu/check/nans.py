@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..operation import Op
-from ..ops.axes import stretches
+from ..ops.axes import broadcasts_to
 from ..support import errors
 from ..support.devices import to_host
 from ..support.dtypes import Array
@@ -143,7 +143,7 @@ def _named(
 
 def _operand_at(name: str, array: Array, result: Array, at: tuple[int, ...]) -> str:
     """The operand's entry at the same place, or its range if it has no such place."""
-    if stretches(array.shape, result.shape):
+    if broadcasts_to(array.shape, result.shape):
         return f"{name} = {np.broadcast_to(array, result.shape)[at]:.6g}"
     if np.isnan(array).any():
         return f"{name} holds NaN"

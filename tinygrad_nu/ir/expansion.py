@@ -10,7 +10,7 @@ import numpy as np
 from .. import ops
 from ..ops.activations import CUBIC, SLOPE, normal_cdf, tail_polynomial
 from ..ops.axes import Axes, count
-from ..ops.reductions import freedom
+from ..ops.reductions import degrees_of_freedom
 from ..support.modes import setting
 from ..value import Value
 from .program import Program, Step, Tensor
@@ -51,7 +51,7 @@ def _layernorm(x: Value, weight: Value, bias: Value, eps: float) -> Value:
 
 def _var(x: Value, axis: Axes, ddof: int, keepdims: bool) -> Value:
     centred = x - ops.mean(x, axis=axis, keepdims=True)
-    return ops.sum(centred * centred, axis=axis, keepdims=keepdims) / freedom(x.shape, axis, ddof)
+    return ops.sum(centred * centred, axis=axis, keepdims=keepdims) / degrees_of_freedom(x.shape, axis, ddof)
 
 
 def _normal_cdf(x: Value) -> Value:

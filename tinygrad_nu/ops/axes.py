@@ -37,14 +37,14 @@ def kept_shape(shape: Shape, axis: Axes) -> Shape:
     return tuple(1 if a in axes else size for a, size in enumerate(shape))
 
 
-def stretches(shape: Shape, target: Shape) -> bool:
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
     """Can broadcasting turn `shape` into `target`?"""
     tail = target[len(target) - len(shape) :]
     return shape == tail or (len(shape) <= len(target) and all(n in (1, m) for n, m in zip(shape, tail)))
 
 
 @lru_cache(maxsize=1024)
-def stretched_axes(shape: Shape, target: Shape) -> tuple[int, ...]:
+def broadcast_axes(shape: Shape, target: Shape) -> tuple[int, ...]:
     """The axes of `target` that broadcasting `shape` to it adds or stretches."""
     extra = len(target) - len(shape)
     return tuple(a for a, size in enumerate(target) if a < extra or shape[a - extra] != size)

@@ -9,7 +9,7 @@ import numpy as np
 from ..operation import op
 from ..support.dtypes import Array, Result, floats
 from ..value import Value
-from .axes import Axes, add_up, axes_of, row_dots, stretches
+from .axes import Axes, add_up, axes_of, broadcasts_to, row_dots
 from .elementary import exp, sqrt
 from .fusing import fused
 from .logic import require_boolean, where
@@ -64,7 +64,7 @@ softmax.rule("x")(lambda g, out, x, axis: out * (g - sum(g * out, axis=axis, kee
 @op
 def masked_softmax(x: Array, mask: Array, *, axis: Axes = -1) -> Result:
     """Softmax over the entries where the mask is True. The others get exactly 0, whatever they hold."""
-    if not stretches(require_boolean(mask, "the mask").shape, x.shape):
+    if not broadcasts_to(require_boolean(mask, "the mask").shape, x.shape):
         raise ValueError("the mask must broadcast to the shape of x")
     x = floats(x)
     if not (x.size and x.max() < np.inf):  # a kept NaN spreads over its whole row, and must be masked again

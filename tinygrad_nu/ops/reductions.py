@@ -9,7 +9,7 @@ import numpy as np
 from ..operation import op
 from ..support.dtypes import Array, Result, Shape
 from ..value import Value, as_value
-from .axes import Axes, add_up, along, axes_of, count, kept_shape, stretched_axes
+from .axes import Axes, add_up, along, axes_of, broadcast_axes, count, kept_shape
 from .logic import where
 from .shapes import broadcast_to, flip, pad
 
@@ -34,7 +34,7 @@ def sum_to(x: Value, shape: Shape) -> Value:
         return x
     if (extra := len(whole) - len(shape)) < 0:  # an assignment may drop leading axes of size 1
         return sum_to(x, shape[-extra:]).reshape(shape)
-    axes = stretched_axes(shape, whole)
+    axes = broadcast_axes(shape, whole)
     inner = len(axes) > extra
     total = sum.apply((x,), {"axis": axes, "keepdims": inner})
     return total.reshape(shape) if extra and inner else total
@@ -57,15 +57,20 @@ def _(g: Value, out: Value, x: Value, *, axis: Axes, keepdims: bool) -> Value:
 def var(x: Array, *, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Result:
     """The variance: the sum of (x - mean)^2, over n - ddof."""
     centred = x - mean.forward(x, axis=axis, keepdims=True)
-    return add_up(centred * centred, axis, keepdims) / freedom(x.shape, axis, ddof)
+    return add_up(centred * centred, axis, keepdims) / degrees_of_freedom(x.shape, axis, ddof)
 
 
 @var.rule("x")
 def _(g: Value, out: Value, x: Value, *, axis: Axes, ddof: int, keepdims: bool) -> Value:
-    return aligned(g, x, axis) * 2 / freedom(x.shape, axis, ddof) * (x - mean(x, axis=axis, keepdims=True))
+    return (
+        aligned(g, x, axis)
+        * 2
+        / degrees_of_freedom(x.shape, axis, ddof)
+        * (x - mean(x, axis=axis, keepdims=True))
+    )
 
 
-def freedom(shape: Shape, axis: Axes, ddof: int) -> int:
+def degrees_of_freedom(shape: Shape, axis: Axes, ddof: int) -> int:
     n = count(shape, axis)
     return n - ddof if n > ddof else 0
 
@@ -78,7 +83,7 @@ def std(x: Array, *, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -
 
 @std.rule("x")
 def _(g: Value, out: Value, x: Value, *, axis: Axes, ddof: int, keepdims: bool) -> Value:
-    slope = g / (where(out == 0, np.inf, out) * freedom(x.shape, axis, ddof))
+    slope = g / (where(out == 0, np.inf, out) * degrees_of_freedom(x.shape, axis, ddof))
     return aligned(slope, x, axis) * (x - mean(x, axis=axis, keepdims=True))
 
 

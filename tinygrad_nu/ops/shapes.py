@@ -12,7 +12,7 @@ from ..operation import constant, op
 from ..support.dtypes import Array, Shape, promote
 from ..support.errors import mistake
 from ..value import Value, as_value
-from .axes import Axes, along, stretches
+from .axes import Axes, along, broadcasts_to
 
 
 @op
@@ -159,7 +159,7 @@ def interior(shape: Shape, widths: Sequence[tuple[int, int]]) -> tuple[slice, ..
 def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: float = 0) -> Value:
     """Add `(before, after)` entries to each axis: a constant, or "edge", "reflect", "symmetric" or "wrap"."""
     x = as_value(x)
-    if not stretches(np.shape(pad_width), (x.ndim, 2)):
+    if not broadcasts_to(np.shape(pad_width), (x.ndim, 2)):
         raise mistake(f"pad(x {x.shape}): pad_width {pad_width} is not a (before, after) for each axis")
     widths = np.broadcast_to(pad_width, (x.ndim, 2))
     if widths.size and (widths.dtype.kind not in "iu" or widths.min() < 0):

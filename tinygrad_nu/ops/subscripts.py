@@ -12,7 +12,7 @@ from ..operation import op
 from ..support.dtypes import Array, Shape
 from ..support.errors import mistake
 from ..value import Value, as_value
-from .axes import stretches
+from .axes import broadcasts_to
 from .indexing import add_into, places_of, read_at
 from .logic import where
 from .reductions import sum_to
@@ -82,7 +82,7 @@ def _fitted(update: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
         "u",
     }:
         raise TypeError(f"an update of {update.dtype} does not fit into {dtype}: convert one with .astype")
-    if not stretches(update.shape, (1,) * (update.ndim - len(shape)) + shape):
+    if not broadcasts_to(update.shape, (1,) * (update.ndim - len(shape)) + shape):
         raise ValueError(f"the subscript selects shape {shape}, to which the update does not broadcast")
     return np.broadcast_to(update.astype(dtype).reshape(update.shape[::-1][: len(shape)][::-1]), shape)
 

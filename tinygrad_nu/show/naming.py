@@ -10,7 +10,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
-from ..backward import ancestors
+from ..backward import topological_order
 from ..ir.numpy_writer import Names, comment
 from ..operation import CONSTANT
 from ..support.provenance import Scope, is_library
@@ -31,7 +31,7 @@ class Labels(Names):
 
 def labels(outputs: Sequence[Value]) -> dict[Value, str]:
     """What steps and pictures call each node behind `outputs`. Bare numbers have no name."""
-    nodes = dict.fromkeys(node for output in outputs for node in ancestors(output))
+    nodes = dict.fromkeys(node for output in outputs for node in topological_order(output))
     wanted = wanted_names([Call.of(node) for node in nodes if node.inputs], outputs, _callers_variables())
     # The last node that the rules made for an input is that input's whole gradient.
     totals = {node.origin[0].inputs[node.origin[1]]: node for node in nodes if node.origin}

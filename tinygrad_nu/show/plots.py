@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..backward import ancestors, gradients
+from ..backward import gradients, topological_order
 from ..ir.numpy_writer import comment
 from ..support.atomic_writes import replacing
 from ..support.dtypes import Array
@@ -173,7 +173,7 @@ def layers(loss: Value, path: Path | None = None, depth: int | None = None) -> F
 def _graph(value: Value) -> list[Value]:
     if not isinstance(value, Value) or value.is_leaf:
         raise ValueError("there is no graph to plot: pass a Value computed outside no_grad() and jit")
-    return ancestors(value)
+    return topological_order(value)
 
 
 def _note(axes: Axes, row: int, text: str) -> None:

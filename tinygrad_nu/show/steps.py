@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backward import Contribution, ancestors, first_upstream
+from ..backward import Contribution, first_upstream, topological_order
 from ..ir.numpy_writer import Code
 from ..operation import constant
 from ..support import errors
@@ -105,7 +105,7 @@ def whole_pass(output: Value) -> Pass:
 
 
 def _steps(output: Value, upstream: Value, writer: _Writer) -> Iterator[Step]:
-    expected = _expected(ancestors(output))
+    expected = _expected(topological_order(output))
     count = expected.total()
     arrived: Counter[Value] = Counter()
     totals: dict[Value, Value] = {}

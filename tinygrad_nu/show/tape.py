@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .. import ops
-from ..backward import Contribution, walk
+from ..backward import Contribution, backpropagate
 from ..operation import Op
 from ..support.dtypes import Array
 from ..support.modes import Observer, setting, state
@@ -69,7 +69,7 @@ class Tape(Observer):
         self, output: Value, upstream: Value, wanted: Iterable[Value] | None = None
     ) -> Iterator[tuple[Contribution, list[Call]]]:
         """The backward walk, each contribution with the ops that its rule ran."""
-        contributions = walk(output, upstream, wanted)
+        contributions = backpropagate(output, upstream, wanted)
         while True:
             with setting(recording=False, observers=(*state.observers, self)):  # never held across a yield
                 contribution = next(contributions, None)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..backward import ancestors, gradients
+from ..backward import gradients, topological_order
 from ..support.modes import setting, state
 from ..support.pytrees import tree_leaves, tree_like, tree_map
 from ..value import Value, as_value
@@ -46,7 +46,7 @@ class _Call:
     def matters_outside(self, values: Sequence[Value]) -> bool:
         """Could anyone differentiate `values` further? If not, their graph would only hold on to memory."""
         own = set(self.inputs)
-        nodes = (node for value in values for node in ancestors(value))
+        nodes = (node for value in values for node in topological_order(value))
         return state.recording and any(n.requires_grad and n.is_leaf and n not in own for n in nodes)
 
     def release(self, tree: Any) -> Any:

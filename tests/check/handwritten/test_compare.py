@@ -5,7 +5,7 @@ import pytest
 
 import tinygrad_nu as tn
 from tinygrad_nu import Value, models, nn
-from tinygrad_nu.backward import ancestors
+from tinygrad_nu.backward import topological_order
 
 IDS, TARGETS = np.array([2, 0, 2, 2, 4, 1]), np.array([1, 3, 0, 0, 2, 4])
 
@@ -146,7 +146,7 @@ def test_every_float32_gradient_of_a_transformer_passes(rng):
     model = models.MiniTransformer(30, dropout=0.1)
     loss = nn.functional.cross_entropy(model(rng.integers(30, size=(2, 32))), rng.integers(30, size=(2, 32)))
     loss.backward()
-    mine = {node: node.grad for node in ancestors(loss) if node.requires_grad}
+    mine = {node: node.grad for node in topological_order(loss) if node.requires_grad}
     report = tn.compare_gradients(loss, mine)
     assert report and len(report.right) == len(mine)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...backward import ancestors, first_upstream, gradients
+from ...backward import first_upstream, gradients, topological_order
 from ...support import errors
 from ...support.devices import to_host
 from ...support.dtypes import Array
@@ -81,7 +81,7 @@ class _Grader:
             self.faults[value] = _fault(value, self.names[value], found, share, answer), share
         if answer.given.shape == value.shape and np.isfinite(answer.given).all():
             return answer.given
-        self.spoiled.update(ancestors(value))
+        self.spoiled.update(topological_order(value))
         return implied
 
     def report(self) -> Report:
@@ -153,7 +153,7 @@ def _read(loss: Value, mine: Mapping[Value, Any]) -> dict[Value, Array]:
         raise TypeError(f"{errors.here()}: call it as compare_gradients(loss, {{value: my_gradient}})")
     if not loss.requires_grad:
         raise errors.no_graph()
-    nodes, answers = set(ancestors(loss)), {}
+    nodes, answers = set(topological_order(loss)), {}
     for number, (value, gradient) in enumerate(mine.items()):
         if not isinstance(value, Value):
             raise TypeError(f"{errors.here()}: each key is the Value itself, not a {type(value).__name__}")

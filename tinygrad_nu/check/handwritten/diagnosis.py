@@ -85,7 +85,7 @@ def _wrong_axis(answer: Answer, share: Share) -> Diagnosis | None:
     """The value was broadcast, and the answer is a sum of the right entries over other axes."""
     use = share.use
     terms = use.rule(share.upstream, use.out, *use.arrays)
-    if axes := mistakes.stretched_axes(use.x.shape, terms.shape):
+    if axes := mistakes.broadcast_axes(use.x.shape, terms.shape):
         for other, keepdims in itertools.product(mistakes.axis_sets(terms.shape), (False, True)):
             if other != axes and answer.matches(terms.sum(other, keepdims=keepdims)):
                 return mistakes.missing_sum(axes, terms.shape, f"it sums over {mistakes.in_words(other)}")
@@ -185,7 +185,7 @@ def _usual_mistakes(share: Share) -> Iterator[tuple[Diagnosis, Array]]:
     use, upstream, _ = share
     yield mistakes.UPSTREAM, use.gradient(np.ones(upstream.shape))
     matrix = 2 if use.node.op is ops.matmul else 0  # its last axes are not broadcast
-    stretched = mistakes.stretched_axes(
+    stretched = mistakes.broadcast_axes(
         use.x.shape[: use.x.ndim - matrix], upstream.shape[: upstream.ndim - matrix]
     )
     stretched += tuple(range(upstream.ndim - use.x.ndim))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backward import ancestors
+from ...backward import topological_order
 from ...support.dtypes import Array
 from ...value import Value
 from ..edges import Use
@@ -27,7 +27,7 @@ class Graph:
     def __init__(self, loss: Value, values: Iterable[Value]) -> None:
         self.uses: dict[Value, list[Use]] = {}
         wanted = set(values)
-        for node in ancestors(loss):
+        for node in topological_order(loss):
             uses = [Use.of(node, at) for at, value in enumerate(node.inputs) if value in self.uses]
             if uses or node in wanted:
                 self.uses[node] = uses

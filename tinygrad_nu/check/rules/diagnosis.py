@@ -160,7 +160,7 @@ def _one_slice(trial: Trial) -> Iterator[Diagnosis]:
         return
     for found, mask in mistakes.single_slices(trial.upstream.shape):
         if trial.fits(trial.claimed, trial.upstream * mask):
-            repeated = mistakes.stretched_axes(trial.use.x.shape, mask.shape)
+            repeated = mistakes.broadcast_axes(trial.use.x.shape, mask.shape)
             reaches = ((c != 0).reshape(mask.shape) for c in trial.columns.values())
             if set(found.axes or ()) <= set(repeated) or all(_spans(reach, found) for reach in reaches):
                 yield found

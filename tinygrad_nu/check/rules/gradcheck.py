@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...backward import ancestors, apply_rule
+from ...backward import apply_rule, topological_order
 from ...operation import Op
 from ...support import errors
 from ...support.modes import setting
@@ -130,7 +130,7 @@ class _Checker:
         inputs = use.values(use.arrays)
         inputs[use.position].requires_grad = True
         with setting(recording=True, origin=(use.node, use.position)):
-            nodes = ancestors(use.node.op.composition(*inputs, **use.options))
+            nodes = topological_order(use.node.op.composition(*inputs, **use.options))
         passed = [self._check_rule(inner, order) for inner in _uses(nodes)]  # all, to find every fault
         return not all(passed)
 
@@ -219,7 +219,7 @@ def _graph(outputs: Iterable[Value]) -> list[Value]:
     """All that the outputs were computed from, each node after its inputs."""
     root = Value._wrap(np.zeros(()))  # a node above them all, so that one search finds everything
     root.inputs = tuple(outputs)
-    return ancestors(root)[:-1]
+    return topological_order(root)[:-1]
 
 
 def _require_gradient(run: Run) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ...backward import ancestors
+from ...backward import topological_order
 from ...support.atomic_writes import replacing
 from ...support.devices import to_host
 from ...support.dtypes import Array
@@ -57,7 +57,7 @@ def explore(value: Value, path: str | os.PathLike[str] | None = None) -> Page:
     """
     if not isinstance(value, Value):
         raise TypeError(f"explore takes one Value, such as a model's loss, not {type(value).__name__}")
-    if (count := sum(not is_number(node) for node in ancestors(value))) > MOST_NODES:
+    if (count := sum(not is_number(node) for node in topological_order(value))) > MOST_NODES:
         raise ValueError(
             f"this graph is too big to explore: it has {count:,} nodes, and the limit is "
             f"{MOST_NODES:,}. Run fewer steps or layers, or fold its modules with tn.draw(value, depth=1)"

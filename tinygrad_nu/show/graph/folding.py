@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ...backward import ancestors
+from ...backward import topological_order
 from ...value import Value
 from .outline import Box, Item, Outline
 
@@ -74,7 +74,9 @@ def fold(outline: Outline, depth: int | None) -> Folding:
 
 def require_foldable(outputs: Sequence[Value]) -> None:
     """Ops outside every module cannot be folded. Counting them first refuses a huge graph at once."""
-    loose = {node for output in outputs for node in ancestors(output) if node.inputs and node.scope is None}
+    loose = {
+        node for output in outputs for node in topological_order(output) if node.inputs and node.scope is None
+    }
     if len(loose) > MOST_CARDS:
         raise too_big(len(loose))
 

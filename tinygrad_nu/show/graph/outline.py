@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ...backward import ancestors
+from ...backward import topological_order
 from ...operation import CONSTANT
 from ...support.devices import to_host
 from ...support.provenance import ModuleLike, Scope
@@ -65,7 +65,7 @@ class Outline:
 
     def __init__(self, outputs: Sequence[Value]) -> None:
         self.outputs = list(outputs)
-        everything = dict.fromkeys(node for output in outputs for node in ancestors(output))
+        everything = dict.fromkeys(node for output in outputs for node in topological_order(output))
         self.nodes = [node for node in everything if not is_number(node) or any(node is o for o in outputs)]
         self.users: dict[Value, list[Value]] = {node: [] for node in self.nodes}
         arrays = {node: node._array for node in self.nodes}

@@ -8,7 +8,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from ...backward import ancestors, first_upstream
+from ...backward import first_upstream, topological_order
 from ...ir.numpy_writer import Code, Names, comment, infix
 from ...support.modes import setting, state
 from ...support.provenance import Site, Source
@@ -66,7 +66,9 @@ def _trace(f: Callable[..., Value], arguments: Arguments) -> _Trace:
             output = _one_number(f(*arguments.traced))
         forward, escapes, tape.escapes = tape.take(), tape.escapes, {}
         local = {*arguments.tensors, *tape.leaves, *(call.out for call in forward)}
-        parameters = [x for x in ancestors(output) if x.is_leaf and x.requires_grad and x not in local]
+        parameters = [
+            x for x in topological_order(output) if x.is_leaf and x.requires_grad and x not in local
+        ]
         wanted = [*(x for x in arguments.tensors if x.requires_grad), *parameters]
         backward = []
         for use, calls in tape.walk(output, first_upstream(output), wanted):
