@@ -82,7 +82,7 @@ def _tensor(data: Any) -> Any:
 
 @contextmanager
 def evaluating(model: nn.Module | list[nn.Module]) -> Iterator[None]:
-    """No graph, no dropout and no batch statistics inside the block; afterwards each part is as it was.
+    """No graph, no dropout and no batch statistics inside the block; afterwards each module is as it was.
 
     A caller that comes often passes `model.modules()`, which saves finding them each time.
     """

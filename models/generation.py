@@ -21,8 +21,8 @@ from .sampling import Sampler
 class Options(TypedDict, total=False):
     """The keywords of `generate` and `stream`."""
 
-    top_k: int | None  # draw among the k likeliest tokens
-    top_p: float | None  # draw among the fewest that hold this much probability
+    top_k: int | None  # sample among the k most probable tokens
+    top_p: float | None  # nucleus sampling: among the fewest tokens that hold this much probability
     repetition_penalty: float  # above 1, lowers the logits of the tokens already in the sequence
     stop: int | Iterable[int] | None  # ends the sequence; by default the model's `end_id`, and () for none
     rng: np.random.Generator | int | None  # by default one that follows `tn.seed`
@@ -42,8 +42,8 @@ def generate(
 ) -> list[int]:
     """Up to `length` ids that continue the ids `prompt`, without the prompt and without the stop token.
 
-    Each is drawn from softmax(logits / temperature), and temperature 0 takes the likeliest. With `beams`
-    above 1 nothing is drawn: the result is the likeliest continuation that a search of that width finds.
+    Each is sampled from softmax(logits / temperature), and temperature 0 is greedy decoding. With `beams`
+    above 1 nothing is sampled: the result is the most probable that a beam search of that width finds.
     The model maps ids (N, T) to logits (N, T, vocab) or (N, vocab), and runs in evaluation mode.
     """
     require_sizes(beams=beams)
@@ -114,26 +114,26 @@ class _Generation:
             sequence = np.append(sequence, token)
 
     def search(self, beams: int) -> list[int]:
-        """Keep the `beams` likeliest sequences going. Those that end compete by mean log-probability."""
+        """Beam search. Finished sequences are ranked by their mean log-probability per token."""
         sampler = replace(self.sampler, temperature=self.sampler.temperature or 1.0)
-        sequences, totals = self.prompt[None], np.zeros(1)
+        sequences, scores = self.prompt[None], np.zeros(1)
         ended: list[tuple[float, Array]] = []
         for step in range(1, self.length + 1):
             with np.errstate(divide="ignore"):
                 log_p = np.log(list(map(sampler.probabilities, self.logits(sequences), sequences)))
-            candidates = totals[:, None] + log_p
+            candidates = scores[:, None] + log_p
             rows, tokens = _best(candidates, beams * (1 + len(self.stops)))  # enough to leave `beams` going
             stopping = np.array([token in self.stops for token in tokens])
             for rank in np.flatnonzero(stopping[:beams]):
                 ended.append((candidates[rows[rank], tokens[rank]] / step, sequences[rows[rank]]))
             rows, tokens = rows[~stopping][:beams], tokens[~stopping][:beams]
-            sequences, totals = np.column_stack([sequences[rows], tokens]), candidates[rows, tokens]
-            if not len(rows) or (len(ended) >= beams and totals[0] / step <= max(mean for mean, _ in ended)):
+            sequences, scores = np.column_stack([sequences[rows], tokens]), candidates[rows, tokens]
+            if not len(rows) or (len(ended) >= beams and scores[0] / step <= max(mean for mean, _ in ended)):
                 break
             for cache in self.caches:
                 cache.select(rows)
         else:
-            ended.append((totals[0] / max(self.length, 1), sequences[0]))
+            ended.append((scores[0] / max(self.length, 1), sequences[0]))
         return list(max(ended, key=lambda pair: pair[0])[1][len(self.prompt) :].tolist())
 
 
@@ -157,10 +157,14 @@ def _prompt_ids(prompt: Any, start: int | None, vocab_size: int | None) -> Array
     return ids.astype(np.int64) if ids.size else np.array([start])
 
 
+def context_window(sequences: Array, seq_len: int, pad: int | None) -> Array:
+    """The last `seq_len` tokens of each sequence. With a `pad`, a shorter one is padded on the left."""
+    window = sequences[:, -seq_len:]
+    missing = seq_len - window.shape[1]
+    return window if pad is None else np.pad(window, [(0, 0), (missing, 0)], constant_values=pad)
+
+
 def _from_window(model: Any, seq_len: int | None, pad: int | None, sequences: Array, _: object) -> Value:
-    window = sequences[:, -seq_len:] if seq_len else sequences
-    if seq_len and pad is not None:
-        window = np.pad(window, [(0, 0), (seq_len - window.shape[1], 0)], constant_values=pad)
-    logits = as_value(model(window))
+    logits = as_value(model(context_window(sequences, seq_len, pad) if seq_len else sequences))
     require(logits.ndim in (2, 3), f"the model gave {logits.shape}, not logits (N, T, vocab) or (N, vocab)")
     return logits[:, -1] if logits.ndim == 3 else logits

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any, Unpack
+from typing import Any
 
 from .. import nn
 from ..support.dtypes import Array
 from ..value import Value
 from . import generation
 from .base import Model
-from .generation import Options
 from .tokenizer import Tokenizer
 
 
@@ -35,23 +33,8 @@ class LanguageModel(Model):
         """The mean cross-entropy per prediction, where y holds the tokens that follow."""
         return nn.functional.cross_entropy(self(x), y)
 
-    def generate(
-        self,
-        prompt: Any,
-        length: int,
-        temperature: float = 1.0,
-        *,
-        beams: int = 1,
-        **options: Unpack[Options],
-    ) -> list[int]:
-        """Up to `length` new ids that continue the ids `prompt`. See `models.generate`."""
-        return generation.generate(self, prompt, length, temperature, beams=beams, **options)
-
-    def stream(
-        self, prompt: Any, length: int, temperature: float = 1.0, **options: Unpack[Options]
-    ) -> Iterator[int]:
-        """The ids of `generate`, each as soon as it is drawn."""
-        return generation.stream(self, prompt, length, temperature, **options)
+    generate = generation.generate
+    stream = generation.stream
 
     def _next_logits(self, sequences: Array, caches: list[nn.KeyValueCache]) -> Value:
         """Whole sequences (N, T) to logits (N, vocab_size). The model may fill the list `caches`."""

@@ -46,7 +46,7 @@ class Sampler:
         with np.errstate(over="ignore"):
             weights: Array = np.exp((scores - scores.max()) / self.temperature)
         if self.top_p is not None and self.top_p < 1:
-            # Keep the fewest, likeliest tokens that hold top_p of the probability between them.
+            # Nucleus sampling: keep the fewest tokens that hold top_p of the probability between them.
             candidates = np.flatnonzero(weights)
             order = candidates[np.argsort(-weights[candidates], kind="stable")]
             enough = np.searchsorted(np.cumsum(weights[order]), self.top_p * weights.sum() * (1 - 1e-9))

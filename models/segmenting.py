@@ -85,14 +85,14 @@ def _by_character(function: Callable[[str], int], points: Array) -> Array:
     return table.take(points)
 
 
-def _spelled(points: Array, begins: Array) -> list[str]:
+def _strings(points: Array, begins: Array) -> list[str]:
     """The code points as strings, a new one wherever `begins` says. None of them may be NUL."""
     parted = np.insert(points, np.flatnonzero(begins), 0)
     return parted.tobytes().decode("utf-32-le", "surrogatepass").split("\0")[1:]
 
 
 class Numbering:
-    """Cuts blocks into tokens, and numbers each new token as it comes. A number is a place in `tokens`."""
+    """Cuts blocks into tokens, and numbers each new token as it comes. A number is an index in `tokens`."""
 
     def __init__(self, kind: str) -> None:
         # Looking up a new token gives it the next unused number, and `tokens` is a live view that grows too.
@@ -107,7 +107,7 @@ class Numbering:
             numbers = _by_character(self._number, points)
         else:
             alone = begins & np.append(begins[1:], True)  # a token of one character needs no string
-            longer = _spelled(points[~alone], begins[~alone])
+            longer = _strings(points[~alone], begins[~alone])
             numbers, is_short = np.empty(np.count_nonzero(begins), np.uint32), alone[begins]
             numbers[is_short] = _by_character(self._number, points[alone])
             numbers[~is_short] = np.fromiter(map(self._number, longer), np.uint32, len(longer))
@@ -128,17 +128,17 @@ class Numbering:
         """Correct `begins` in each piece that has a joiner. NUL is a piece by itself."""
         opens, closes = (points == ord(" ")) | (points == 0), (points == ord("\n")) | (points == 0)
         opens |= np.append(True, closes[:-1])
-        places = np.flatnonzero(opens)
-        hard = np.repeat(np.logical_or.reduceat(joiners, places), np.diff(places, append=len(points)))
+        starts = np.flatnonzero(opens)
+        hard = np.repeat(np.logical_or.reduceat(joiners, starts), np.diff(starts, append=len(points)))
         if self._marks.cache_info().currsize > REMEMBERED:
             self._marks.cache_clear()
-        marks = "".join(map(self._marks, _spelled(points[hard], opens[hard])))
+        marks = "".join(map(self._marks, _strings(points[hard], opens[hard])))
         begins[hard] = np.frombuffer(marks.encode(), bool)
 
     def counts(self, numbered: Iterable[Array]) -> dict[str, int]:
         """How often each token occurs in these numbered blocks."""
-        totals = np.zeros(0, np.int64)
+        counts = np.zeros(0, np.int64)
         for numbers in numbered:
-            earlier, totals = totals, np.bincount(numbers, minlength=len(self.tokens))
-            totals[: len(earlier)] += earlier
-        return dict(zip(self.tokens, totals.tolist()))
+            earlier, counts = counts, np.bincount(numbers, minlength=len(self.tokens))
+            counts[: len(earlier)] += earlier
+        return dict(zip(self.tokens, counts.tolist()))

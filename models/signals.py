@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from .. import nn, ops
 from ..nn.activations import activation_named
-from ..nn.checks import cast_like, mistake, require, require_sizes
+from ..nn.checks import cast_like, mistake, require, require_non_negative, require_sizes
 from ..support.dtypes import Array
 from ..value import Value, as_value
 from .base import Model, evaluating
@@ -61,7 +61,8 @@ class ConvNet(Model):
         require_sizes(filters=filters)
         channels, length = self._shape_before("kernel", kernel)
         activation_named(activation)
-        layer = {"filters": filters, "kernel": kernel, "activation": activation, "lr": _rate(lr)}
+        require_non_negative(lr=lr)
+        layer = {"filters": filters, "kernel": kernel, "activation": activation, "lr": float(lr)}
         self.features.append(nn.Conv1d(channels, filters, kernel, dtype=self.config()["dtype"]))
         self._settings["features"].append(layer)
         self.feature_shape = (filters, length - kernel + 1)
@@ -98,9 +99,10 @@ class ConvNet(Model):
         )
         for _, activation in layers:
             activation_named(activation)
-        head, dtype = {"sizes": layers, "lr": _rate(lr)}, self.config()["dtype"]
+        require_non_negative(lr=lr)
+        dtype = self.config()["dtype"]
         self.head = [nn.Linear(before[0], after[0], dtype=dtype) for before, after in pairwise(layers)]
-        self._settings["head"] = head
+        self._settings["head"] = {"sizes": layers, "lr": float(lr)}
         groups = [
             {"params": layer.parameters(), "lr": settings["lr"]}
             for layer, settings in zip(self.features, self._settings["features"])
@@ -163,11 +165,6 @@ class ConvNet(Model):
         return int(size + sum((before[0] + 1) * after[0] for before, after in pairwise(dense)))
 
 
-def _rate(lr: float) -> float:
-    require(0 <= lr < np.inf, f"lr must be a finite number, 0 or more, not {lr}")
-    return float(lr)
-
-
 class SignalClassifier(Model):
     """Signals to class logits, trained by AdamW on the cross-entropy.
 
@@ -210,11 +207,11 @@ class SignalClassifier(Model):
         self.optimizer = nn.optim.AdamW(self.parameters(), lr)
 
     def scale_inputs_like(self, x: Any) -> Self:
-        """From now on, standardise each channel by its mean and spread in these training signals."""
+        """From now on, standardise each channel by its mean and standard deviation in these signals."""
         signals = _as_signals(x, self.channels, self.length).numpy().reshape(-1, self.channels, self.length)
-        spread = signals.std((0, 2), np.float64)[:, None]
+        std = signals.std((0, 2), np.float64)[:, None]
         self.input_mean.data = signals.mean((0, 2), np.float64)[:, None]
-        self.input_std.data = np.where(spread > 0, spread, 1)
+        self.input_std.data = np.where(std > 0, std, 1)
         return self
 
     def forward(self, x: Any) -> Value:
@@ -226,7 +223,7 @@ class SignalClassifier(Model):
         return as_value(self.head(x.mean(-1))).reshape(*signals.shape[:-2], len(self.labels))
 
     def loss(self, x: Any, y: Any) -> Value:
-        """The mean cross-entropy per signal; y holds each one's place in `labels`."""
+        """The mean cross-entropy per signal; y holds each one's index in `labels`."""
         logits, y = self(x), as_value(y)
         return nn.functional.cross_entropy(logits, y.reshape(()) if logits.ndim == y.size == 1 else y)
 

@@ -88,7 +88,7 @@ class Tokenizer:
 
 
 class VocabularyTokenizer(Tokenizer):
-    """A token's id is its place in `tokens`, where the special ones come first.
+    """A token's id is its index in `tokens`, where the special ones come first.
 
     Among words, a single space between two is left out when encoding and put back when decoding.
     """

@@ -63,7 +63,7 @@ class MiniTransformer(LanguageModel):
         self.optimizer = nn.optim.SGD(self.parameters(), lr)
 
     def _initialise(self, std: float) -> None:
-        """Matrices N(0, std^2) and biases 0. The 2 * layers matrices that add to x share that variance."""
+        """Matrices N(0, std^2) and biases 0. The 2 * layers residual projections divide that variance."""
         for name, parameter in self.named_parameters():
             if name.endswith(("attention.output.weight", "feed_forward.down.weight")):
                 nn.init.normal_(parameter, std=std / math.sqrt(2 * len(self.blocks)))

@@ -11,6 +11,7 @@ from .. import nn
 from ..nn.checks import mistake, require, require_sizes
 from ..support.dtypes import Array
 from ..value import Value, as_value
+from .generation import context_window
 from .language import LanguageModel
 from .tokenizer import Tokenizer
 from .transformer import block_size
@@ -98,13 +99,8 @@ class WindowTransformer(LanguageModel):
         return losses
 
     def _next_logits(self, sequences: Array, caches: list[nn.KeyValueCache]) -> Value:
-        window = sequences[:, -self.seq_len :]
-        if self.pad_id is not None:
-            window = np.pad(
-                window, [(0, 0), (self.seq_len - window.shape[1], 0)], constant_values=self.pad_id
-            )
-            window = _last_line(window, self.pad_id, self.end_id)
-        return self(window)
+        window = context_window(sequences, self.seq_len, self.pad_id)
+        return self(window if self.pad_id is None else _last_line(window, self.pad_id, self.end_id))
 
     @staticmethod
     def _size(config: dict[str, Any]) -> int:
@@ -138,8 +134,8 @@ def close_lines(ids: Array) -> Array:
 
 def windows_at(ids: Array, positions: Array, seq_len: int) -> tuple[Array, Array]:
     """The tokens y at these positions, and the windows x before them, which hold only the same line."""
-    places = np.asarray(positions, np.int64)[:, None] + np.arange(-seq_len, 0)
-    windows = np.where(places < 0, PAD, ids[np.maximum(places, 0)]).astype(np.int64)
+    indices = np.asarray(positions, np.int64)[:, None] + np.arange(-seq_len, 0)
+    windows = np.where(indices < 0, PAD, ids[np.maximum(indices, 0)]).astype(np.int64)
     return _last_line(windows, PAD, END), ids[positions].astype(np.int64)
 
 

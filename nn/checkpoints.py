@@ -86,7 +86,7 @@ def restore(file: File, model: Module, optimizer: Optimizer | None) -> None:
     """Fill the model and the optimizer from an open file."""
     shapes = model_shapes(file)
     if not shapes.items() <= {name: array.shape for name, array in model.state_dict().items()}.items():
-        # This raises and names every misfit. The stand-ins take no memory, however large the file is.
+        # This raises and names every mismatch. The placeholders take no memory, however large the file is.
         model.load_state_dict({n: Value._wrap(np.broadcast_to(0.0, shape)) for n, shape in shapes.items()})
     tensors = file.tensors()
     model.load_state_dict({name: Value._wrap(tensors.pop(name)) for name in shapes})

@@ -1,4 +1,4 @@
-"""What layers and losses demand of their arguments, and how they say so."""
+"""Argument checks for layers, losses and optimizers."""
 
 from __future__ import annotations
 
@@ -27,10 +27,16 @@ def require_sizes(**sizes: int) -> None:
         )
 
 
-def require_parameters(params: Any, taker: str) -> None:
+def require_non_negative(**settings: float) -> None:
+    for name, setting in settings.items():
+        require(np.asarray(setting).dtype.kind in "fiub", f"{name} must be a number, not {setting!r}")
+        require(0 <= setting < np.inf, f"{name} must be a finite number, 0 or more, not {setting}")
+
+
+def require_parameters(params: Any, caller: str) -> None:
     if callable(params):
         given = "the model" if hasattr(params, "parameters") else "a function: add the parentheses"
-        raise mistake(f"{taker} takes model.parameters(), not {given}")
+        raise mistake(f"{caller} takes model.parameters(), not {given}")
 
 
 def require_probability(p: float, name: str = "a dropout probability") -> None:

@@ -1,4 +1,4 @@
-"""Limiting the size of gradients, between `backward()` and the optimizer's step."""
+"""Gradient clipping, between `backward()` and the optimizer's step."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def _require_limit(name: str, limit: float | Value) -> None:
 
 
 def clip_grad_norm(params: Value | Iterable[Value], max_norm: float | Value) -> Value:
-    """Scale all gradients alike, to a joint length of at most `max_norm`. Returns the length before."""
+    """Scale all gradients alike, to a total L2 norm of at most `max_norm`. Returns the norm before."""
     _require_limit("max_norm", max_norm)
     gradients = _gradients(params)
     if not gradients:

@@ -17,7 +17,7 @@ from .init import fan_in_parameter
 from .module import Module
 
 
-def batch_of(x: Value, axes: int) -> Value:
+def as_batch(x: Value, axes: int) -> Value:
     """x as (N, C, *space), where a single sample becomes a batch of one."""
     if x.ndim not in (axes + 1, axes + 2):
         space = "length" if axes == 1 else "height, width"
@@ -29,15 +29,15 @@ def require_channels(x: Value, weight: Value, axes: int, layout: tuple[str, str]
     """`layout` names the first two axes of the weight."""
     channels, fits = x.shape[-axes - 1], weight.ndim == axes + 2
     if not fits or channels != weight.shape[layout.index("in")]:
-        clash = f"{channels} != {weight.shape[layout.index('in')]}" if fits else f"it needs {axes + 2} axes"
+        cause = f"{channels} != {weight.shape[layout.index('in')]}" if fits else f"it needs {axes + 2} axes"
         raise mistake(
             f"x {x.shape} has {channels} channels, and weight {weight.shape} is "
-            f"({', '.join(layout)}, *kernel): {clash}"
+            f"({', '.join(layout)}, *kernel): {cause}"
         )
 
 
-def plus_bias(y: Value, bias: Any, axis: int) -> Value:
-    """y with one number added for each place along a (negative) axis. `None` adds nothing."""
+def add_bias(y: Value, bias: Any, axis: int) -> Value:
+    """y plus a bias for each channel, where `axis` (negative) holds the channels. `None` adds nothing."""
     if bias is None:
         return y
     numbers, size = as_value(bias), y.shape[axis]
@@ -46,7 +46,7 @@ def plus_bias(y: Value, bias: Any, axis: int) -> Value:
     return y + numbers.reshape(size, *[1] * (-axis - 1))
 
 
-def layout_of(shape: Shape, *window: Sizes) -> Windows:
+def window_layout(shape: Shape, *window: Sizes) -> Windows:
     """Where the windows lie, or an error that says where in the user's model they do not fit."""
     try:
         return windows(shape, *[tuple(sizes) if isinstance(sizes, list) else sizes for sizes in window])
@@ -63,16 +63,16 @@ def _convolve(
     axes: int, x: Any, weight: Any, bias: Any, stride: Sizes, padding: Sizes | str, dilation: Sizes
 ) -> Value:
     x, weight = as_value(x), as_value(weight)
-    batch = batch_of(x, axes)
+    batch = as_batch(x, axes)
     require_channels(x, weight, axes, ("out", "in"))
     filters, kernel = weight.shape[0], weight.shape[2:]
     if isinstance(padding, str):
         batch, padding = _pad_by_name(batch, padding, kernel, stride, dilation), 0
-    positions = layout_of(batch.shape, kernel, stride, padding, dilation).positions
+    positions = window_layout(batch.shape, kernel, stride, padding, dilation).positions
 
     columns = ops.im2col(batch, kernel=kernel, stride=stride, padding=padding, dilation=dilation)
     y = weight.reshape(filters, -1) @ columns  # (out, in * K) @ (N, in * K, P) = (N, out, P)
-    return shaped(plus_bias(y, bias, -2), (*x.shape[: -axes - 1], filters, *positions))
+    return shaped(add_bias(y, bias, -2), (*x.shape[: -axes - 1], filters, *positions))
 
 
 def _pad_by_name(x: Value, padding: str, kernel: Shape, stride: Sizes, dilation: Sizes) -> Value:
@@ -83,8 +83,8 @@ def _pad_by_name(x: Value, padding: str, kernel: Shape, stride: Sizes, dilation:
     stride, dilation = sizes_per_axis(len(kernel), 1, stride=stride, dilation=dilation)
     if max(stride) > 1:
         raise mistake(f'padding="same" needs a stride of 1, not {stride}')
-    totals = [d * (k - 1) for k, d in zip(kernel, dilation)]
-    return ops.pad(x, [(0, 0), (0, 0), *((total // 2, total - total // 2) for total in totals)])
+    widths = [d * (k - 1) for k, d in zip(kernel, dilation)]
+    return ops.pad(x, [(0, 0), (0, 0), *((width // 2, width - width // 2) for width in widths)])
 
 
 def conv1d(
@@ -103,6 +103,7 @@ def conv2d(
 
 class _Conv(Module):
     _axes: ClassVar[int]
+    _transposed: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -122,8 +123,9 @@ class _Conv(Module):
             self._axes, 1, kernel_size=kernel_size, stride=stride, dilation=dilation
         )
         self.stride, self.padding, self.dilation = stride, padding, dilation
-        fan_in = in_channels * math.prod(self.kernel_size)
-        self.weight = fan_in_parameter((out_channels, in_channels, *self.kernel_size), fan_in, dtype)
+        channels = (in_channels, out_channels) if self._transposed else (out_channels, in_channels)
+        fan_in = channels[1] * math.prod(self.kernel_size)
+        self.weight = fan_in_parameter((*channels, *self.kernel_size), fan_in, dtype)
         self.bias = fan_in_parameter((out_channels,), fan_in, dtype) if bias else None
 
     def forward(self, x: Any) -> Value:

@@ -21,7 +21,7 @@ from .module import Module
 __all__ = ["DataParallel", "World", "world"]
 
 _GRACE = 3.0  # seconds that a failing rank waits to see whether the others fail too
-_KEYS_PER_RANK = 1 << 44  # each rank draws its dropout masks from its own stretch of the random keys
+_KEYS_PER_RANK = 1 << 44  # each rank draws its dropout masks from its own range of the random keys
 
 
 @cache
@@ -56,9 +56,9 @@ class World:
     def sum(self, numbers: Any) -> Array:
         """The sum of every rank's array, on every rank."""
         own = np.asarray(numbers, order="C")
-        total = np.empty_like(own)
-        self._ranks.Allreduce(own, total)
-        return total
+        summed = np.empty_like(own)
+        self._ranks.Allreduce(own, summed)
+        return summed
 
     def broadcast(self, array: Any) -> Array:
         """Rank 0's array, on every rank."""
@@ -82,18 +82,18 @@ class World:
 
 
 def _own_cores(machine: Any) -> int:
-    """This rank's share of the cores that it may run on. `mpiexec` may have bound it to a few."""
+    """How many of the cores that it may run on fall to this rank. `mpiexec` may have bound it to a few."""
     cores = os.sched_getaffinity(0) if sys.platform == "linux" else set(range(os.cpu_count() or 1))
-    rivals = sum(not cores.isdisjoint(other) for other in machine.allgather(cores))
-    return max(1, len(cores) // rivals)
+    sharing = sum(not cores.isdisjoint(other) for other in machine.allgather(cores))
+    return max(1, len(cores) // sharing)
 
 
 class DataParallel:
-    """A training step that the ranks share. Call it on every rank with the same whole batch.
+    """A training step, parallelised over the ranks. Call it on every rank with the same whole batch.
 
-    Each rank differentiates `loss`, a mean over rows, on its share of the rows. One all-reduce averages the
+    Each rank differentiates `loss`, a mean over rows, on its shard of the batch. One all-reduce averages the
     gradients, and each rank calls `update`, such as `optimizer.step`. The result is the whole batch's loss.
-    With `jit=tn.jit`, the stretches before and after the all-reduce are compiled.
+    With `jit=tn.jit`, the code before and after the all-reduce is compiled.
 
     Making it gives every rank the weights and the random state of rank 0.
     """
@@ -116,21 +116,21 @@ class DataParallel:
         lengths = [len(part) for part in batch]
         require(len(set(lengths)) == 1 and all(lengths), f"a batch is arrays of one length, not {lengths}")
         start, stop = rank * lengths[0] // size, (rank + 1) * lengths[0] // size
-        share = [part[start : max(stop, start + 1)] for part in batch]  # with none, one row of weight 0
+        shard = [part[start : max(stop, start + 1)] for part in batch]  # with none, one row of weight 0
 
         stream.key.data += rank * _KEYS_PER_RANK
-        own = self._before(np.array((stop - start) / lengths[0]), *share)
+        own = self._before(np.array((stop - start) / lengths[0]), *shard)
         stream.key.data -= rank * _KEYS_PER_RANK  # outside the step all ranks draw, and so shuffle, alike
 
-        total = self.world.sum(own.numpy())
-        used = total[-1 - len(self._parameters) : -1] > 0
-        self._after(total, used.tobytes())
-        return float(total[-1])
+        summed = self.world.sum(own.numpy())
+        used = summed[-1 - len(self._parameters) : -1] > 0
+        self._after(summed, used.tobytes())
+        return float(summed[-1])
 
-    def _gradients(self, weight: Value | Array, *share: Any) -> Value:
+    def _gradients(self, weight: Value | Array, *shard: Any) -> Value:
         """One vector: each gradient of `weight` times the loss, a 1 for each that exists, and that loss."""
         self._model.zero_grad()
-        loss = self._loss(*share)
+        loss = self._loss(*shard)
         loss = loss * weight.astype(loss.dtype)
         loss.backward(keep_inner=False)
         parameters, device = self._parameters, self._model.device
@@ -139,12 +139,12 @@ class DataParallel:
         self._model.zero_grad()
         return ops.concatenate([part.to(device).reshape(-1) for part in parts])
 
-    def _apply(self, total: Value | Array, used: bytes) -> None:
+    def _apply(self, summed: Value | Array, used: bytes) -> None:
         """A parameter that no rank has used gets no gradient, as in one process."""
         start = 0
         for parameter, has_gradient in zip(self._parameters, used):
             if has_gradient:
-                parameter.grad = total[start : start + parameter.size].reshape(parameter.shape)
+                parameter.grad = summed[start : start + parameter.size].reshape(parameter.shape)
             start += parameter.size
         self._update()
         self._model.zero_grad()

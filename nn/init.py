@@ -64,7 +64,7 @@ def normal_(tensor: Value, mean: float = 0.0, std: float = 1.0) -> Value:
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
-    """How much to widen the weights so that this activation keeps its input's variance."""
+    """The factor on the weights' standard deviation with which this activation preserves variance."""
     slope = 0.01 if param is None else param
     gains = dict.fromkeys(["linear", "conv1d", "conv2d", "sigmoid"], 1.0)
     gains |= {"tanh": 5 / 3, "relu": math.sqrt(2), "leaky_relu": math.sqrt(2 / (1 + slope**2))}

@@ -10,7 +10,7 @@ import numpy as np
 from .. import ops
 from ..value import Value, as_value
 from .checks import cast_like, mistake, require_probability
-from .module import Module, as_part
+from .module import Module, as_module
 
 
 def _reduce(losses: Value, reduction: str, count: Value | None = None) -> Value:
@@ -31,14 +31,14 @@ def _pair(prediction: Any, target: Any) -> tuple[Value, Value]:
     return prediction, target
 
 
-@as_part
+@as_module
 def mse_loss(prediction: Any, target: Any, reduction: str = "mean") -> Value:
     """(prediction - target)^2"""
     prediction, target = _pair(prediction, target)
     return _reduce(ops.square(prediction - target), reduction)
 
 
-@as_part
+@as_module
 def cross_entropy(
     logits: Any,
     target: Any,
@@ -76,7 +76,7 @@ def cross_entropy(
     return _reduce(ops.where(counted, -log_likelihood, 0), reduction, counted.sum())
 
 
-@as_part
+@as_module
 def binary_cross_entropy(probability: Any, target: Any, reduction: str = "mean") -> Value:
     """-(y log p + (1 - y) log(1 - p)), with each logarithm at least -100. Prefer the version with logits."""
     p, y = _pair(probability, target)
@@ -84,18 +84,18 @@ def binary_cross_entropy(probability: Any, target: Any, reduction: str = "mean")
 
 
 def _bounded_log(p: Value) -> Value:
-    zero = p == 0  # kept away from the logarithm, whose slope there is infinite
+    zero = p == 0  # kept away from the logarithm, whose derivative there is infinite
     return ops.where(zero, -100, ops.maximum(ops.log(ops.where(zero, 1, p)), -100))
 
 
-@as_part
+@as_module
 def binary_cross_entropy_with_logits(logits: Any, target: Any, reduction: str = "mean") -> Value:
     """`binary_cross_entropy` of sigmoid(logits), computed without overflow."""
     z, y = _pair(logits, target)
     return _reduce(ops.softplus(z) - y * z, reduction)
 
 
-@as_part
+@as_module
 def hinge_loss(score: Any, target: Any, reduction: str = "mean") -> Value:
     """max(0, 1 - target * score), for targets of -1 and +1."""
     score, target = _pair(score, target)

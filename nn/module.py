@@ -49,7 +49,7 @@ class _Device:
 
 
 class Module:
-    """Subclass it, make the parts in `__init__` and use them in `forward`.
+    """Subclass it, make the submodules in `__init__` and use them in `forward`.
 
     Parameters are found in attributes, and in lists, tuples and dicts there. Nothing needs registering.
     """
@@ -66,7 +66,7 @@ class Module:
         module: Any = self
         outer = state.scope
         if state.observers and outer is None:
-            list(module._members())  # consults every part, also those whose `forward` is called directly
+            list(module._members())  # consults every submodule, also those whose `forward` is called directly
         elif state.observers:
             consult(vars(self))
         state.scope = Scope(module, outer)
@@ -138,7 +138,7 @@ class Module:
         return found
 
     def train(self, mode: bool = True) -> Self:
-        """Switch dropout and batch statistics on, or with `False` off, in every part."""
+        """Switch dropout and batch statistics on, or with `False` off, in every submodule."""
         for module in self.modules():
             module.training = mode
         return self
@@ -185,21 +185,21 @@ class Module:
     def load_state_dict(self, tensors: Mapping[str, Any], strict: bool = True) -> None:
         """Take these tensors, or none of them if any is misshapen or, when strict, missing or unknown.
 
-        A shared parameter needs only one of its names.
+        A tied parameter needs only one of its names.
         """
         own = self._state()
         given = {path: as_value(tensor) for path, tensor in tensors.items() if path in own}
-        faults = [
+        mismatches = [
             f"{path} has shape {new.shape}, but the model's has {own[path].shape}"
             for path, new in given.items()
             if new.shape != own[path].shape
         ]
         if strict:
             filled = {own[path] for path in given}
-            faults += [f"{path} is missing" for path, value in own.items() if value not in filled]
-            faults += [f"{path} is not in the model" for path in tensors if path not in own]
-        if faults:
-            raise ValueError(f"these tensors do not fit {type(self).__name__}:\n  " + "\n  ".join(faults))
+            mismatches += [f"{path} is missing" for path, value in own.items() if value not in filled]
+            mismatches += [f"{path} is not in the model" for path in tensors if path not in own]
+        if mismatches:
+            raise ValueError("\n  ".join([f"these tensors do not fit {type(self).__name__}:", *mismatches]))
         for path, new in given.items():
             own[path].data = new
 
@@ -245,7 +245,7 @@ def _is_lost_update(old: Value, new: Value) -> bool:
     return not _is_state(new) and (isinstance(old, Buffer) or not new.requires_grad)
 
 
-def as_part(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def as_module(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Run a function as a module of the same name, so that drawings fold its ops and errors name it."""
     name = function.__name__
     part = type(name, (Module,), {"forward": staticmethod(function), "__name__": name})()

@@ -1,4 +1,4 @@
-"""Layers that standardise: each sample by itself, or each channel over the batch."""
+"""Layer normalisation, of each sample by itself, and batch normalisation, of each channel over the batch."""
 
 from __future__ import annotations
 

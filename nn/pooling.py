@@ -12,7 +12,7 @@ from .. import ops
 from ..ops.sliding import Sizes
 from ..value import Value, as_value
 from .checks import require
-from .convolution import batch_of, layout_of
+from .convolution import as_batch, window_layout
 from .module import Module
 
 
@@ -26,8 +26,8 @@ def _pool(
     padding: Sizes,
 ) -> Value:
     x = as_value(x)
-    batch = batch_of(x if x.dtype.kind == "f" else x.astype(np.float32), axes)
-    layout = layout_of(batch.shape, kernel, kernel if stride is None else stride, padding, 1)
+    batch = as_batch(x if x.dtype.kind == "f" else x.astype(np.float32), axes)
+    layout = window_layout(batch.shape, kernel, kernel if stride is None else stride, padding, 1)
     if layout.padded != batch.shape:
         fits = all(2 * pad <= size for (pad, _), size in zip(layout.widths[2:], layout.kernel))
         require(fits, f"padding {padding} is more than half of the window {kernel}")
@@ -42,33 +42,29 @@ def _pool(
     return pooled.reshape(*x.shape[:-axes], *layout.positions)
 
 
-def _winner(windows: Value, axis: int) -> Value:
+def _first_max(windows: Value, axis: int) -> Value:
     """Unlike `max`, this sends the whole gradient to the first of tied entries."""
     return ops.take_along_axis(windows, ops.argmax(windows, axis=axis, keepdims=True), axis=axis)
 
 
-def _average(windows: Value, axis: int) -> Value:
-    return ops.mean(windows, axis=axis)
-
-
 def max_pool1d(x: Any, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> Value:
     """Each window's largest entry. By default windows do not overlap; a remainder is dropped."""
-    return _pool(1, _winner, -np.inf, x, kernel_size, stride, padding)
+    return _pool(1, _first_max, -np.inf, x, kernel_size, stride, padding)
 
 
 def max_pool2d(x: Any, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> Value:
     """`max_pool1d` over two axes."""
-    return _pool(2, _winner, -np.inf, x, kernel_size, stride, padding)
+    return _pool(2, _first_max, -np.inf, x, kernel_size, stride, padding)
 
 
 def avg_pool1d(x: Any, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> Value:
     """Each window's mean, where padding counts as zeros."""
-    return _pool(1, _average, 0, x, kernel_size, stride, padding)
+    return _pool(1, Value.mean, 0, x, kernel_size, stride, padding)
 
 
 def avg_pool2d(x: Any, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> Value:
     """`avg_pool1d` over two axes."""
-    return _pool(2, _average, 0, x, kernel_size, stride, padding)
+    return _pool(2, Value.mean, 0, x, kernel_size, stride, padding)
 
 
 class _Pool(Module):

@@ -1,4 +1,4 @@
-"""Recurrent layers: a Python loop over time, so the graph holds every step and the walk goes back through it.
+"""Recurrent layers: a Python loop unrolls the steps, so the backward pass is backpropagation through time.
 
 Each gate has a part from the input, W_ih x + b_ih, and a part from the state, W_hh h + b_hh. The first is
 computed for all steps at once. A layer's gates lie one after another along the first axis of its weights.
@@ -63,7 +63,7 @@ class _Recurrent(Module):
                 for name, shape in shapes.items():
                     setattr(self, f"{name}_l{layer}{direction}", fan_in_parameter(shape, hidden_size, dtype))
 
-    if TYPE_CHECKING:  # for `weight_ih_l0` and its kin
+    if TYPE_CHECKING:  # for `weight_ih_l0` and the other weights
 
         def __getattr__(self, name: str) -> Value: ...
 

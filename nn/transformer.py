@@ -98,7 +98,7 @@ class KeyValueCache:
 
 
 class SelfAttention(Module):
-    """Multi-head attention of a sequence (..., T, d_model) to itself. Its parts are four `Linear` layers.
+    """Multi-head attention of a sequence (..., T, d_model) to itself. It has four `Linear` projections.
 
     A `mask` is (..., T, T), or (..., 1, T) to hide keys such as padding, and holds for every head. One with
     an axis more than x is (..., heads, T, T). With a `cache`, x continues the sequence that is in it, and

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,17 +11,15 @@ from numpy.typing import DTypeLike
 from .. import ops
 from ..ops.sliding import Sizes
 from ..value import Value, as_value
-from .checks import cast_like, mistake, require_sizes, sizes_per_axis
-from .convolution import batch_of, plus_bias, require_channels, shaped
-from .init import fan_in_parameter
-from .module import Module
+from .checks import cast_like, mistake, sizes_per_axis
+from .convolution import _Conv, add_bias, as_batch, require_channels, shaped
 
 
-def _spread(
+def _conv_transpose(
     axes: int, x: Any, weight: Any, bias: Any, stride: Sizes, padding: Sizes, extra: Sizes, dilation: Sizes
 ) -> Value:
     x, weight = as_value(x), as_value(weight)
-    batch = batch_of(x, axes)
+    batch = as_batch(x, axes)
     samples, channels = batch.shape[:2]
     require_channels(x, weight, axes, ("in", "out"))
     filters, kernel = weight.shape[1], weight.shape[2:]
@@ -41,7 +39,7 @@ def _spread(
     rows = shaped(batch, (samples, channels, math.prod(batch.shape[2:])))
     columns = weight.reshape(channels, -1).T @ rows  # (out * K, in) @ (N, in, P) = (N, out * K, P)
     y = ops.col2im(columns, (samples, filters, *space), kernel, stride, padding, dilation)
-    return shaped(plus_bias(y, bias, -axes - 1), (*x.shape[: -axes - 1], filters, *space))
+    return shaped(add_bias(y, bias, -axes - 1), (*x.shape[: -axes - 1], filters, *space))
 
 
 def conv_transpose1d(
@@ -58,7 +56,7 @@ def conv_transpose1d(
 
     `output_padding` lengthens y at its end, to choose among the lengths that a stride maps to that of x.
     """
-    return _spread(1, x, weight, bias, stride, padding, output_padding, dilation)
+    return _conv_transpose(1, x, weight, bias, stride, padding, output_padding, dilation)
 
 
 def conv_transpose2d(
@@ -72,11 +70,12 @@ def conv_transpose2d(
     dilation: Sizes = 1,
 ) -> Value:
     """`conv_transpose1d` over two axes: x is (N, in, H, W) and weight is (in, out, kH, kW)."""
-    return _spread(2, x, weight, bias, stride, padding, output_padding, dilation)
+    return _conv_transpose(2, x, weight, bias, stride, padding, output_padding, dilation)
 
 
-class _ConvTranspose(Module):
-    _axes: ClassVar[int]
+class _ConvTranspose(_Conv):
+    _transposed = True
+    padding: Sizes
 
     def __init__(
         self,
@@ -91,20 +90,14 @@ class _ConvTranspose(Module):
         bias: bool = True,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        require_sizes(in_channels=in_channels, out_channels=out_channels)
-        self.in_channels, self.out_channels = in_channels, out_channels
-        self.kernel_size, _, _ = sizes_per_axis(
-            self._axes, 1, kernel_size=kernel_size, stride=stride, dilation=dilation
+        super().__init__(
+            in_channels, out_channels, kernel_size, stride, padding, dilation, bias=bias, dtype=dtype
         )
-        self.stride, self.padding = stride, padding
-        self.output_padding, self.dilation = output_padding, dilation
-        fan = out_channels * math.prod(self.kernel_size)
-        self.weight = fan_in_parameter((in_channels, out_channels, *self.kernel_size), fan, dtype)
-        self.bias = fan_in_parameter((out_channels,), fan, dtype) if bias else None
+        self.output_padding = output_padding
 
     def forward(self, x: Any) -> Value:
         window = self.stride, self.padding, self.output_padding, self.dilation
-        return _spread(self._axes, cast_like(x, self.weight), self.weight, self.bias, *window)
+        return _conv_transpose(self._axes, cast_like(x, self.weight), self.weight, self.bias, *window)
 
 
 class ConvTranspose1d(_ConvTranspose):

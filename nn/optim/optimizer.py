@@ -1,4 +1,4 @@
-"""What all optimizers share. An update is made of `Value` ops and assignments, so `jit` can trace it."""
+"""The optimizers' base class. An update is made of `Value` ops and assignments, so `jit` can trace it."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ import numpy as np
 from ...support.devices import move
 from ...support.modes import consult, no_grad
 from ...value import Value, as_value
-from ..checks import require, require_parameters
+from ..checks import require, require_non_negative, require_parameters
 
 Params = Iterable[Value] | Iterable[Mapping[str, Any]]
 
 
 class Group(MutableMapping[str, Any]):
-    """Parameters that share their settings. It reads like a dict, but keeps the learning rate as a tensor."""
+    """A parameter group. It reads like a dict of hyperparameters, but keeps the learning rate as a tensor."""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.lr = Value(0.0, name="lr")
@@ -28,8 +28,7 @@ class Group(MutableMapping[str, Any]):
 
     def __setitem__(self, name: str, setting: Any) -> None:
         if name in ("lr", "momentum", "weight_decay", "eps") and not isinstance(setting, Value):
-            require(np.asarray(setting).dtype.kind in "fiub", f"{name} must be a number, not {setting!r}")
-            require(0 <= setting < np.inf, f"{name} must be a finite number, 0 or more, not {setting}")
+            require_non_negative(**{name: setting})
         if name in ("betas", "alpha"):
             require(
                 all(0 <= beta < 1 for beta in np.ravel(setting)), f"{name} must lie in [0, 1), not {setting}"
@@ -52,7 +51,7 @@ class Group(MutableMapping[str, Any]):
 class Optimizer:
     """`params` is a list of parameters, or of groups: dicts with "params" and the settings that differ.
 
-    A subclass names what it remembers of each parameter in `memory`, and writes `update`.
+    A subclass names its state for each parameter in `memory`, and writes `update`.
     """
 
     memory: ClassVar[tuple[str, ...]] = ()  # each starts as zeros like the parameter; "step" is an integer
@@ -102,7 +101,7 @@ class Optimizer:
                 yield parameter, group.settings
 
     def zero_grad(self) -> None:
-        """Forget the gradients, which `backward()` would otherwise add to."""
+        """Clear the gradients, which `backward()` would otherwise accumulate."""
         for parameter, _ in self._parameters():
             parameter.grad = None
 

@@ -1,4 +1,4 @@
-"""What a student tends to write first gets an error that names the line and the mend."""
+"""What a student tends to write first gets an error that names the line and the fix."""
 
 import warnings
 
