@@ -10,22 +10,23 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-READERS = {"check", "show", "compiler"}
 MAY_IMPORT = {  # besides itself and the engine
     "engine": set(),
-    "check": set(),
-    "show": set(),
-    "compiler": set(),
+    "ir": set(),
+    "check": {"ir"},
+    "show": {"ir"},
+    "compiler.loops": {"ir"},  # so loops know nothing of C, or of jit
+    "compiler": {"ir", "compiler.loops"},
     "nn": set(),
     "models": {"nn", "compiler"},
-    "tools": {"models", "nn", *READERS},
+    "tools": {"models", "nn", "check", "show", "compiler", "ir"},
 }
 PEERS = {"torch", "jax", "autograd", "mygrad", "transformers"}
 
 
 def part_of(module):
-    part = [*module.split("."), ""][1]
-    return part if part in MAY_IMPORT else "engine"
+    folders = module.split(".")[1:]
+    return next((part for n in (2, 1) if (part := ".".join(folders[:n])) in MAY_IMPORT), "engine")
 
 
 def sources():
@@ -68,7 +69,9 @@ def test_imports_point_one_way():
     ("name", "text"),
     [
         ("tinygrad_nu.value", "from . import nn"),
-        ("tinygrad_nu.ops.logic", "def f():\n    from ..show.drawing import draw"),
+        ("tinygrad_nu.ops.logic", "def f():\n    from ..show.graph.drawing import draw"),
+        ("tinygrad_nu.compiler.loops.lowering", "from ..c.syntax import c_type"),
+        ("tinygrad_nu.ir.passes", "from ..compiler.loops import views"),
         ("tinygrad_nu.nn.__init__", "import tinygrad_nu.models"),
         ("tinygrad_nu.models.base", "import torch.nn"),
     ],

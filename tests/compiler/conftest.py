@@ -17,7 +17,7 @@ def backend(request):
 
 
 @pytest.fixture
-def three_lanes(monkeypatch):
-    """Share every loop that can be shared, however small, and unevenly."""
+def three_threads(monkeypatch):
+    """Parallelize every loop that can be, however small, and unevenly."""
     monkeypatch.setenv("TINYGRAD_NU_THREADS", "3")
-    monkeypatch.setattr(parallel, "WORTH_SHARING", 0)
+    monkeypatch.setattr(parallel, "WORTH_PARALLELIZING", 0)

@@ -31,14 +31,14 @@ def test_every_op_in_c(c, seed, dtype):
 @slow
 @widths
 @pytest.mark.parametrize("seed", [2, 3])
-def test_every_op_in_three_lanes(c, three_lanes, seed, dtype):
+def test_every_op_in_three_threads(c, three_threads, seed, dtype):
     for function, arrays in every_op(seed, dtype):
         assert_agrees(function, arrays, c)
 
 
 @widths
 @pytest.mark.parametrize("seed", quick_then_slow(12))
-def test_tangled_graphs(backend, three_lanes, seed, dtype):
+def test_tangled_graphs(backend, three_threads, seed, dtype):
     assert_agrees(*tangled_graph(seed, dtype), backend)
 
 
@@ -156,7 +156,7 @@ def test_a_formula_that_two_loops_compute_rounds_alike_in_both(c, rng):
 
 
 @widths
-def test_polynomials_on_short_rows(c, three_lanes, rng, dtype):
+def test_polynomials_on_short_rows(c, three_threads, rng, dtype):
     def function(x, bias):
         y = x + bias
         return {"tanh": tn.tanh(y).sum(0), "log": tn.log(y * y + bias * bias), "softmax": tn.softmax(y)}

@@ -41,7 +41,7 @@ def test_a_hundred_steps_track_eager(backend, name):
     np.testing.assert_allclose(losses(name, backend, 100), losses(name, "eager", 100), rtol=0.01, atol=0.002)
 
 
-def test_the_same_bits_on_every_run_and_from_several_threads_at_once(c, three_lanes):
+def test_the_same_bits_on_every_run_and_from_several_threads_at_once(c, three_threads):
     alone = losses("cnn64", c, 200)
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(losses, ["cnn64"] * 3, [c] * 3, [200] * 3)) == [alone] * 3
@@ -63,7 +63,7 @@ def test_threads_survive_a_fork(c):
         right = all(f(x).item() == x.size for _ in range(50))
         if not child:
             os._exit(0 if right else 1)
-        print(right, os.waitpid(child, 0)[1], "lane 1" in f.source())
+        print(right, os.waitpid(child, 0)[1], "chunk 1" in f.source())
     """
     assert python(code, TINYGRAD_NU_THREADS=2).stdout == "True 0 True\n"
 
@@ -116,9 +116,47 @@ def test_without_a_working_compiler_numpy_runs_with_one_line_of_notice(compiler)
     assert (done.stdout, len(done.stderr.splitlines())) == ("42.0 numpy\n", 1)
 
 
+def test_without_reference_counts_state_is_copied_and_training_is_right(c):
+    code = """
+        import sys
+        del sys.getrefcount
+        import numpy as np, tinygrad_nu as tn
+        from tinygrad_nu import nn
+
+        def train(compile):
+            tn.seed(0)
+            model, x = nn.Linear(3, 2), tn.randn(8, 3)
+            optimizer = nn.optim.Adam(model.parameters(), lr=0.1)
+            @compile
+            def step():
+                optimizer.zero_grad()
+                (model(x) ** 2).mean().backward()
+                optimizer.step()
+            held = []  # not copies, so a write in place would show
+            for _ in range(5):
+                step()
+                held += [model.weight.data, model.weight.grad.data]
+            return held
+
+        np.testing.assert_allclose(train(lambda f: tn.jit(f, "c")), train(lambda f: f), rtol=1e-4, atol=1e-6)
+    """
+    python(code)
+
+
+def test_without_numpys_list_of_features_the_baseline_is_built(c):
+    code = f"""
+        import numpy._core._multiarray_umath as private
+        del private.__cpu_features__
+        {DOUBLE}
+        from tinygrad_nu.compiler.c import toolchain
+        print(toolchain.vector_bytes(), toolchain.target_flags(toolchain.vector_bytes()))
+    """
+    assert python(code).stdout == "42.0 c\n16 ()\n"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("compiler", ["clang", f"{sys.executable} -m ziglang cc"], ids=["clang", "zig"])
-def test_other_compilers(monkeypatch, three_lanes, compiler):
+def test_other_compilers(monkeypatch, three_threads, compiler):
     if not (shutil.which("clang") if compiler == "clang" else importlib.util.find_spec("ziglang")):
         pytest.skip(f"{compiler} is not installed")
     monkeypatch.setenv("CC", compiler)
@@ -134,11 +172,11 @@ def test_other_compilers(monkeypatch, three_lanes, compiler):
 SANITIZED = """
 import ctypes, numpy as np, tinygrad_nu as tn
 from tests.compiler.graphs import assert_agrees, every_op, tangled_graph
-from tinygrad_nu.compiler.loops import memory_plan as memory, parallel as sharing
+from tinygrad_nu.compiler.loops import memory_plan as memory, parallel
 calloc = ctypes.CDLL(None).calloc
 calloc.restype = ctypes.POINTER(ctypes.c_uint8)
 memory.allocate = lambda sizes: [np.ctypeslib.as_array(calloc(n - SHORT * (n > 64), 1), (n,)) for n in sizes]
-memory.ROOMY, sharing.WORTH_SHARING, SHORT = 1, 0, {short}
+memory.ROOMY, parallel.WORTH_PARALLELIZING, SHORT = 1, 0, {short}
 for seed, dtype in enumerate([np.float32, np.float64]):
     for function, arrays in [*(tangled_graph(n, dtype) for n in range(seed, 12, 2)), *every_op(seed, dtype)]:
         assert_agrees(function, arrays, "c")

@@ -63,7 +63,7 @@ def history(seed, compile):
 
 
 @pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 40))])
-def test_state_follows_eager(backend, three_lanes, seed):
+def test_state_follows_eager(backend, three_threads, seed):
     compiled, eager = history(seed, tn.jit(backend=backend)), history(seed, lambda function: function)
     for got, expected in zip(compiled, eager, strict=True):
         assert_close(got, expected)

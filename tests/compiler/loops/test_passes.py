@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tinygrad_nu as tn
+from tinygrad_nu.compiler.c.elementwise import functions
 from tinygrad_nu.compiler.c.runner import plan
 from tinygrad_nu.compiler.jit.tracing import trace
 from tinygrad_nu.compiler.loops import memory_plan
@@ -28,7 +29,7 @@ def kinds(program):
 def loops(function, *shapes):
     """The work before the copy of the one result."""
     program = traced(function, *shapes).program
-    return lower(program, len(shapes), 1, {}).work[:-1]
+    return lower(program, len(shapes), 1, {}, functions()).work[:-1]
 
 
 def test_dead_code():
@@ -88,7 +89,7 @@ def test_loops_merge_and_what_passes_between_them_stays_in_registers():
         y = tn.exp(x)
         return y.sum(axis=0) + y.max(axis=0)
 
-    before = lower(traced(function, (4, 5)).program, 1, 1, {}).work
+    before = lower(traced(function, (4, 5)).program, 1, 1, {}, functions()).work
     merged = remove_dead_stores(merge_loops(before))[0]
     assert [len(loop.stores) for loop in before[:3]] == [1, 1, 1]
     assert [(store.combine, store.kept) for store in merged.stores] == [
@@ -138,11 +139,11 @@ def test_a_polynomial_on_short_rows_gets_a_loop_of_its_own(width, alone):
     assert [loop.alone for loop in work] == alone
 
 
-def test_lanes_keep_their_rows_until_a_sum_over_the_batch():
+def test_threads_keep_their_rows_until_a_sum_over_the_batch():
     _, phases = plan(traced(lambda x, w: tn.tanh(tn.softmax(x @ w)).sum(axis=0), (512, 64), (64, 64)), 2)
     first, second = phases
-    assert {loop.shape[0] for lane in first.lanes for loop in lane} == {256}
-    assert [[loop.shape for loop in lane] for lane in second.lanes] == [[(64,)], []]
+    assert {loop.shape[0] for chunk in first.chunks for loop in chunk} == {256}
+    assert [[loop.shape for loop in chunk] for chunk in second.chunks] == [[(64,)], []]
 
 
 def test_an_op_with_no_rule_becomes_a_call():

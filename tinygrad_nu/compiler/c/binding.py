@@ -1,20 +1,19 @@
 """Giving compiled code the memory of parameters and other state, without breaking what a `Value` promises.
 
-No array that someone can see is ever written into. Reference counts tell when only its own leaf holds an
-array. That one is updated in place; any other is first replaced by a copy.
+No array that someone can see is ever written into. An array that only its own leaf holds is updated in
+place, and any other is first replaced by a copy. `support/interpreter.py` tells which is which.
 """
 
 from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from sys import getrefcount
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ...support.dtypes import Array
+from ...support.interpreter import ONLY_HOLDER, reference_count
 from ..jit.conditions import Conditions
 from ..jit.tracing import Slot
 from ..loops.memory_plan import LINE
@@ -31,16 +30,12 @@ def _new_array(buffer: Buffer) -> Array:
     return np.ndarray(buffer.shape, buffer.dtype, store, skip)
 
 
-_probe = SimpleNamespace(thing=object())
-_ALONE = getrefcount(_probe.thing)  # the count of something that only an attribute holds
-
-
 def _is_unshared(slot: Slot) -> bool:
     """Ask this before taking the slot's array into a variable, which would count too."""
-    if slot.is_grad and getrefcount(slot.leaf._grad) != _ALONE:  # which `None` never is
+    if slot.is_grad and reference_count(slot.leaf._grad) != ONLY_HOLDER:  # which `None` never is
         return False
     holder: Any = slot.leaf._grad if slot.is_grad else slot.leaf
-    return getrefcount(holder._array) == _ALONE
+    return reference_count(holder._array) == ONLY_HOLDER
 
 
 def _may_use(array: Any, written: bool, unshared: bool) -> bool:
@@ -64,10 +59,10 @@ class Binding:
             holder = conditions.spell("{}._grad" if is_grad else "{}", leaf)
             arrays.append(array := f"{holder}._array")
             if is_grad:
-                conditions.require(f"{{}}({holder}) == {_ALONE}", getrefcount)
+                conditions.require(f"{{}}({holder}) == {ONLY_HOLDER}", reference_count)
             conditions.require(f"{array} is known[{n}]()")
             if buffer in written:
-                conditions.require(f"{{}}({array}) == {_ALONE}", getrefcount)
+                conditions.require(f"{{}}({array}) == {ONLY_HOLDER}", reference_count)
         self._if_unchanged = conditions.function("known", f"[{', '.join(arrays)}]")
 
     def unchanged(self) -> bool:

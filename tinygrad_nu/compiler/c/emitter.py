@@ -24,7 +24,7 @@ class Task(NamedTuple):
 class Emitted(NamedTuple):
     code: str  # what is built: it holds none of the user's text
     commented: str  # the same, with the origin of each kernel and the schedule
-    tasks: list[list[list[Task]]]  # by phase and by lane
+    tasks: list[list[list[Task]]]  # by phase and by chunk
 
 
 def emit(phases: list[Phase], vector_bytes: int) -> Emitted:
@@ -39,7 +39,7 @@ def emit(phases: list[Phase], vector_bytes: int) -> Emitted:
         labels.setdefault(kernel, loop.label)
         return Task(kernel, pointers.starts)
 
-    tasks = [[list(map(task, lane)) for lane in phase.lanes] for phase in phases]
+    tasks = [[list(map(task, chunk)) for chunk in phase.chunks] for phase in phases]
     prelude = files(__package__).joinpath("prelude.h").read_text(encoding="ascii")
     head = "\n".join([prelude, *products.definitions.values(), ""])
     functions = [
@@ -56,11 +56,11 @@ def _comment(text: str) -> str:
 
 def _overview(phases: list[Phase], tasks: list[list[list[Task]]]) -> str:
     lines = []
-    for number, (phase, lanes) in enumerate(zip(phases, tasks)):
-        for lane, row in enumerate(lanes):
+    for number, (phase, chunks) in enumerate(zip(phases, tasks)):
+        for chunk, row in enumerate(chunks):
             if row:
                 lines.append(
-                    f"phase {number}, lane {lane}: kernels {' '.join(str(task.kernel) for task in row)}"
+                    f"phase {number}, chunk {chunk}: kernels {' '.join(str(task.kernel) for task in row)}"
                 )
         lines += [
             f"phase {number}, in NumPy: {call.step.op.name} at {call.step.place}" for call in phase.calls

@@ -2,27 +2,13 @@
 
 from __future__ import annotations
 
-from ..loops.expressions import INT32, Apply, Entry, Formula, Number, cost, entries
+from ..loops.expressions import INT32, Apply, Entry, Expression, Number, cost, entries
 from ..loops.nests import Loop, Store
-from ..loops.views import POSITIONS, View
-from .syntax import Axis, Pointers, apply, block, c_type, identity, literal, nested, position
+from ..loops.views import POSITIONS, Axis, View, axes_for
+from .elementwise import apply
+from .syntax import Pointers, block, c_type, for_header, identity, literal, nested, position
 
 _SIMD = "#pragma omp simd"
-
-
-def axes_for(shape: tuple[int, ...], views: list[View], in_order: bool = False) -> list[Axis]:
-    """Make one axis of those that every view walks through evenly; if `in_order`, only of neighbours."""
-    runs: list[tuple[int, int]] = []
-    for source, size in enumerate(shape):
-        if size == 1:
-            continue
-        for run in runs[-1:] if in_order or size >= 8 else runs[::-1]:  # a short axis is worth a reordering
-            if all(view.strides[run[1]] == size * view.strides[source] for view in views):
-                runs.remove(run)
-                size *= run[0]
-                break
-        runs.append((size, source))
-    return [Axis(f"i{n}", size, source) for n, (size, source) in enumerate(runs)]
 
 
 def _innermost(loop: Loop, axes: list[Axis]) -> Axis:
@@ -32,8 +18,8 @@ def _innermost(loop: Loop, axes: list[Axis]) -> Axis:
     def cycles(axis: Axis) -> float:
         strides = [abs(x.view.strides[axis.source]) for x in loop.reads + loop.writes + loop.writes]
         scattered = sum((stride > 1) + 2 * (stride > 16) for stride in strides)
-        folds = sum(not x.view.strides[axis.source] for x in loop.writes)
-        return scattered + work / min(axis.size, 16) + (3 + 8 * folds) / axis.size
+        reduces = sum(not x.view.strides[axis.source] for x in loop.writes)
+        return scattered + work / min(axis.size, 16) + (3 + 8 * reduces) / axis.size
 
     return min(reversed(axes), key=cycles)
 
@@ -48,7 +34,7 @@ class _Kernel:
         self.outer = [axis for axis in axes if axis != inner]
         self.inner = inner and inner._replace(counter="j")
         self.axes = [*self.outer, self.inner] if self.inner else []
-        self.names: dict[Formula, tuple[str, bool]] = {}  # with whether it changes along the inner axis
+        self.names: dict[Expression, tuple[str, bool]] = {}  # with whether it changes along the inner axis
         self.before: list[str] = []  # the lines around and in the inner loop
         self.inside: list[str] = []
         self.after: list[str] = []
@@ -66,62 +52,62 @@ class _Kernel:
         where += f" + {entry.step} * within({index}, {entry.limit})"
         return f"{pointer}[{where}]", varies or self.moves(entry.view)
 
-    def value(self, formula: Formula) -> tuple[str, bool]:
-        """Name the formula's value. What does not change along the inner axis is computed before its loop."""
-        if isinstance(formula, Number):
-            return literal(formula), False
-        if formula not in self.names:
-            if isinstance(formula, Apply):
-                operands, changes = zip(*map(self.value, formula.operands))
-                code, varies = apply(formula.function, operands, formula.dtype), any(changes)
+    def value(self, expression: Expression) -> tuple[str, bool]:
+        """Name the expression's value. What is constant along the inner axis is hoisted out of its loop."""
+        if isinstance(expression, Number):
+            return literal(expression), False
+        if expression not in self.names:
+            if isinstance(expression, Apply):
+                operands, changes = zip(*map(self.value, expression.operands))
+                code, varies = apply(expression.function, operands, expression.dtype), any(changes)
             else:
-                code, varies = self.place(formula)
-            self.names[formula] = (name := f"v{len(self.names)}"), varies
-            (self.inside if varies else self.before).append(f"{c_type(formula.dtype)} {name} = {code};")
-        return self.names[formula]
+                code, varies = self.place(expression)
+            self.names[expression] = (name := f"v{len(self.names)}"), varies
+            (self.inside if varies else self.before).append(f"{c_type(expression.dtype)} {name} = {code};")
+        return self.names[expression]
 
     def lines(self) -> list[str]:
         size = self.inner.size if self.inner else 1
         width = 16 if size >= 16 else 8 if size >= 8 else 1
         start: list[str] = []
         writes: list[str] = []  # they come last, since the new state may take the place of the old
-        folds = False
+        reduces = False
         for n, store in enumerate(self.loop.stores):
             value, varies = self.value(store.value)
             if store.combine is None and store.fresh:
                 self.names[store.target] = value, varies
             if not store.kept:
                 continue
-            target, spreads = self.place(store.target)
+            target, moves = self.place(store.target)
             repeats = [axis for axis in self.outer if not store.target.view.strides[axis.source]]
             lines = writes
-            if store.combine and self.inner and not spreads:
-                value, lines, folds = self.fold(store, f"s{n}", value, width, writes), self.after, True
+            if store.combine and self.inner and not moves:
+                value, lines, reduces = self.reduce(store, f"s{n}", value, width, writes), self.after, True
             if store.combine and store.fresh and repeats:
                 kept = [axis for axis in self.axes if store.target.view.strides[axis.source]]
                 start += nested(kept, [f"{target} = {identity(store.combine, store.target.dtype)};"])
             if store.combine and (repeats or not store.fresh):
                 value = apply(store.combine, [target, value], store.target.dtype)
             lines.append(f"{target} = {value};")
-        body = self.before + self.inner_loop(self.inside + writes, width if folds else 0) + self.after
+        body = self.before + self.inner_loop(self.inside + writes, width if reduces else 0) + self.after
         return start + nested(self.outer, body)
 
-    def fold(self, store: Store, totals: str, value: str, width: int, writes: list[str]) -> str:
-        """Reduce along the inner axis into `width` running totals, and join those at the end.
+    def reduce(self, store: Store, array: str, value: str, width: int, writes: list[str]) -> str:
+        """Reduce along the inner axis into an `array` of `width` accumulators, and combine those at the end.
 
-        C may not reorder a sum of floats, so the order that suits vectors is spelled out.
+        C may not reorder a sum of floats, so the order that suits vectors is written out.
         """
         combine, dtype = store.combine or "", store.target.dtype
-        result = f"{totals}[0]"
+        result = f"{array}[0]"
         if c_type(dtype) == "float" and combine in ("maximum", "minimum"):
             value, result, dtype = f"rank_for_{combine}({value})", f"from_rank({result})", INT32
-        self.before.append(f"{c_type(dtype)} {totals}[{width}];")
-        self.before.append(f"for (int l = 0; l < {width}; l++) {totals}[l] = {identity(combine, dtype)};")
-        writes.append(f"{totals}[l] = {apply(combine, [f'{totals}[l]', value], dtype)};")
+        self.before.append(f"{c_type(dtype)} {array}[{width}];")
+        self.before.append(f"for (int l = 0; l < {width}; l++) {array}[l] = {identity(combine, dtype)};")
+        writes.append(f"{array}[l] = {apply(combine, [f'{array}[l]', value], dtype)};")
         while width := width // 2:
-            joined = apply(combine, [f"{totals}[l]", f"{totals}[l + {width}]"], dtype)
+            joined = apply(combine, [f"{array}[l]", f"{array}[l + {width}]"], dtype)
             self.after += [_SIMD] * (width > 2) + [
-                f"for (int l = 0; l < {width}; l++) {totals}[l] = {joined};"
+                f"for (int l = 0; l < {width}; l++) {array}[l] = {joined};"
             ]
         return result
 
@@ -132,15 +118,15 @@ class _Kernel:
         collides |= any(not s.combine and not self.moves(s.target.view) for s in self.loop.stores)
         size, simd = self.inner.size, [_SIMD] * (not collides and self.inner.size >= 4)
         if not width:
-            return simd + block(self.inner.header(), body)
+            return simd + block(for_header(self.inner), body)
 
-        def stretch(first: str, count: int) -> list[str]:
+        def segment(first: str, count: int) -> list[str]:
             header = f"for (long l = 0; l < {count}; l++)"
             return simd * (count > 1) + block(header, [f"long j = {first} + l;", *body])
 
         whole = size - size % width
-        lines = block(f"for (long k = 0; k < {whole}; k += {width})", stretch("k", width))
-        return lines + (stretch(str(whole), size - whole) if size > whole else [])
+        lines = block(f"for (long k = 0; k < {whole}; k += {width})", segment("k", width))
+        return lines + (segment(str(whole), size - whole) if size > whole else [])
 
 
 def loop_body(loop: Loop, pointers: Pointers) -> list[str]:

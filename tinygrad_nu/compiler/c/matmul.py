@@ -6,9 +6,8 @@ import platform
 from importlib.resources import files
 
 from ..loops.nests import Loop
-from ..loops.views import DType, View
-from .kernels import axes_for
-from .syntax import Axis, Pointers, block, c_type, nested
+from ..loops.views import Axis, DType, View, axes_for
+from .syntax import Pointers, block, c_type, nested
 
 # Bytes of the right operand that are used at a time. The first-level cache holds the small panel. The large
 # one takes fewer passes over a result that is too big for the second-level cache.
@@ -82,7 +81,7 @@ class Products:
         return {word: ", ".join(map(str, positions)) for word, positions in shuffles.items()}
 
     def _tile(self, real: str, width: int, rows: int, columns: int) -> str:
-        """Each step down the shared axis adds an outer product: a column of a, times a row of b."""
+        """Each step down the inner axis adds an outer product: a column of a, times a row of b."""
         if not rows or not columns:
             return "0"
         name, vector = f"tile_{real}_{rows}x{columns}", f"vector_{real}"

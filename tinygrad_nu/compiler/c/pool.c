@@ -1,7 +1,7 @@
-/* The threads, shared by all compiled functions of a process. They run a program's lanes, phase by phase.
+/* The threads, shared by all compiled functions of a process. They run a program phase by phase.
 
-   A lane goes to whoever claims it. The caller claims those that no worker has started, so a worker that is
-   asleep, or has no core, delays nothing. Which thread runs a lane does not affect the result. */
+   A phase has one chunk of work for each thread. The caller claims the chunks that no worker has started, so a
+   worker that is asleep, or has no core, delays nothing. Which thread runs a chunk does not affect the result. */
 
 #define _GNU_SOURCE
 #include <pthread.h>
@@ -11,19 +11,20 @@
 #include <stdint.h>
 #include <time.h>
 
-enum { MOST_LANES = 64, SPIN_NS = 20000, LINGER_NS = 1000000 };
+enum { MOST_THREADS = 64, SPIN_NS = 20000, LINGER_NS = 1000000 };
 
 typedef struct {
   void (*kernel)(void **);
   void **pointers;
 } task;
 
+/* The phases between two calls to NumPy. */
 typedef struct {
-  int64_t lanes, phases;
-  const int64_t *starts; /* of each lane's tasks, for each phase in turn, and then the end */
+  int64_t chunks, phases;
+  const int64_t *starts; /* of each chunk's tasks, for each phase in turn, and then the end */
   const task *tasks;
   int32_t *fault;
-} stretch;
+} segment;
 
 /* A number to wait on: by spinning at first, then by yielding, and at last asleep. */
 typedef struct {
@@ -33,10 +34,10 @@ typedef struct {
   pthread_cond_t changed;
 } flag;
 
-static flag offered[MOST_LANES], unfinished;
+static flag offered[MOST_THREADS], unfinished;
 static atomic_int in_use;
 static int workers;
-static const stretch *current;
+static const segment *current;
 static int64_t current_phase;
 
 static int64_t now(void) {
@@ -65,28 +66,28 @@ static void wake(flag *f) {
   pthread_cond_signal(&f->changed);
 }
 
-static void run_tasks(const stretch *s, int64_t from, int64_t to) {
+static void run_tasks(const segment *s, int64_t from, int64_t to) {
   for (int64_t i = s->starts[from]; i < s->starts[to]; i++) s->tasks[i].kernel(s->tasks[i].pointers);
 }
 
-static void claim(int64_t lane) {
-  if (!atomic_exchange(&offered[lane].value, 0)) return;
-  int64_t row = current_phase * current->lanes + lane;
+static void claim(int64_t chunk) {
+  if (!atomic_exchange(&offered[chunk].value, 0)) return;
+  int64_t row = current_phase * current->chunks + chunk;
   run_tasks(current, row, row + 1);
   if (--unfinished.value == 0) wake(&unfinished);
 }
 
-static void *work(void *lane) {
+static void *work(void *chunk) {
   for (;;) {
-    await(&offered[(intptr_t)lane], 1);
-    claim((intptr_t)lane);
+    await(&offered[(intptr_t)chunk], 1);
+    claim((intptr_t)chunk);
   }
 }
 
 /* A forked child has none of its parent's threads, and starts its own. */
 static void reset(void) {
   const flag fresh = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-  for (int lane = 0; lane < MOST_LANES; lane++) offered[lane] = fresh;
+  for (int chunk = 0; chunk < MOST_THREADS; chunk++) offered[chunk] = fresh;
   unfinished = fresh;
   workers = 0, in_use = 0;
 }
@@ -96,37 +97,37 @@ __attribute__((constructor)) static void set_up(void) {
   pthread_atfork(0, 0, reset);
 }
 
-static void hire(int64_t lanes) {
+static void start_workers(int64_t chunks) {
   sigset_t all, before; /* signals such as Ctrl-C must go to Python's threads */
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   pthread_attr_t roomy; /* a product keeps its panel on the stack */
   pthread_attr_init(&roomy);
   pthread_attr_setstacksize(&roomy, 1 << 20);
-  for (pthread_t thread; workers < lanes - 1;)
+  for (pthread_t thread; workers < chunks - 1;)
     if (!pthread_create(&thread, &roomy, work, (void *)(intptr_t)++workers)) pthread_detach(thread);
   pthread_attr_destroy(&roomy);
   pthread_sigmask(SIG_SETMASK, &before, 0);
 }
 
-static void run_together(const stretch *s, int64_t phase) {
-  const int64_t *starts = s->starts + phase * s->lanes;
-  if (workers < s->lanes - 1) hire(s->lanes);
+static void run_together(const segment *s, int64_t phase) {
+  const int64_t *starts = s->starts + phase * s->chunks;
+  if (workers < s->chunks - 1) start_workers(s->chunks);
   current = s, current_phase = phase;
-  for (int64_t lane = 1; lane < s->lanes; lane++)
-    if (starts[lane] < starts[lane + 1]) unfinished.value++, offered[lane].value = 1, wake(&offered[lane]);
-  run_tasks(s, phase * s->lanes, phase * s->lanes + 1);
-  for (int64_t lane = s->lanes - 1; lane > 0; lane--) claim(lane);
+  for (int64_t chunk = 1; chunk < s->chunks; chunk++)
+    if (starts[chunk] < starts[chunk + 1]) unfinished.value++, offered[chunk].value = 1, wake(&offered[chunk]);
+  run_tasks(s, phase * s->chunks, phase * s->chunks + 1);
+  for (int64_t chunk = s->chunks - 1; chunk > 0; chunk--) claim(chunk);
   await(&unfinished, 0);
 }
 
 /* Returns 1, without starting another phase, as soon as the fault flag is up. */
-int run(const stretch *s) {
+int run(const segment *s) {
   for (int64_t phase = 0; phase < s->phases && !*s->fault; phase++) {
-    int64_t row = phase * s->lanes;
-    int alone = s->starts[row + 1] == s->starts[row + s->lanes];
+    int64_t row = phase * s->chunks;
+    int alone = s->starts[row + 1] == s->starts[row + s->chunks];
     if (alone || atomic_exchange(&in_use, 1)) {
-      run_tasks(s, row, row + s->lanes);
+      run_tasks(s, row, row + s->chunks);
     } else {
       run_together(s, phase);
       in_use = 0;

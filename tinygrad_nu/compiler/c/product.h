@@ -32,8 +32,8 @@ typedef struct {
 } product_REAL;
 
 /* Transpose a square of vectors. Zipping its two halves together, log2(WIDTH) times over, does that.
-   The first round may differ from the others: see `_shuffles` in products.py. */
-INLINE void turn_REAL(REAL *to, long to_row, const REAL *from, long from_row, long rows, int count) {
+   The first round may differ from the others: see `_shuffles` in matmul.py. */
+INLINE void transpose_REAL(REAL *to, long to_row, const REAL *from, long from_row, long rows, int count) {
   typedef WHOLE order __attribute__((vector_size(sizeof(vector_REAL))));
   vector_REAL v[WIDTH], zipped[WIDTH];
   UNROLL for (int i = 0; i < WIDTH; i++) v[i] = i < rows ? load_REAL(from + i * from_row, count) : (vector_REAL){0};
@@ -58,12 +58,12 @@ static void pack_REAL(REAL *panel, long row, const REAL *b, long step, long colu
     } else if (column == 1) {
       for (long k = 0; k < depth; k++) store_REAL(panel + k * row + j, load_REAL(from + k * step, wide - j), WIDTH);
     } else if (step == 1 && depth < WIDTH) {
-      turn_REAL(panel + j, row, from, column, wide - j, depth);
+      transpose_REAL(panel + j, row, from, column, wide - j, depth);
 #endif
     } else if (step == 1 && depth >= WIDTH) {
       for (long next = 0; next < depth; next += WIDTH) {
         long k = LEAST(next, depth - WIDTH); /* the last square may overlap the one before */
-        turn_REAL(panel + k * row + j, row, from + k, column, wide - j, WIDTH);
+        transpose_REAL(panel + k * row + j, row, from + k, column, wide - j, WIDTH);
       }
     } else {
       for (long k = 0; k < depth; k++) store_REAL(panel + k * row + j, (vector_REAL){0}, WIDTH);

@@ -21,10 +21,10 @@ from ..loops.expressions import Entry
 from ..loops.fusion import compute_in_place, merge_loops, overwrite_inputs, remove_dead_stores
 from ..loops.lowering import lower
 from ..loops.nests import Call, Lowered
-from ..loops.parallel import share
+from ..loops.parallel import parallelize
 from ..loops.schedule import PYTHON, Phase, schedule
 from ..loops.views import Buffer
-from . import toolchain
+from . import elementwise, toolchain
 from .binding import Binding
 from .emitter import Task, emit
 
@@ -47,7 +47,7 @@ def _pool() -> Any:
     return toolchain.load(files(__package__).joinpath("pool.c").read_text(encoding="ascii")).run
 
 
-def plan(trace: Trace, lanes: int) -> tuple[Lowered, list[Phase]]:
+def plan(trace: Trace, threads: int) -> tuple[Lowered, list[Phase]]:
     """All the passes, in order."""
     program = simplify(decompose(trace.program))
     for tensor in program.tensors():
@@ -56,11 +56,11 @@ def plan(trace: Trace, lanes: int) -> tuple[Lowered, list[Phase]]:
     arguments, results = len(trace.arguments), len(trace.results)
     read = {slot.key: n for n, slot in enumerate(trace.reads, arguments)}
     replaces = {n: read[slot.key] for n, slot in enumerate(trace.writes, results) if slot.key in read}
-    lowered = lower(program, arguments, results, replaces)
-    shared = share(lowered.work, lanes, toolchain.vector_bytes())
-    lowered = lowered._replace(work=remove_dead_stores(merge_loops(shared)))
+    lowered = lower(program, arguments, results, replaces, elementwise.functions())
+    work = parallelize(lowered.work, threads, toolchain.vector_bytes())
+    lowered = lowered._replace(work=remove_dead_stores(merge_loops(work)))
     lowered = lowered._replace(work=overwrite_inputs(compute_in_place(lowered)))
-    return lowered, schedule(lowered, lanes)
+    return lowered, schedule(lowered, threads)
 
 
 class NativeRunner:
@@ -92,29 +92,29 @@ class NativeRunner:
         self._fault = self._fixed[lowered.fault]
         self._link(phases, emitted.tasks)
 
-    def _memory(self, buffer: Buffer, lane: int) -> tuple[Array, int]:
-        """The array that holds a lane's part of a buffer, and the entry of the buffer that it starts with."""
+    def _memory(self, buffer: Buffer, chunk: int) -> tuple[Array, int]:
+        """The array that holds a chunk's part of a buffer, and the buffer's entry that it starts with."""
         if buffer.role == "state":
             return self._binding.arrays[self._state[buffer]], 0
         if buffer.contents is not None:
             return self._fixed.setdefault(buffer, buffer.contents), 0
         if buffer.role != "temporary":
             return self._fixed[buffer], 0
-        block, first = self._places[buffer, lane]
+        block, first = self._places[buffer, chunk]
         return self._blocks[block], first
 
     def _link(self, phases: list[Phase], tasks: list[list[list[Task]]]) -> None:
-        """Lay out the tables that pool.c reads: pointers, tasks, and a stretch up to each call to NumPy."""
-        rows = [(lane, row) for lanes in tasks for lane, row in enumerate(lanes)]
-        flat = [(lane, task) for lane, row in rows for task in row]
-        wanted = [(lane, buffer, entry) for lane, task in flat for buffer, entry in task.pointers.items()]
+        """Lay out the tables that pool.c reads: pointers, tasks, and a segment up to each call to NumPy."""
+        rows = [(chunk, row) for chunks in tasks for chunk, row in enumerate(chunks)]
+        flat = [(chunk, task) for chunk, row in rows for task in row]
+        wanted = [(chunk, buffer, entry) for chunk, task in flat for buffer, entry in task.pointers.items()]
         self._pointers = np.zeros(len(wanted), np.int64)
         moving = []
-        for n, (lane, buffer, entry) in enumerate(wanted):
+        for n, (chunk, buffer, entry) in enumerate(wanted):
             if buffer.role == "state":
                 moving.append((n, self._state[buffer], entry * buffer.dtype.itemsize))
             else:
-                array, first = self._memory(buffer, lane)
+                array, first = self._memory(buffer, chunk)
                 self._pointers[n] = array.ctypes.data + (entry - first) * buffer.dtype.itemsize
         self._moving = np.array(moving, np.int64).reshape(-1, 3).T
 
@@ -128,13 +128,13 @@ class NativeRunner:
         )
         self._starts = np.cumsum([0, *(len(row) for _, row in rows)], dtype=np.int64)
 
-        self._stretches: list[tuple[Any, list[Call]]] = []
+        self._segments: list[tuple[Any, list[Call]]] = []
         ends = [n + 1 for n, phase in enumerate(phases) if phase.calls or phase is phases[-1]]
         for start, end in itertools.pairwise([0, *ends]):
-            lanes = len(phases[start].lanes)
-            tables = self._starts[start * lanes :], self._tasks, self._fault
-            stretch = (ctypes.c_int64 * 5)(lanes, end - start, *(table.ctypes.data for table in tables))
-            self._stretches.append((ctypes.byref(stretch), phases[end - 1].calls))
+            chunks = len(phases[start].chunks)
+            tables = self._starts[start * chunks :], self._tasks, self._fault
+            segment = (ctypes.c_int64 * 5)(chunks, end - start, *(table.ctypes.data for table in tables))
+            self._segments.append((ctypes.byref(segment), phases[end - 1].calls))
 
     def ready(self) -> bool:
         if self._binding.unchanged():
@@ -150,8 +150,8 @@ class NativeRunner:
     def run(self, arguments: Sequence[Array]) -> list[Array]:
         for n, own in enumerate(self._arguments):
             own[...] = arguments[n]
-        for stretch, calls in self._stretches:
-            if self._run(stretch):
+        for segment, calls in self._segments:
+            if self._run(segment):
                 raise IndexError("an index is out of range")
             for call in calls:
                 operands = [self._view(x).astype(x.dtype) for x in call.reads]

@@ -1,22 +1,14 @@
-"""How dtypes, numbers, functions and addresses are written in C. Nothing else ever becomes code."""
+"""How dtypes, numbers, addresses and blocks are written in C. No user's text ever becomes code."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from ..loops.expressions import BOOL, Number, number
-from ..loops.views import Buffer, DType, View
-
-_OPERATORS = {
-    "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "logical_and": "&", "logical_or": "|",
-    "equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=",
-}  # fmt: skip
-_LIBRARY = {"power": "pow", "abs": "fabs"}
-_OURS = ("exp", "log", "log1p", "tanh")  # prelude.h has them for float, in a form that vectorises
+from ..loops.views import Axis, Buffer, DType, View
 
 
 def c_type(dtype: DType) -> str:
@@ -49,46 +41,8 @@ def identity(combine: str, dtype: DType) -> str:
     return literal(number(ends[combine == "minimum"], dtype))
 
 
-def apply(function: str, operands: Sequence[str], dtype: DType) -> str:
-    """An expression, to be assigned to a variable of `dtype`. The operands are names or numbers."""
-    a, b, *_ = *operands, ""
-    kind = c_type(dtype)
-    if function in ("cast", "add") and dtype == BOOL:
-        return f"{' + '.join(operands)} != 0"
-    if function in _OPERATORS:
-        return f"{a} {_OPERATORS[function]} {b}"
-    if function in ("maximum", "minimum"):  # a NaN on either side wins
-        first = f"{a} {'>' if function == 'maximum' else '<'} {b}"
-        return apply("where", [f"({first}) | ({a} != {a})" if dtype.kind == "f" else first, a, b], dtype)
-    if function == "where":
-        return f"choose_{kind}({', '.join(operands)})" if dtype.kind == "f" else f"{a} ? {b} : {operands[2]}"
-    if function == "sign":
-        whole = f"({a} > 0) - ({a} < 0)"
-        return apply("where", [f"{a} != {a}", a, whole], dtype) if dtype.kind == "f" else whole
-    simple = {
-        "cast": f"({kind}){a}",
-        "negative": f"-{a}",
-        "logical_not": f"{a} ^ 1",
-        "uniform": f"uniform({a}, {b})",
-    }
-    if dtype.kind != "f":
-        simple |= {"abs": f"{a} < 0 ? -{a} : {a}", "floor": a}
-    if function in simple:
-        return simple[function]
-    if kind == "float" and function in _OURS:
-        return f"{function}_float({a})"
-    return f"{_LIBRARY.get(function, function)}{'f' * (kind == 'float')}({', '.join(operands)})"
-
-
-class Axis(NamedTuple):
-    """One `for` of a kernel. It may stand for several axes of the loop, and has the strides of the last."""
-
-    counter: str
-    size: int
-    source: int
-
-    def header(self) -> str:
-        return f"for (long {self.counter} = 0; {self.counter} < {self.size}; {self.counter}++)"
+def for_header(axis: Axis) -> str:
+    return f"for (long {axis.counter} = 0; {axis.counter} < {axis.size}; {axis.counter}++)"
 
 
 def position(view: View, axes: Sequence[Axis], offset: int = 0) -> str:
@@ -99,7 +53,7 @@ def position(view: View, axes: Sequence[Axis], offset: int = 0) -> str:
 
 
 class Pointers:
-    """A kernel's arguments. Each points at the first entry used, so that all lanes can share one kernel."""
+    """A kernel's arguments. Each points at the first entry used, so that all chunks can use one kernel."""
 
     def __init__(self) -> None:
         self.starts: dict[Buffer, int] = {}
@@ -120,5 +74,5 @@ def block(header: str, body: list[str]) -> list[str]:
 
 def nested(axes: Sequence[Axis], body: list[str]) -> list[str]:
     for axis in reversed(axes):
-        body = block(axis.header(), body)
+        body = block(for_header(axis), body)
     return body

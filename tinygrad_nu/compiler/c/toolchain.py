@@ -12,14 +12,15 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from functools import cache
 from pathlib import Path
+
+from ...support.interpreter import processor_features
 
 HOW_TO_GET_ONE = "install gcc or clang, or run: pip install 'tinygrad_nu[cc]'"
 MOST_CACHED = 500  # libraries; the oldest go first
 
 # None of these changes what NaN or infinity means. -fwrapv lets integers overflow as NumPy's do.
-# Multiply-adds are not fused across statements: a formula that two loops compute must round alike in both.
+# Multiply-adds are not fused across statements: an expression in two loops must round alike in both.
 _FLAGS = (
     "-O2", "-shared", "-fPIC", "-pthread", "-w", "-fwrapv", "-fno-strict-aliasing", "-fno-math-errno",
     "-fno-trapping-math", "-ffp-contract=on", "-fopenmp-simd",
@@ -40,12 +41,6 @@ def find_compiler() -> Command | None:
     return (sys.executable, "-m", "ziglang", "cc") if importlib.util.find_spec("ziglang") else None
 
 
-@cache
-def processor_features() -> frozenset[str]:
-    features = importlib.import_module("numpy._core._multiarray_umath").__cpu_features__
-    return frozenset(name for name, present in features.items() if present)
-
-
 def vector_bytes() -> int:
     """The width of this processor's vectors. NumPy's NPY_DISABLE_CPU_FEATURES narrows it."""
     features = processor_features()
@@ -56,7 +51,7 @@ def target_flags(width: int) -> Command:
     """Name a level of the instruction set, so that a cached build runs on every processor that has it."""
     if platform.machine().lower() not in ("x86_64", "amd64") or width == 16:
         return ()
-    if width == 32:  # a row's 16 running totals are two vectors, which stay in registers only if peeled
+    if width == 32:  # a row's 16 accumulators are two vectors, which stay in registers only if peeled
         return "-mavx2", "-mfma", "-fpeel-loops"
     return "-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mfma", "-mprefer-vector-width=512"
 

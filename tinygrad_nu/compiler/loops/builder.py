@@ -1,8 +1,9 @@
-"""Keeps a formula for each tensor while a program is lowered, and decides when one is worth storing."""
+"""Keeps an expression for each tensor while a program is lowered, and decides when to store one."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from .expressions import (
     INT64,
     Apply,
     Entry,
-    Formula,
+    Expression,
+    Function,
     Number,
     cast,
     cost,
@@ -27,8 +29,8 @@ from .expressions import (
 from .nests import Call, Loop, Store, Work
 from .views import Buffer, DType
 
-_LARGEST_FORMULA = 64  # parts
-_CHEAP = 4  # a formula of this cost is computed again by each step that reads it
+_LARGEST_EXPRESSION = 64  # parts
+_CHEAP = 4  # an expression of this cost is computed again by each step that reads it
 
 
 def temporary(shape: Shape, dtype: DType) -> Entry:
@@ -37,57 +39,57 @@ def temporary(shape: Shape, dtype: DType) -> Entry:
 
 
 class Builder:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, functions: Mapping[str, Function]) -> None:
+        self.functions = functions
         self.users = program.users()
         self.outputs = set(program.outputs)
-        self.formulas: dict[Tensor, Formula] = {}
+        self.expressions: dict[Tensor, Expression] = {}
         self.work: list[Work] = []
         self.fault = Buffer((), INT32, "result")
         self.below = known_bounds(program)  # indices that are known to lie in [0, n)
-        self._regrouped: dict[
-            Tensor, Tensor
-        ] = {}  # reshapes that need a copy, unless the next one undoes them
+        # Reshapes that need a copy, unless the next one undoes them.
+        self._regrouped: dict[Tensor, Tensor] = {}
         self.label = ""  # of the step being lowered
 
-    def formula(self, tensor: Tensor) -> Formula:
-        if tensor not in self.formulas:
+    def expression(self, tensor: Tensor) -> Expression:
+        if tensor not in self.expressions:
             source = self._regrouped.pop(tensor, None)
-            self.formulas[tensor] = self.reshaped(source, tensor.shape) if source else _constant(tensor)
-        return self.formulas[tensor]
+            self.expressions[tensor] = self.reshaped(source, tensor.shape) if source else _constant(tensor)
+        return self.expressions[tensor]
 
-    def define(self, tensor: Tensor, formula: Formula) -> None:
-        self.formulas[tensor] = formula
-        if isinstance(formula, Apply) or (isinstance(formula, Entry) and formula.index is not None):
-            large = len(parts(formula)) > _LARGEST_FORMULA
-            if large or tensor in self.outputs or (len(self.users[tensor]) > 1 and not _is_cheap(formula)):
+    def define(self, tensor: Tensor, expression: Expression) -> None:
+        self.expressions[tensor] = expression
+        if isinstance(expression, Apply) or (isinstance(expression, Entry) and expression.index is not None):
+            large = len(parts(expression)) > _LARGEST_EXPRESSION
+            if large or tensor in self.outputs or (len(self.users[tensor]) > 1 and not _is_cheap(expression)):
                 self.stored(tensor)
 
     def stored(self, tensor: Tensor) -> Entry:
         """The tensor as a view of memory."""
-        formula = self.formula(tensor)
-        if isinstance(formula, Entry) and formula.index is None:
-            return formula
+        expression = self.expression(tensor)
+        if isinstance(expression, Entry) and expression.index is None:
+            return expression
         return self.copied(tensor)
 
     def copied(self, tensor: Tensor) -> Entry:
         """The tensor in a new row-major buffer, where all later steps will find it."""
         target = temporary(tensor.shape, tensor.dtype)
-        self.store(target, self.formula(tensor))
-        self.formulas[tensor] = target
+        self.store(target, self.expression(tensor))
+        self.expressions[tensor] = target
         return target
 
-    def settled(self, tensor: Tensor) -> Formula:
-        """The tensor as a formula that computes nothing."""
-        formula = self.formula(tensor)
-        return formula if isinstance(formula, Number) else self.stored(tensor)
+    def settled(self, tensor: Tensor) -> Expression:
+        """The tensor as an expression that computes nothing."""
+        expression = self.expression(tensor)
+        return expression if isinstance(expression, Number) else self.stored(tensor)
 
-    def spread(self, tensor: Tensor, shape: Shape, dtype: DType | None = None) -> Formula:
+    def broadcast(self, tensor: Tensor, shape: Shape, dtype: DType | None = None) -> Expression:
         """The tensor broadcast to `shape`. What would be computed over and over is stored first."""
         repeats = math.prod(tensor.shape) < math.prod(shape)
-        formula = self.settled(tensor) if repeats else self.formula(tensor)
+        expression = self.settled(tensor) if repeats else self.expression(tensor)
         if tensor.shape != shape:
-            formula = viewed(formula, lambda view: view.broadcast(shape))
-        return cast(formula, dtype or tensor.dtype)
+            expression = viewed(expression, lambda view: view.broadcast(shape))
+        return cast(expression, dtype or tensor.dtype)
 
     def reshape(self, tensor: Tensor, output: Tensor) -> None:
         tensor = self._regrouped.get(tensor, tensor)
@@ -96,27 +98,35 @@ class Builder:
         else:
             self._regrouped[output] = tensor
 
-    def reshaped(self, tensor: Tensor, shape: Shape) -> Formula:
+    def reshaped(self, tensor: Tensor, shape: Shape) -> Expression:
         tensor = self._regrouped.get(tensor, tensor)
         if not self._can_view(tensor, shape):
             self.copied(tensor)
-        return viewed(self.formula(tensor), lambda view: view.reshaped(shape) or view)
+        return viewed(self.expression(tensor), lambda view: view.reshaped(shape) or view)
 
     def _can_view(self, tensor: Tensor, shape: Shape) -> bool:
-        return all(entry.view.reshaped(shape) for entry in entries(self.formula(tensor)))
+        return all(entry.view.reshaped(shape) for entry in entries(self.expression(tensor)))
 
-    def store(self, target: Entry, value: Formula, combine: str | None = None, fresh: bool = True) -> None:
+    def store(self, target: Entry, value: Expression, combine: str | None = None, fresh: bool = True) -> None:
         if 0 not in target.view.shape:
             store = Store(target, cast(value, target.dtype), combine, fresh)
             self.work.append(Loop(target.view.shape, (store,), self.label))
 
-    def apply_alone(self, function: str, operand: Formula, output: Tensor) -> None:
-        """Store the operand first, so that a costly function runs through memory in one unbroken stretch."""
+    def can_apply(self, step: Step) -> bool:
+        """Does the target have this step as an elementwise function?"""
+        function = self.functions.get(step.kind or "")
+        return function is not None and (step.output.dtype.kind == "f" or not function.floats_only)
+
+    def apply(self, function: str, operands: tuple[Expression, ...], dtype: DType) -> Apply:
+        return Apply(function, operands, dtype, self.functions[function].cycles)
+
+    def apply_alone(self, function: str, operand: Expression, output: Tensor) -> None:
+        """Store the operand first, so that a costly function runs over contiguous memory."""
         source, target = temporary(output.shape, operand.dtype), temporary(output.shape, output.dtype)
         self.store(source, operand)
-        store = Store(target, Apply(function, (source,), output.dtype))
+        store = Store(target, self.apply(function, (source,), output.dtype))
         self.work.append(Loop(output.shape, (store,), self.label, alone=True))
-        self.formulas[output] = target
+        self.expressions[output] = target
 
     def filled(self, shape: Shape, dtype: DType, fill: float = 0) -> Entry:
         target = temporary(shape, dtype)
@@ -127,7 +137,7 @@ class Builder:
         """Raise the fault flag if some entry of `index` is outside [low, high)."""
         if self.below.get(index, high + 1) <= high:
             return
-        value = cast(self.formula(index), INT64)
+        value = cast(self.expression(index), INT64)
         under = Apply("less", (value, number(low, INT64)), BOOL)
         over = Apply("greater_equal", (value, number(high, INT64)), BOOL)
         flag = Entry(self.fault.whole().broadcast(index.shape), INT32)
@@ -137,7 +147,7 @@ class Builder:
 
     def call(self, step: Step) -> None:
         reads = [self.stored(x) for x in step.inputs]
-        self.formulas[step.output] = target = temporary(step.output.shape, step.output.dtype)
+        self.expressions[step.output] = target = temporary(step.output.shape, step.output.dtype)
         self.work.append(Call(step, reads, [target]))
 
     def only_user(self, tensor: Tensor) -> Step | None:
@@ -145,13 +155,13 @@ class Builder:
         return users[0] if len(users) == 1 and tensor not in self.outputs else None
 
 
-def _is_cheap(formula: Formula) -> bool:
+def _is_cheap(expression: Expression) -> bool:
     """Little arithmetic, and no more reading than a stored copy would need."""
-    full = {x for x in entries(formula) if all(s or n == 1 for n, s in zip(x.view.shape, x.view.strides))}
-    return cost(formula) <= _CHEAP and len(full) <= 1
+    full = {x for x in entries(expression) if all(s or n == 1 for n, s in zip(x.view.shape, x.view.strides))}
+    return cost(expression) <= _CHEAP and len(full) <= 1
 
 
-def _constant(tensor: Tensor) -> Formula:
+def _constant(tensor: Tensor) -> Expression:
     array = tensor.constant
     assert array is not None
     core = array[tuple(slice(None if stride else 1) for stride in array.strides)]  # without its repeats

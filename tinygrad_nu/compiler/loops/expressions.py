@@ -1,4 +1,4 @@
-"""Formulas for one entry of a tensor. Fusing elementwise ops is nothing more than nesting their formulas."""
+"""Expressions for one entry of a tensor. To fuse elementwise ops is to nest their expressions."""
 
 from __future__ import annotations
 
@@ -11,11 +11,13 @@ from .views import DType, View
 
 BOOL, INT32, INT64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
 
-# Rough processor cycles for a vector of entries, where that is not about one.
-_COSTS = {
-    "divide": 10, "sqrt": 15, "exp": 15, "log": 25, "tanh": 35, "uniform": 20,
-    "sin": 400, "cos": 400, "power": 400, "expm1": 400, "log1p": 40,
-}  # fmt: skip
+
+class Function(NamedTuple):
+    """An elementwise function that the target can compute. The target gives lowering these, by op name."""
+
+    cycles: int  # roughly, for a vector of entries
+    floats_only: bool
+    polynomial: bool  # it vectorises, so it is quick only on rows that fill a vector
 
 
 class Number(NamedTuple):
@@ -28,7 +30,7 @@ class Entry(NamedTuple):
 
     view: View
     dtype: DType
-    index: Formula | None = None  # type: ignore[assignment]
+    index: Expression | None = None  # type: ignore[assignment]
     step: int = 0
     limit: int = 1
 
@@ -40,24 +42,25 @@ class Entry(NamedTuple):
 
 class Apply(NamedTuple):
     function: str
-    operands: tuple[Formula, ...]
+    operands: tuple[Expression, ...]
     dtype: DType
+    cycles: int = 1
 
 
-Formula = Number | Entry | Apply
+Expression = Number | Entry | Apply
 
 
 def number(value: Any, dtype: DType) -> Number:
     return Number(repr(np.array(value).astype(dtype).item()), dtype)
 
 
-def cast(formula: Formula, dtype: DType) -> Formula:
-    return formula if formula.dtype == dtype else Apply("cast", (formula,), dtype)
+def cast(expression: Expression, dtype: DType) -> Expression:
+    return expression if expression.dtype == dtype else Apply("cast", (expression,), dtype)
 
 
-def parts(formula: Formula) -> list[Formula]:
-    """The formula and all that are nested in it."""
-    found = [formula]
+def parts(expression: Expression) -> list[Expression]:
+    """The expression and all that are nested in it."""
+    found = [expression]
     for part in found:  # which grows on the way
         if type(part) is Apply:
             found += part.operands
@@ -66,19 +69,20 @@ def parts(formula: Formula) -> list[Formula]:
     return found
 
 
-def entries(formula: Formula) -> list[Entry]:
-    return [part for part in parts(formula) if type(part) is Entry]
+def entries(expression: Expression) -> list[Entry]:
+    return [part for part in parts(expression) if type(part) is Entry]
 
 
-def cost(formula: Formula) -> int:
-    return sum(_COSTS.get(part.function, 1) for part in parts(formula) if isinstance(part, Apply))
+def cost(expression: Expression) -> int:
+    return sum(part.cycles for part in parts(expression) if isinstance(part, Apply))
 
 
-def viewed(formula: Formula, change: Callable[[View], View]) -> Formula:
-    """The same formula with each of its views changed."""
-    if isinstance(formula, Apply):
-        return Apply(formula.function, tuple([viewed(x, change) for x in formula.operands]), formula.dtype)
-    return formula if isinstance(formula, Number) else viewed_entry(formula, change)
+def viewed(expression: Expression, change: Callable[[View], View]) -> Expression:
+    """The same expression with each of its views changed."""
+    if isinstance(expression, Apply):
+        operands = tuple([viewed(x, change) for x in expression.operands])
+        return Apply(expression.function, operands, expression.dtype, expression.cycles)
+    return expression if isinstance(expression, Number) else viewed_entry(expression, change)
 
 
 def viewed_entry(entry: Entry, change: Callable[[View], View]) -> Entry:

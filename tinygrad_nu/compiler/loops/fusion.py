@@ -19,7 +19,7 @@ def merge_loops(work: list[Work]) -> list[Work]:
     last_write: dict[Buffer, int] = defaultdict(lambda: -1)
     last_read: dict[Buffer, int] = defaultdict(lambda: -1)
 
-    def unhindered(loop: Loop, since: int) -> bool:
+    def can_move(loop: Loop, since: int) -> bool:
         """Can it change places with all that stands after `since`?"""
         writes, reads = buffers(loop.writes), buffers(loop.reads)
         return all(last_write[b] <= since for b in writes + reads) and all(
@@ -35,9 +35,9 @@ def merge_loops(work: list[Work]) -> list[Work]:
             for n in sorted({*(last_write[b] for b in sources), *readers}, reverse=True):
                 earlier = placed[n]
                 if isinstance(earlier, Loop) and (merged := _merged(earlier, item)):
-                    if unhindered(earlier, n):
+                    if can_move(earlier, n):
                         placed[n], item = None, merged
-                    elif n >= end - _NEAR and len(item.stores) == 1 and unhindered(item, n):
+                    elif n >= end - _NEAR and len(item.stores) == 1 and can_move(item, n):
                         position, item = n, merged
                         break
         placed[position] = item
@@ -60,10 +60,10 @@ def _merged(first: Loop, second: Loop) -> Loop | None:
         return None
     if not written.union(buffers(first.reads)).isdisjoint(buffers(second.writes)):
         return None
-    shared, other = (second, first) if second.pieces > 1 else (first, second)
-    if other.pieces != shared.pieces and any(not x.view.strides[shared.axis] for x in other.writes):
+    split, other = (second, first) if second.pieces > 1 else (first, second)
+    if other.pieces != split.pieces and any(not x.view.strides[split.axis] for x in other.writes):
         return None
-    merged = replace(shared, stores=stores, label=f"{first.label}\n{second.label}")
+    merged = replace(split, stores=stores, label=f"{first.label}\n{second.label}")
     return merged if len(merged.reads) + len(stores) <= _MOST_STREAMS else None
 
 

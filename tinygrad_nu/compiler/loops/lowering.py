@@ -1,57 +1,69 @@
-"""Lowering: from ops on tensors to loops over buffers. A step with no rule here becomes a call to NumPy."""
+"""Lowering: from ops on tensors to loops over buffers. A step that cannot be lowered calls NumPy."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from ...ir.program import Program, Step, Tensor
 from ...ops.axes import axes_of, count, kept_shape
 from ...support.dtypes import Array, Shape, float_dtype
-from ..c.kernels import axes_for
 from . import lowering_indices
 from .builder import Builder, temporary
-from .expressions import BOOL, INT64, Apply, Entry, Formula, Number, cast, entries, number, viewed
+from .expressions import (
+    BOOL,
+    INT64,
+    Apply,
+    Entry,
+    Expression,
+    Function,
+    Number,
+    cast,
+    entries,
+    number,
+    viewed,
+)
 from .nests import Loop, Lowered, Store
-from .views import POSITIONS, Buffer, View, row_major
+from .views import POSITIONS, Buffer, DType, View, axes_for, row_major
 
-_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
-_ARITHMETIC = (
-    "add", "subtract", "multiply", "divide", "negative", "maximum", "minimum", "abs", "sign",
-    "exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tanh", "floor",
-    "logical_and", "logical_or", "logical_not",
-)  # fmt: skip
 _REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 _LONG_SUM = 1 << 16  # entries; a longer sum is kept in float64, or its rounding errors would pile up
-_POLYNOMIALS = ("exp", "log", "log1p", "tanh")
 _TRANSPOSES = ("transpose", "swapaxes")
 
 
-def lower(program: Program, arguments: int, results: int, replaces: dict[int, int]) -> Lowered:
+def lower(
+    program: Program,
+    arguments: int,
+    results: int,
+    replaces: dict[int, int],
+    functions: Mapping[str, Function],
+) -> Lowered:
     """The first `arguments` inputs and the first `results` outputs belong to the call. The rest are state.
 
-    `replaces` maps the number of an output to that of the input which it overwrites.
+    `replaces` maps the number of an output to that of the input which it overwrites. `functions` are the
+    target's elementwise ones. They include those that indices and reductions need: cast, where, add,
+    multiply, maximum, minimum, logical_or and the comparisons.
     """
-    builder = Builder(program)
+    builder = Builder(program, functions)
     inputs = [
         Buffer(x.shape, x.dtype, "argument" if n < arguments else "state")
         for n, x in enumerate(program.inputs)
     ]
-    builder.formulas |= {x: Entry(buffer.whole(), x.dtype) for x, buffer in zip(program.inputs, inputs)}
+    builder.expressions |= {x: Entry(buffer.whole(), x.dtype) for x, buffer in zip(program.inputs, inputs)}
     for step in program.steps:
         builder.label = f"{step.op.name} {step.output.type} at {step.place}"
-        rule = _RULES.get(step.kind or "")
-        if rule is None or any(0 in x.shape for x in (step.output, *step.inputs)):
+        rule = _RULES.get(step.kind or "", _elementwise)
+        if any(0 in x.shape for x in (step.output, *step.inputs)):
             builder.call(step)
-        elif step.output not in builder.formulas:  # a product may have done the steps that follow it
+        elif step.output not in builder.expressions:  # a product may have done the steps that follow it
             rule(builder, step)
 
     # All outputs are computed before any is handed over, since the new state may overwrite the old.
     builder.label = "an output"
     for x in program.outputs:
-        if any(entry.view.buffer.role == "state" for entry in entries(builder.formula(x))):
+        if any(entry.view.buffer.role == "state" for entry in entries(builder.expression(x))):
             builder.copied(x)
     outputs = [
         inputs[replaces[n]]
@@ -60,57 +72,68 @@ def lower(program: Program, arguments: int, results: int, replaces: dict[int, in
         for n, x in enumerate(program.outputs)
     ]
     for x, buffer in zip(program.outputs, outputs):
-        builder.store(Entry(buffer.whole(), x.dtype), builder.formula(x))
+        builder.store(Entry(buffer.whole(), x.dtype), builder.expression(x))
     return Lowered(inputs, builder.work, outputs, builder.fault)
 
 
 def _elementwise(builder: Builder, step: Step) -> None:
-    out, dtype = step.output, step.output.dtype
-    if step.kind in _COMPARISONS:
+    if step.options or not builder.can_apply(step):
+        return builder.call(step)
+    out, name = step.output, step.op.name
+    operands = tuple(
+        builder.broadcast(x, out.shape, dtype) for x, dtype in zip(step.inputs, _operand_dtypes(step))
+    )
+    expression = builder.apply(name, operands, out.dtype)
+    if builder.functions[name].polynomial and _has_short_rows(expression, out.shape):
+        return builder.apply_alone(name, operands[0], out)
+    builder.define(out, expression)
+
+
+def _operand_dtypes(step: Step) -> list[DType]:
+    """Operands take the result's dtype, except those of a predicate such as `less`, which are promoted."""
+    name, dtype = step.op.name, step.output.dtype
+    if name == "where":
+        return [BOOL, dtype, dtype]
+    if dtype == BOOL and not name.startswith("logical_"):
         stand_ins = [np.empty((0,) * len(x.shape), x.dtype) for x in step.inputs]
         dtype = float_dtype(stand_ins) or np.result_type(*(x.dtype for x in step.inputs))
-    dtypes = [BOOL, dtype, dtype] if step.kind == "where" else [dtype] * len(step.inputs)
-    operands = tuple(builder.spread(x, out.shape, wanted) for x, wanted in zip(step.inputs, dtypes))
-    formula = Apply(step.op.name, operands, out.dtype)
-    if step.kind in _POLYNOMIALS and _has_short_rows(formula, out.shape):
-        return builder.apply_alone(step.op.name, operands[0], out)
-    builder.define(out, formula)
+    return [dtype] * len(step.inputs)
 
 
-def _has_short_rows(formula: Formula, shape: Shape) -> bool:
+def _has_short_rows(expression: Expression, shape: Shape) -> bool:
     """Would a long loop over this leave much of each vector empty, as a bias on rows of 12 does?"""
-    axes = axes_for(shape, [entry.view for entry in entries(formula)])
+    axes = axes_for(shape, [entry.view for entry in entries(expression)])
     return len(axes) > 1 and axes[-1].size < 16 and math.prod(shape) >= 1024
 
 
 def _power(builder: Builder, step: Step) -> None:
     out = step.output
-    if out.dtype.kind != "f":
+    if not builder.can_apply(step):
         return builder.call(step)
-    base, exponent = (builder.spread(x, out.shape, out.dtype) for x in step.inputs)
-    formula: Formula = Apply("power", (base, exponent), out.dtype)
+    base, exponent = (builder.broadcast(x, out.shape, out.dtype) for x in step.inputs)
+    expression: Expression = builder.apply("power", (base, exponent), out.dtype)
     n = float(exponent.text) if isinstance(exponent, Number) else None
     if n in (1, 2, 3, 4):
-        formula = base
+        expression = base
         for _ in range(int(n) - 1):
-            formula = Apply("multiply", (formula, base), out.dtype)
+            expression = Apply("multiply", (expression, base), out.dtype)
     elif n == 0.5:
-        formula = Apply("sqrt", (base,), out.dtype)
+        expression = builder.apply("sqrt", (base,), out.dtype)
     elif n == -1:
-        formula = Apply("divide", (number(1, out.dtype), base), out.dtype)
-    builder.define(out, formula)
+        expression = builder.apply("divide", (number(1, out.dtype), base), out.dtype)
+    builder.define(out, expression)
 
 
 def _copy(builder: Builder, step: Step) -> None:
-    builder.define(step.output, builder.spread(step.inputs[0], step.output.shape, step.output.dtype))
+    builder.define(step.output, builder.broadcast(step.inputs[0], step.output.shape, step.output.dtype))
 
 
 def _uniform(builder: Builder, step: Step) -> None:
     out, (key,) = step.output, step.inputs
-    if key.shape or key.dtype != INT64:
+    if key.shape or key.dtype != INT64 or not builder.can_apply(step):
         return builder.call(step)
     position = Entry(View(POSITIONS, out.shape, row_major(out.shape)), np.dtype(np.uint32))
-    builder.define(out, Apply("uniform", (builder.spread(key, out.shape), position), out.dtype))
+    builder.define(out, builder.apply("uniform", (builder.broadcast(key, out.shape), position), out.dtype))
 
 
 def _reshape(builder: Builder, step: Step) -> None:
@@ -126,8 +149,8 @@ def _mover(step: Step) -> Callable[[Array], Array]:
 
 def _move(builder: Builder, step: Step) -> None:
     """The input is computed in its own order, where neighbouring entries are neighbours in memory."""
-    formula = builder.settled(step.inputs[0])
-    builder.define(step.output, viewed(formula, lambda view: view.moved(_mover(step))))
+    expression = builder.settled(step.inputs[0])
+    builder.define(step.output, viewed(expression, lambda view: view.moved(_mover(step))))
 
 
 def _reduced(target: Entry, shape: Shape, step: Step) -> View:
@@ -141,8 +164,8 @@ def _reduce(builder: Builder, step: Step) -> None:
     out, (x,) = step.output, step.inputs
     long = step.kind == "sum" and out.dtype.kind == "f" and count(x.shape, step.options["axis"]) > _LONG_SUM
     target = temporary(out.shape, np.dtype(np.float64) if long else out.dtype)
-    spread = Entry(_reduced(target, x.shape, step), target.dtype)
-    builder.store(spread, builder.formula(x), _REDUCTIONS[step.op.name])
+    seen = Entry(_reduced(target, x.shape, step), target.dtype)
+    builder.store(seen, builder.expression(x), _REDUCTIONS[step.op.name])
     builder.define(out, cast(target, out.dtype))
 
 
@@ -169,7 +192,7 @@ def _operand(builder: Builder, x: Tensor, out: Tensor) -> View:
     if x.dtype == out.dtype:
         return builder.stored(x).view
     converted = temporary(x.shape, out.dtype)
-    builder.store(converted, cast(builder.formula(x), out.dtype))
+    builder.store(converted, cast(builder.expression(x), out.dtype))
     return converted.view
 
 
@@ -180,7 +203,7 @@ def _product_target(builder: Builder, step: Step) -> View:
     if user and user.kind == "sum" and min(len(x.shape) for x in step.inputs) > 1:
         batch = len(out.shape) - 2
         if all(axis < batch for axis in axes_of(user.options["axis"], len(out.shape))):
-            builder.formulas[user.output] = target = temporary(user.output.shape, out.dtype)
+            builder.expressions[user.output] = target = temporary(user.output.shape, out.dtype)
             return _reduced(target, out.shape, user)
     axes = View(POSITIONS, (2,) * len(out.shape), tuple(range(len(out.shape))))  # strides that name the axes
     while user and user.kind in _TRANSPOSES:
@@ -189,7 +212,7 @@ def _product_target(builder: Builder, step: Step) -> View:
     if not order or order[-1] < len(order) - 2 or math.prod(out.shape) == 1:
         order, last = tuple(range(len(order))), out
     view = temporary(last.shape, out.dtype).view.take_axes([order.index(n) for n in range(len(order))])
-    builder.formulas[out] = Entry(view, out.dtype)
+    builder.expressions[out] = Entry(view, out.dtype)
     return view
 
 
@@ -200,12 +223,12 @@ def _getitem(builder: Builder, step: Step) -> None:
         not isinstance(part, slice) or part.step is None for part in step.options["key"]
     ):
         return _reshape(builder, step)
-    formula, key = builder.settled(step.inputs[0]), step.options["key"]
-    builder.define(step.output, viewed(formula, lambda view: lowering_indices.sliced(view, key)))
+    expression, key = builder.settled(step.inputs[0]), step.options["key"]
+    builder.define(step.output, viewed(expression, lambda view: lowering_indices.sliced(view, key)))
 
 
+# Any other op is elementwise if the target has a function of its name, and otherwise a call to NumPy.
 _RULES: dict[str, Callable[[Builder, Step], None]] = {
-    **dict.fromkeys((*_ARITHMETIC, *_COMPARISONS, "where"), _elementwise),
     **dict.fromkeys(("identity", "detach", "astype", "broadcast_to"), _copy),
     **dict.fromkeys(("reshape", "squeeze", "expand_dims"), _reshape),
     **dict.fromkeys((*_TRANSPOSES, "flip"), _move),

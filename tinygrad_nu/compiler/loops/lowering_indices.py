@@ -15,7 +15,7 @@ from ...ops.sliding import Windows, windows
 from ...ops.subscripts import Key, Slot
 from ...support.dtypes import Shape
 from .builder import Builder, temporary
-from .expressions import BOOL, INT64, Apply, Entry, Formula, cast, number, viewed
+from .expressions import BOOL, INT64, Apply, Entry, Expression, cast, number, viewed
 from .views import POSITIONS, View
 
 
@@ -24,11 +24,11 @@ def sliced(view: View, key: Key) -> View:
     return view.moved(lambda array: array[key if ... in key else (*key, ...)])
 
 
-def _position(builder: Builder, index: Tensor, size: int, shape: Shape, wraps: bool) -> Formula:
+def _position(builder: Builder, index: Tensor, size: int, shape: Shape, wraps: bool) -> Expression:
     """A checked index, broadcast to `shape`. If it `wraps`, a negative one counts from the end."""
     builder.settled(index)
     builder.check(index, -size * wraps, size)
-    value = builder.spread(index, shape, INT64)
+    value = builder.broadcast(index, shape, INT64)
     if index in builder.below:
         return value
     negative = Apply("less", (value, number(0, INT64)), BOOL)
@@ -44,7 +44,7 @@ def _indexed(builder: Builder, x: Entry, indices: dict[int, Tensor], first: int,
     placed = [*[None] * first, *range(len(block)), *[None] * (len(others) - first)]
 
     low, high = x.view._replace(offset=0).take_axes(list(indices)).span()
-    distance: Formula = number(-low, INT64)
+    distance: Expression = number(-low, INT64)
     for axis, index in indices.items():
         position = _position(builder, index, x.view.shape[axis], block, wraps)
         position = viewed(position, lambda view: view.take_axes(placed).broadcast(shape))
@@ -87,14 +87,14 @@ def _update_at(builder: Builder, step: Step) -> None:
     target = _subscripted(builder, out, step.options["key"], arrays)
     if len(update.shape) > len(target.view.shape) or 0 in target.view.shape:
         return builder.call(step)
-    builder.store(out, builder.formula(x))
+    builder.store(out, builder.expression(x))
     combine = "add" if step.kind == "add_at" else None
-    builder.store(target, builder.spread(update, target.view.shape), combine, fresh=False)
-    builder.formulas[step.output] = out
+    builder.store(target, builder.broadcast(update, target.view.shape), combine, fresh=False)
+    builder.expressions[step.output] = out
 
 
 def _check_ids(builder: Builder, step: Step) -> None:
-    builder.formulas[step.output] = builder.settled(step.inputs[0])
+    builder.expressions[step.output] = builder.settled(step.inputs[0])
     builder.check(step.output, 0, step.options["size"])
 
 
@@ -107,9 +107,9 @@ def _gather(builder: Builder, step: Step) -> None:
 def _scatter_add(builder: Builder, step: Step) -> None:
     (x, index), out = step.inputs, step.output
     axis = step.options["axis"] % len(out.shape)
-    builder.formulas[out] = total = builder.filled(out.shape, out.dtype)
-    target = _indexed(builder, total, {axis: index}, axis, wraps=False)
-    builder.store(target, builder.formula(x), "add", fresh=False)
+    builder.expressions[out] = sums = builder.filled(out.shape, out.dtype)
+    target = _indexed(builder, sums, {axis: index}, axis, wraps=False)
+    builder.store(target, builder.expression(x), "add", fresh=False)
 
 
 def _along_axis(builder: Builder, x: Entry, index: Tensor, axis: int, shape: Shape) -> Entry:
@@ -131,32 +131,32 @@ def _add_along_axis(builder: Builder, step: Step) -> None:
         strides = tuple(int(n == axis and size > 1) for n, size in enumerate(out.shape))
         position = Entry(View(POSITIONS, out.shape, strides), np.dtype(np.int32))
         wanted = cast(_position(builder, index, out.shape[axis], out.shape, wraps=True), position.dtype)
-        choices = builder.spread(x, out.shape), number(0, out.dtype)
+        choices = builder.broadcast(x, out.shape), number(0, out.dtype)
         return builder.define(
             out, Apply("where", (Apply("equal", (position, wanted), BOOL), *choices), out.dtype)
         )
-    builder.formulas[out] = total = builder.filled(out.shape, out.dtype)
-    builder.store(_along_axis(builder, total, index, axis, x.shape), builder.formula(x), "add", fresh=False)
+    builder.expressions[out] = sums = builder.filled(out.shape, out.dtype)
+    builder.store(_along_axis(builder, sums, index, axis, x.shape), builder.expression(x), "add", fresh=False)
 
 
 def _join(builder: Builder, step: Step) -> None:
-    builder.formulas[step.output] = out = temporary(step.output.shape, step.output.dtype)
+    builder.expressions[step.output] = out = temporary(step.output.shape, step.output.dtype)
     axis, start = step.options["axis"] % len(step.output.shape), 0
     for part in step.inputs:
         size = 1 if step.kind == "stack" else part.shape[axis]
         place = along(axis, start if step.kind == "stack" else slice(start, start + size))
-        builder.store(Entry(sliced(out.view, place), out.dtype), builder.formula(part))
+        builder.store(Entry(sliced(out.view, place), out.dtype), builder.expression(part))
         start += size
 
 
 def _padded(builder: Builder, x: Tensor, widths: Sequence[tuple[int, int]], fill: Any) -> Entry:
     out = builder.filled(tuple(a + n + b for n, (a, b) in zip(x.shape, widths)), x.dtype, fill)
-    builder.store(Entry(sliced(out.view, interior(x.shape, widths)), x.dtype), builder.formula(x))
+    builder.store(Entry(sliced(out.view, interior(x.shape, widths)), x.dtype), builder.expression(x))
     return out
 
 
 def _pad(builder: Builder, step: Step) -> None:
-    builder.formulas[step.output] = _padded(builder, step.inputs[0], **step.options)
+    builder.expressions[step.output] = _padded(builder, step.inputs[0], **step.options)
 
 
 def _layout(shape: Shape, options: dict[str, Any]) -> Windows:
@@ -177,7 +177,7 @@ def _im2col(builder: Builder, step: Step) -> None:
     layout = _layout(x.shape, step.options)
     source = builder.stored(x) if layout.padded == x.shape else _padded(builder, x, layout.widths, 0)
     seen = _windows_on(source, layout)
-    builder.formulas[unfolded := Tensor(seen.view.shape, x.dtype)] = seen
+    builder.expressions[unfolded := Tensor(seen.view.shape, x.dtype)] = seen
     builder.reshape(unfolded, out)
 
 
@@ -185,11 +185,11 @@ def _col2im(builder: Builder, step: Step) -> None:
     (columns,), out = step.inputs, step.output
     layout = _layout(out.shape, step.options)
     covered = not layout.overlapping and math.prod(layout.padded) == math.prod(columns.shape)
-    total = (temporary if covered else builder.filled)(layout.padded, out.dtype)
-    target = _windows_on(total, layout)
+    sums = (temporary if covered else builder.filled)(layout.padded, out.dtype)
+    target = _windows_on(sums, layout)
     value = builder.reshaped(columns, target.view.shape)
     builder.store(target, value, "add" if layout.overlapping else None, fresh=covered)
-    builder.formulas[out] = Entry(sliced(total.view, interior(out.shape, layout.widths)), out.dtype)
+    builder.expressions[out] = Entry(sliced(sums.view, interior(out.shape, layout.widths)), out.dtype)
 
 
 RULES: dict[str, Callable[[Builder, Step], None]] = {

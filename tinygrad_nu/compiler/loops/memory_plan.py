@@ -12,17 +12,17 @@ import numpy as np
 
 from ...support.dtypes import Array
 from .nests import Work
-from .schedule import PYTHON, Phase, touches
+from .schedule import PYTHON, Phase, accesses
 from .views import Buffer
 
 LINE = 64  # bytes in a cache line, and in the widest vector
 ROOMY = 2  # a free block serves a need that is up to this many times smaller
-_SHARED = -2  # stands for a lane, where several lanes use the same memory
+_SHARED = -2  # stands for a chunk, where several chunks use the same memory
 
 
 @dataclass(eq=False)
 class _Use:
-    """The stretch of a buffer that a lane touches, and its first and last (phase, position in the lane)."""
+    """The segment of a buffer that a chunk touches, and when it first and last does: (phase, position)."""
 
     low: int
     high: int
@@ -32,19 +32,17 @@ class _Use:
 
 class MemoryPlan(NamedTuple):
     sizes: list[int]  # of the blocks, in bytes
-    places: dict[
-        tuple[Buffer, int], tuple[int, int]
-    ]  # for a lane: the block, and the entry that it starts at
+    places: dict[tuple[Buffer, int], tuple[int, int]]  # (buffer, chunk): the block, and its first entry
 
 
 def plan_memory(phases: list[Phase]) -> MemoryPlan:
-    """What only one lane touches is reused by that lane at once, while it is still in its core's cache."""
+    """What only one thread touches is reused by that thread at once, while it is still in its cache."""
     needs: dict[int, list[tuple[Buffer, list[int], _Use]]] = defaultdict(list)
     for buffer, uses in _uses(phases).items():
         ordered = sorted(uses.values(), key=lambda use: use.low)
         if PYTHON not in uses and all(a.high <= b.low for a, b in itertools.pairwise(ordered)):
-            for lane, use in uses.items():
-                needs[lane].append((buffer, [lane], use))
+            for chunk, use in uses.items():
+                needs[chunk].append((buffer, [chunk], use))
         else:
             first, last = min(use.first[0] for use in ordered), max(use.last[0] for use in ordered)
             needs[_SHARED].append((buffer, list(uses), _Use(0, buffer.size, (first, 0), (last, 0))))
@@ -54,12 +52,12 @@ def plan_memory(phases: list[Phase]) -> MemoryPlan:
         free: list[int] = []  # the most recently freed is last
         starts = [(use.first, False, n) for n, (*_, use) in enumerate(group)]
         for _, ending, n in sorted(starts + [(use.last, True, n) for n, (*_, use) in enumerate(group)]):
-            buffer, lanes, use = group[n]
+            buffer, chunks, use = group[n]
             if ending:
-                free.append(plan.places[buffer, lanes[0]][0])
+                free.append(plan.places[buffer, chunks[0]][0])
             else:
                 block = _take(plan.sizes, free, (use.high - use.low) * buffer.dtype.itemsize)
-                plan.places.update({(buffer, lane): (block, use.low) for lane in lanes})
+                plan.places.update({(buffer, chunk): (block, use.low) for chunk in chunks})
     return plan
 
 
@@ -74,13 +72,13 @@ def _take(sizes: list[int], free: list[int], size: int) -> int:
 def _uses(phases: list[Phase]) -> dict[Buffer, dict[int, _Use]]:
     uses: dict[Buffer, dict[int, _Use]] = defaultdict(dict)
     for number, phase in enumerate(phases):
-        lanes: dict[int, Sequence[Work]] = {**dict(enumerate(phase.lanes)), PYTHON: phase.calls}
-        for lane, items in lanes.items():
+        chunks: dict[int, Sequence[Work]] = {**dict(enumerate(phase.chunks)), PYTHON: phase.calls}
+        for chunk, items in chunks.items():
             for position, work in enumerate(items):
                 now = number, position
-                for buffer, (_, low, high, _) in touches(work, lane):
+                for buffer, (_, low, high, _) in accesses(work, chunk):
                     if buffer.role == "temporary":
-                        use = uses[buffer].setdefault(lane, _Use(low, high, now, now))
+                        use = uses[buffer].setdefault(chunk, _Use(low, high, now, now))
                         use.low, use.high, use.last = min(use.low, low), max(use.high, high), now
     return uses
 

@@ -1,4 +1,4 @@
-"""The program as the C back end sees it: loops that store formulas, and calls to NumPy for all else."""
+"""A lowered program: loops that store expressions, and calls to NumPy for all else."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ...ir.program import Step
 from ...support.dtypes import Shape
-from .expressions import Entry, Formula, cost, entries, viewed, viewed_entry
+from .expressions import Entry, Expression, cost, entries, viewed, viewed_entry
 from .views import POSITIONS, Buffer, View
 
 
@@ -18,10 +18,10 @@ class Store(NamedTuple):
     """target = value, or target = combine(target, value). A reduction is a target with strides of 0."""
 
     target: Entry
-    value: Formula
+    value: Expression
     combine: str | None = None  # "add", "multiply", "maximum" or "minimum"
     fresh: bool = True  # the target starts from nothing, and not from what it held
-    per_lane: int = 0  # each lane has a target of its own, this far from the last lane's
+    per_chunk: int = 0  # each chunk has a target of its own, this far from the last chunk's
     kept: bool = True  # if not, only this loop uses the value, and it never reaches memory
 
 
@@ -37,8 +37,8 @@ class Loop:
     label: str
     is_product: bool = False
     alone: bool = False  # it would be slower if it were merged with another
-    axis: int = 0  # the threads share this axis out,
-    pieces: int = 1  # in this many equal pieces
+    axis: int = 0  # a parallel loop is split along this axis,
+    pieces: int = 1  # into this many equal pieces, of which each thread's chunk takes some
 
     @cached_property
     def writes(self) -> list[Entry]:
@@ -74,7 +74,7 @@ class Loop:
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    """A step that runs through its op's NumPy forward, between two stretches of C."""
+    """A step that runs through its op's NumPy forward, between two segments of compiled code."""
 
     step: Step
     reads: list[Entry]

@@ -1,6 +1,6 @@
-"""A pass that decides which loops the threads share. Each thread has a lane: its part of every such loop.
+"""A pass that decides which loops to parallelize. Each thread runs one chunk of every such loop.
 
-Loops are cut along their first axis, so a lane keeps the same rows of the batch from forward to backward.
+Loops are split along their first axis, so a thread keeps the same rows of the batch from forward to backward.
 """
 
 from __future__ import annotations
@@ -8,25 +8,27 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 
-from .expressions import Apply, Entry, Formula
+from .expressions import Apply, Entry, Expression
 from .nests import Call, Loop, Store, Work
 from .views import Buffer, View
 
-WORTH_SHARING = 20_000  # cycles: many times what it takes to tell another core and to fetch its results
+WORTH_PARALLELIZING = 20_000  # cycles: many times what it takes to tell another core and to fetch its results
 _NARROW = 2.5  # `Loop.cycles` is for AVX-512. Without it, divide the threshold by this (tuned on AVX2)
-_SMALLEST = 256  # entries: the least that a loop may have and still follow its input's lanes
+_SMALLEST = 256  # entries: the least that a loop may have and still be split as its input was
 
 
-def share(work: list[Work], lanes: int, vector_bytes: int) -> list[Work]:
-    worth = WORTH_SHARING / (1 if vector_bytes == 64 else _NARROW)
-    shared: list[Work] = []
-    pieces: dict[Buffer, int] = {}  # of the buffers that lanes wrote from end to end, each its own stretch
+def parallelize(work: list[Work], threads: int, vector_bytes: int) -> list[Work]:
+    if threads == 1:
+        return work
+    worth = WORTH_PARALLELIZING / (1 if vector_bytes == 64 else _NARROW)
+    result: list[Work] = []
+    pieces: dict[Buffer, int] = {}  # of the buffers that threads wrote from end to end, each its own segment
     for item in work:
-        for part in [item] if isinstance(item, Call) or lanes == 1 else _share(item, lanes, pieces, worth):
-            shared.append(part)
+        for part in [item] if isinstance(item, Call) else _parallelize(item, threads, pieces, worth):
+            result.append(part)
             if isinstance(part, Loop) and part.pieces > 1 and _leads(part.writes[0].view, part.axis):
                 pieces[part.writes[0].view.buffer] = part.pieces
-    return shared
+    return result
 
 
 def _leads(view: View, axis: int) -> bool:
@@ -35,16 +37,16 @@ def _leads(view: View, axis: int) -> bool:
 
 
 def _inherited(loop: Loop, axis: int, pieces: dict[Buffer, int]) -> int:
-    """The number of pieces with which each lane would read what it wrote itself, or 0."""
+    """The number of pieces with which each thread would read what it wrote itself, or 0."""
     counts = (pieces.get(x.view.buffer, 0) for x in loop.reads if _leads(x.view, axis))
     return next((count for count in counts if count and loop.shape[axis] % count == 0), 0)
 
 
-def _share(loop: Loop, lanes: int, pieces: dict[Buffer, int], worth: float) -> list[Loop]:
+def _parallelize(loop: Loop, threads: int, pieces: dict[Buffer, int], worth: float) -> list[Loop]:
     axes = [axis for axis, size in enumerate(loop.shape) if size > 1]
     if not axes:
         return [loop]
-    axis = _product_axis(loop, axes[0], lanes, pieces) if loop.is_product else axes[0]
+    axis = _product_axis(loop, axes[0], threads, pieces) if loop.is_product else axes[0]
     inherited = _inherited(loop, axis, pieces)
     large = inherited and max(x.view.buffer.size for x in loop.reads) >= _SMALLEST
     if not large and loop.cycles < worth:
@@ -53,53 +55,53 @@ def _share(loop: Loop, lanes: int, pieces: dict[Buffer, int], worth: float) -> l
     view = store.target.view
     cut = replace(loop, axis=axis, pieces=inherited or loop.shape[axis])
     if store.fresh and not view.strides[axis]:
-        return _with_partial_results(cut, min(lanes, cut.pieces))
+        return _with_partial_results(cut, min(threads, cut.pieces))
     low, high = store.target._replace(view=view.cut(axis, 0, 1)).span()
-    return [cut if store.fresh or abs(view.strides[axis]) >= high - low else loop]  # lanes must not collide
+    return [cut if store.fresh or abs(view.strides[axis]) >= high - low else loop]  # chunks must not overlap
 
 
-def _product_axis(loop: Loop, first: int, lanes: int, pieces: dict[Buffer, int]) -> int:
+def _product_axis(loop: Loop, first: int, threads: int, pieces: dict[Buffer, int]) -> int:
     batch, (rows, columns, inner) = len(loop.shape) - 3, loop.shape[-3:]
     if first < batch:
         return first
-    # A weight's gradient sums over the batch. Adding the lanes' sums can move less than fetching their rows.
-    if _inherited(loop, batch + 2, pieces) and rows * columns * (lanes - 1) <= 2 * inner * (rows + columns):
+    # A weight's gradient sums over the batch. Adding partial sums can move less than fetching the rows.
+    if _inherited(loop, batch + 2, pieces) and rows * columns * (threads - 1) <= 2 * inner * (rows + columns):
         return batch + 2
-    return batch + 1 if rows < 6 * lanes and columns > rows else first
+    return batch + 1 if rows < 6 * threads and columns > rows else first
 
 
-def _with_partial_results(loop: Loop, lanes: int) -> list[Loop]:
-    """The shared axis is summed over, so each lane gets a total of its own, and a second loop joins them."""
+def _with_partial_results(loop: Loop, threads: int) -> list[Loop]:
+    """The split axis is reduced, so each chunk gets a partial result, and a second loop combines them."""
     (store,) = loop.stores
     final, dtype, combine = store.target.view.buffer, store.target.dtype, store.combine or ""
-    room = -(-final.size // 16) * 16  # no two lanes write to one cache line
-    partial = Buffer((lanes, room), final.dtype)
+    room = -(-final.size // 16) * 16  # no two threads write to one cache line
+    partial = Buffer((threads, room), final.dtype)
     target = Entry(store.target.view._replace(buffer=partial), dtype)
-    totals: list[Formula] = [
-        Entry(final.whole()._replace(buffer=partial, offset=lane * room), dtype) for lane in range(lanes)
+    partials: list[Expression] = [
+        Entry(final.whole()._replace(buffer=partial, offset=n * room), dtype) for n in range(threads)
     ]
-    joined = reduce(lambda a, b: Apply(combine, (a, b), dtype), totals)
+    joined = reduce(lambda a, b: Apply(combine, (a, b), dtype), partials)
     join = Loop(
-        final.shape, (Store(Entry(final.whole(), dtype), joined),), f"the lanes' totals of {loop.label}"
+        final.shape, (Store(Entry(final.whole(), dtype), joined),), f"the partial results of {loop.label}"
     )
     if final.size >= 8 * _SMALLEST:
         axis = next(axis for axis, size in enumerate(final.shape) if size > 1)
         join = replace(join, axis=axis, pieces=final.shape[axis])
-    return [replace(loop, stores=(store._replace(target=target, per_lane=room),)), join]
+    return [replace(loop, stores=(store._replace(target=target, per_chunk=room),)), join]
 
 
-def lane_parts(loop: Loop, lanes: int) -> list[Loop]:
-    """What each lane does of this loop, from lane 0 on."""
-    lanes = min(lanes, loop.pieces)
-    if lanes == 1:
+def chunks_of(loop: Loop, threads: int) -> list[Loop]:
+    """Each thread's chunk of this loop, in order."""
+    threads = min(threads, loop.pieces)
+    if threads == 1:
         return [loop]
-    ends = [loop.pieces * lane // lanes * (loop.shape[loop.axis] // loop.pieces) for lane in range(lanes + 1)]
+    ends = [loop.pieces * n // threads * (loop.shape[loop.axis] // loop.pieces) for n in range(threads + 1)]
 
-    def part(lane: int) -> Loop:
-        cut = loop.viewed(lambda view: view.cut(loop.axis, ends[lane], ends[lane + 1]))
-        return replace(cut, stores=tuple(_shifted(store, lane * store.per_lane) for store in cut.stores))
+    def chunk(n: int) -> Loop:
+        cut = loop.viewed(lambda view: view.cut(loop.axis, ends[n], ends[n + 1]))
+        return replace(cut, stores=tuple(_shifted(store, n * store.per_chunk) for store in cut.stores))
 
-    return [part(lane) for lane in range(lanes)]
+    return [chunk(n) for n in range(threads)]
 
 
 def _shifted(store: Store, distance: int) -> Store:

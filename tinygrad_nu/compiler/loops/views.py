@@ -109,3 +109,26 @@ class View(NamedTuple):
 
 
 _BYTE = np.zeros(1, np.int8)
+
+
+class Axis(NamedTuple):
+    """One `for` of a loop nest. It may stand for several axes of the shape; `source` is the last of them."""
+
+    counter: str
+    size: int
+    source: int
+
+
+def axes_for(shape: Shape, views: list[View], in_order: bool = False) -> list[Axis]:
+    """Coalesce the axes that every view steps through evenly; if `in_order`, only neighbouring ones."""
+    runs: list[tuple[int, int]] = []
+    for source, size in enumerate(shape):
+        if size == 1:
+            continue
+        for run in runs[-1:] if in_order or size >= 8 else runs[::-1]:  # a short axis is worth a reordering
+            if all(view.strides[run[1]] == size * view.strides[source] for view in views):
+                runs.remove(run)
+                size *= run[0]
+                break
+        runs.append((size, source))
+    return [Axis(f"i{n}", size, source) for n, (size, source) in enumerate(runs)]
