@@ -16,7 +16,7 @@ import numpy as np
 
 from tinygrad_nu import models
 from tinygrad_nu.models.window import close_lines
-from tinygrad_nu.tools.data.corpora import Lines
+from tinygrad_nu.tools.data.corpora import Corpus
 from tinygrad_nu.tools.data.text_files import read_text
 from tinygrad_nu.tools.train.presets import PRESETS
 
@@ -26,7 +26,7 @@ def bigram_losses(path: Path, tokens: str) -> dict[str, float]:
     cap = recipe.max_vocab if tokens == "word" else None
     tokenizer = models.Tokenizer.fit(pieces, tokens, max_size=cap, lines=True)
     ids = close_lines(np.concatenate([tokenizer.encode_array(piece) for piece in pieces]))
-    split, size = Lines(ids, 1, recipe.holdout).split, tokenizer.vocab_size
+    split, size = Corpus(ids, 1, recipe.holdout).split, tokenizer.vocab_size
 
     pairs = Counter(pairwise(ids[:split].tolist()))
     before, after = ids[split - 1 : -1], ids[split:]

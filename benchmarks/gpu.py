@@ -14,7 +14,7 @@ import torch
 import tinygrad_nu as tn
 from tinygrad_nu import models, nn
 from tinygrad_nu.support.devices import require_device
-from tinygrad_nu.tools.bench.race import agree
+from tinygrad_nu.tools.bench.timing import agree
 from tinygrad_nu.tools.bench.workloads import LEARNING_RATES, WORKLOADS, Transformer, materials
 
 SIZES = {

@@ -21,7 +21,7 @@ from torch.nn import functional
 
 import tinygrad_nu as tn
 from tinygrad_nu import models
-from tinygrad_nu.tools.data.corpora import IGNORED, Stream
+from tinygrad_nu.tools.data.corpora import IGNORED, Corpus
 from tinygrad_nu.tools.data.text_files import read_text
 from tinygrad_nu.tools.train.presets import PRESETS, TextRecipe
 
@@ -52,7 +52,7 @@ def loss_of(w: Weights, recipe: TextRecipe, tokens: np.ndarray, targets: np.ndar
     return functional.cross_entropy(logits.flatten(0, 1), torch.from_numpy(targets).flatten())
 
 
-def train(weights: Weights, recipe: TextRecipe, corpus: Stream) -> None:
+def train(weights: Weights, recipe: TextRecipe, corpus: Corpus) -> None:
     groups = [
         {"params": [w for w in weights.values() if w.ndim > 1], "weight_decay": recipe.weight_decay},
         {"params": [w for w in weights.values() if w.ndim == 1], "weight_decay": 0.0},
@@ -75,7 +75,7 @@ def train(weights: Weights, recipe: TextRecipe, corpus: Stream) -> None:
 
 
 @torch.no_grad()
-def held_out_loss(weights: Weights, recipe: TextRecipe, corpus: Stream) -> float:
+def held_out_loss(weights: Weights, recipe: TextRecipe, corpus: Corpus) -> float:
     batches = [corpus.held_out_batch(n, recipe.batch) for n in range(corpus.held_out_batches(recipe.batch))]
     losses = [loss_of(weights, recipe, x, y).item() for x, y in batches]
     return float(np.average(losses, weights=[np.count_nonzero(y != IGNORED) for _, y in batches]))
@@ -92,7 +92,7 @@ def main() -> None:
     recipe = PRESETS["nano"].changed({"seed": given.seed, "steps": given.steps})
     text = "".join(read_text(given.file))
     tokenizer = models.Tokenizer.fit(text)
-    corpus = Stream(tokenizer.encode_array(text), recipe.context, recipe.holdout)
+    corpus = Corpus(tokenizer.encode_array(text), recipe.context, recipe.holdout)
     weights = initial_weights(recipe, tokenizer.vocab_size)
 
     started = time.perf_counter()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable
 
-from .train import ranks
+from . import ranks
 
 
 def note(message: str) -> None:

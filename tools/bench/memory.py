@@ -12,7 +12,6 @@ import numpy as np
 from ... import ops
 from ...value import Value
 from .process import worker
-from .race import empty_cache
 
 ALLOWED_GROWTH = 1 << 20  # bytes: over 9,000 steps, about one small object a step
 ALLOWED_SPREAD = 1.25  # between the most and the least bytes per node
@@ -32,7 +31,7 @@ def peak_bytes() -> int | None:
 
 def long_run(workload: str, contestant: str, threads: int, steps: int = 10_000) -> dict[str, Any]:
     """The peak size of a process after a tenth of the steps, and after all of them."""
-    with empty_cache() as cache, worker(threads, cache) as ask:
+    with worker(threads) as ask:
         ask("start", contestant, workload)
         ask("train", steps // 10)
         early = ask("peak_bytes")

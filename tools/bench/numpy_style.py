@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from .workloads import LEARNING_RATES, Classifier, Transformer, Weights, Workloa
 
 Tensor = Any
 Parameters = dict[str, Tensor]
+Activation = Callable[..., Tensor]
 BETAS, EPS = (0.9, 0.999), 1e-8
 
 
@@ -29,6 +31,10 @@ class Model:
     """A workload's loss in the functions of `xp`, a module like NumPy. Constants stay float32."""
 
     xp: Any
+    relu: Activation
+    sigmoid: Activation
+    softmax: Activation
+    log_softmax: Activation
 
     def __init__(self, workload: Workload) -> None:
         self.workload = workload
@@ -102,18 +108,6 @@ class Model:
 
     def cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
         return -self.xp.mean(self.log_softmax(logits)[np.arange(len(targets)), targets])
-
-    def relu(self, x: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def sigmoid(self, x: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def softmax(self, x: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def log_softmax(self, x: Tensor) -> Tensor:
-        raise NotImplementedError
 
 
 class InPlaceOptimizer:

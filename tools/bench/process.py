@@ -25,13 +25,20 @@ class WorkerFailed(Exception):
 
 
 @contextlib.contextmanager
-def worker(threads: int, cache: Path) -> Iterator[Ask]:
+def empty_cache() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="tinygrad-nu-bench-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+@contextlib.contextmanager
+def worker(threads: int, cache: Path | None = None) -> Iterator[Ask]:
     """A new process, as a function that sends it a request and waits for the answer."""
     with (
+        empty_cache() as empty,
         tempfile.TemporaryFile("w+", errors="replace") as log,
         subprocess.Popen(
             [sys.executable, "-m", f"{__package__}.worker"],
-            env=environment(threads, cache),
+            env=environment(threads, cache or empty),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,

@@ -8,6 +8,7 @@ import os
 import statistics
 import sys
 import time
+import timeit
 from typing import Any
 
 import numpy as np
@@ -63,11 +64,7 @@ class Worker:
     def blas_gflops(self, size: int) -> float:
         """The best rate that NumPy's BLAS reaches on a product of two square float32 matrices."""
         a, b, out = np.random.default_rng(0).standard_normal((3, size, size), np.float32)
-        durations = []
-        for _ in range(8):
-            began = time.perf_counter()
-            np.matmul(a, b, out=out)
-            durations.append(time.perf_counter() - began)
+        durations = timeit.repeat(lambda: np.matmul(a, b, out=out), number=1, repeat=8)
         return 2 * size**3 / min(durations) / 1e9
 
 

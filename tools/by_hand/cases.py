@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -43,12 +44,12 @@ def _function(
     rng: np.random.Generator,
     title: str,
     library: Callable[..., Value],
-    by_hand: tuple[Callable[..., Array], Callable[..., Any]],
+    forward: Callable[..., Array],
     *rest: Any,
     **shapes: Shape,
 ) -> Case:
-    """Every function takes tensors of these `shapes`, then the `rest`."""
-    forward, backward = by_hand
+    """Every function takes tensors of these `shapes`, then the `rest`. By hand, `f` has its `f_backward`."""
+    backward = getattr(inspect.getmodule(forward), f"{forward.__name__}_backward")
     leaves = {name: Value(rng.standard_normal(shape), requires_grad=True) for name, shape in shapes.items()}
 
     def gradients(dy: Array, arrays: Weights) -> Weights:
@@ -61,48 +62,40 @@ def _function(
 
 def _ops(rng: np.random.Generator) -> Iterator[Case]:
     case = partial(_function, rng)
-    matmul, im2col = (ops.matmul, ops.matmul_backward), (ops.im2col, ops.im2col_backward)
-    yield case("matmul", tn.matmul, matmul, a=(3, 4), b=(4, 5))
-    yield case("matmul, broadcast", tn.matmul, matmul, a=(2, 1, 3, 4), b=(3, 4, 5))
-    yield case("im2col, 1-D", tn.im2col, im2col, (3,), x=(2, 2, 7))
-    yield case("im2col, 2-D, strided, padded, dilated", tn.im2col, im2col, (3, 2), 2, 1, 2, x=(2, 2, 7, 6))
+    yield case("matmul", tn.matmul, ops.matmul, a=(3, 4), b=(4, 5))
+    yield case("matmul, broadcast", tn.matmul, ops.matmul, a=(2, 1, 3, 4), b=(3, 4, 5))
+    yield case("im2col, 1-D", tn.im2col, ops.im2col, (3,), x=(2, 2, 7))
+    title = "im2col, 2-D, strided, padded, dilated"
+    yield case(title, tn.im2col, ops.im2col, (3, 2), 2, 1, 2, x=(2, 2, 7, 6))
     repeats = np.array([[2, 0, 2], [4, 2, 0]])
-    yield case("gather", tn.gather, (ops.gather, ops.gather_backward), repeats, x=(5, 3))
+    yield case("gather", tn.gather, ops.gather, repeats, x=(5, 3))
     mask = np.tri(4, 5, -1, dtype=bool)  # the first row keeps nothing
-    softmax = ops.masked_softmax, ops.masked_softmax_backward
-    yield case("masked_softmax", tn.masked_softmax, softmax, mask, x=(2, 4, 5))
-    layernorm = ops.layernorm, ops.layernorm_backward
-    yield case("layernorm", tn.layernorm, layernorm, x=(2, 3, 6), weight=(6,), bias=(6,))
+    yield case("masked_softmax", tn.masked_softmax, ops.masked_softmax, mask, x=(2, 4, 5))
+    yield case("layernorm", tn.layernorm, ops.layernorm, x=(2, 3, 6), weight=(6,), bias=(6,))
 
 
 def _layers(rng: np.random.Generator) -> Iterator[Case]:
     case = partial(_function, rng)
-    activation = layers.activation, layers.activation_backward
     for name in ("sigmoid", "tanh", "relu", "leaky_relu"):
-        yield case(name, lambda x, name: activation_named(name)(x), activation, name, x=(3, 4))
-    linear = layers.linear, layers.linear_backward
-    yield case("linear", functional.linear, linear, x=(2, 3, 4), weight=(5, 4), bias=(5,))
+        yield case(name, lambda x, name: activation_named(name)(x), layers.activation, name, x=(3, 4))
+    yield case("linear", functional.linear, layers.linear, x=(2, 3, 4), weight=(5, 4), bias=(5,))
 
-    conv = layers.convolution, layers.convolution_backward
+    conv, title = layers.convolution, "conv2d, strided, padded, dilated"
     yield case("conv1d", functional.conv1d, conv, x=(2, 3, 9), weight=(4, 3, 3), bias=(4,))
-    title = "conv2d, strided, padded, dilated"
     yield case(title, functional.conv2d, conv, 2, 1, 2, x=(2, 2, 7, 6), weight=(3, 2, 3, 2), bias=(3,))
-    max_pool = layers.max_pool, layers.max_pool_backward
-    yield case("max_pool1d", functional.max_pool1d, max_pool, 3, x=(2, 2, 8))
-    yield case("max_pool2d", functional.max_pool2d, max_pool, 2, x=(2, 2, 5, 4))
-    average_pool = layers.average_pool, layers.average_pool_backward
-    yield case("avg_pool1d", functional.avg_pool1d, average_pool, 3, x=(2, 2, 8))
-    yield case("avg_pool2d", functional.avg_pool2d, average_pool, 2, x=(2, 2, 5, 4))
+    yield case("max_pool1d", functional.max_pool1d, layers.max_pool, 3, x=(2, 2, 8))
+    yield case("max_pool2d", functional.max_pool2d, layers.max_pool, 2, x=(2, 2, 5, 4))
+    yield case("avg_pool1d", functional.avg_pool1d, layers.average_pool, 3, x=(2, 2, 8))
+    yield case("avg_pool2d", functional.avg_pool2d, layers.average_pool, 2, x=(2, 2, 5, 4))
 
-    attention, shape = (layers.attention, layers.attention_backward), (2, 2, 5, 3)
+    shape = (2, 2, 5, 3)
     for title, causal in [("attention", False), ("attention, causal", True)]:
-        yield case(title, _attention, attention, causal, q=shape, k=shape, v=shape)
+        yield case(title, _attention, layers.attention, causal, q=shape, k=shape, v=shape)
 
-    cross_entropy = layers.cross_entropy, layers.cross_entropy_backward
     classes = rng.integers(5, size=(2, 3))
-    yield case("cross_entropy", functional.cross_entropy, cross_entropy, classes, logits=(2, 3, 5))
-    squared_error = layers.mean_squared_error, layers.mean_squared_error_backward
-    yield case("mse_loss", functional.mse_loss, squared_error, rng.random((3, 2)), prediction=(3, 2))
+    yield case("cross_entropy", functional.cross_entropy, layers.cross_entropy, classes, logits=(2, 3, 5))
+    targets = rng.random((3, 2))
+    yield case("mse_loss", functional.mse_loss, layers.mean_squared_error, targets, prediction=(3, 2))
 
 
 def _attention(q: Value, k: Value, v: Value, causal: bool) -> Value:

@@ -27,32 +27,24 @@ class ConvNet(Network):
                 self.read[name] = x
                 x = layers.max_pool(x, step)
             else:
-                x = self._activate(name, step, self.layer(name, layers.convolution, x))
+                x = self.activate(name, step, self.layer(name, layers.convolution, x))
         self.read["flatten"] = x
         x = x.reshape(len(x), -1)
         for name, activation in self.head.items():
-            x = self._activate(name, activation, self.layer(name, layers.linear, x))
+            x = self.activate(name, activation, self.layer(name, layers.linear, x))
         self.read["prediction"], self.read["target"] = x, target
         return layers.mean_squared_error(x, target)
 
     def backward(self, dloss: Array) -> Weights:
         dx = layers.mean_squared_error_backward(dloss, self.read["prediction"], self.read["target"])
         for name, activation in reversed(self.head.items()):
-            dx = self.layer_backward(
-                name, layers.linear_backward, self._activate_backward(name, activation, dx)
-            )
+            dx = self.activate_backward(name, activation, dx)
+            dx = self.layer_backward(name, layers.linear_backward, dx)
         dx = dx.reshape(self.read["flatten"].shape)
         for name, step in reversed(self.features.items()):
             if isinstance(step, int):
                 dx = layers.max_pool_backward(dx, self.read[name], step)
             else:
-                dx = self._activate_backward(name, step, dx)
+                dx = self.activate_backward(name, step, dx)
                 dx = self.layer_backward(name, layers.convolution_backward, dx)
         return self.gradients
-
-    def _activate(self, name: str, activation: str, x: Array) -> Array:
-        self.read[f"{name}.activation"] = x
-        return layers.activation(x, activation)
-
-    def _activate_backward(self, name: str, activation: str, dy: Array) -> Array:
-        return layers.activation_backward(dy, self.read[f"{name}.activation"], activation)

@@ -1,4 +1,4 @@
-"""Layers and losses in plain NumPy. Each backward pass retraces its forward pass, last step first."""
+"""Layers and losses in plain NumPy. Each backward pass reverses its forward pass, last step first."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from . import ops
 from .ops import Array, Shape
 
-# Each activation y = f(x), and its slope f'(x) in terms of y.
+# Each activation y = f(x), and its derivative f'(x) in terms of y.
 ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
     "linear": (lambda x: x, np.ones_like),
     "sigmoid": (lambda x: 1 / (1 + np.exp(-x)), lambda y: y * (1 - y)),
@@ -26,8 +26,8 @@ def activation(x: Array, name: str) -> Array:
 
 
 def activation_backward(dy: Array, x: Array, name: str) -> Array:
-    function, slope = ACTIVATIONS[name]
-    return dy * slope(function(x))
+    function, derivative = ACTIVATIONS[name]
+    return dy * derivative(function(x))
 
 
 def linear(x: Array, weight: Array, bias: Array) -> Array:
@@ -93,8 +93,8 @@ def average_pool(x: Array, size: int) -> Array:
 def average_pool_backward(dy: Array, x: Array, size: int) -> Array:
     """Each of a window's K entries takes 1 / K of the gradient."""
     tiles, _ = _tiles(x, size)
-    shares = np.full_like(tiles, 1 / tiles.shape[2])
-    return _tiles_backward(shares * dy.reshape(*x.shape[:2], 1, -1), x, size)
+    weights = np.full_like(tiles, 1 / tiles.shape[2])
+    return _tiles_backward(weights * dy.reshape(*x.shape[:2], 1, -1), x, size)
 
 
 def _scores(q: Array, k: Array, causal: bool) -> tuple[Array, Array]:

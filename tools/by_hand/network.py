@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from . import layers
 from .ops import Array
 
 Weights = dict[str, Array]
 
 
 class Network:
-    """`loss` keeps what each step read. `backward` then retraces the steps and fills `gradients`.
+    """`loss` keeps what each step read. `backward` then takes the steps in reverse and fills `gradients`.
 
     Weights and gradients have the names that the library's model gives them.
     """
@@ -38,3 +39,10 @@ class Network:
             dy, self.read[name], self.weights[weight], self.weights[bias]
         )
         return dx
+
+    def activate(self, name: str, activation: str, x: Array) -> Array:
+        self.read[f"{name}.activation"] = x
+        return layers.activation(x, activation)
+
+    def activate_backward(self, name: str, activation: str, dy: Array) -> Array:
+        return layers.activation_backward(dy, self.read[f"{name}.activation"], activation)

@@ -20,8 +20,8 @@ def unbroadcast(gradient: Array, shape: Shape) -> Array:
     """An entry that broadcasting used many times gets the sum of the gradients of its uses."""
     added = gradient.ndim - len(shape)
     gradient = gradient.sum(axis=tuple(range(added)))
-    stretched = tuple(axis for axis, size in enumerate(shape) if size == 1)
-    return np.asarray(gradient.sum(axis=stretched, keepdims=True))
+    broadcast = tuple(axis for axis, size in enumerate(shape) if size == 1)
+    return np.asarray(gradient.sum(axis=broadcast, keepdims=True))
 
 
 def matmul(a: Array, b: Array) -> Array:
@@ -36,7 +36,7 @@ def matmul_backward(dy: Array, a: Array, b: Array) -> tuple[Array, Array]:
 
 
 def window_starts(space: Shape, kernel: Shape, stride: int, padding: int, dilation: int) -> list[range]:
-    """Along each spatial axis of the padded input, the places where a window begins."""
+    """Along each spatial axis of the padded input, the indices where a window begins."""
     return [range(0, size + 2 * padding - dilation * (k - 1), stride) for size, k in zip(space, kernel)]
 
 
@@ -79,17 +79,17 @@ def gather(x: Array, index: Array) -> Array:
 def gather_backward(dy: Array, x: Array, index: Array) -> Array:
     """A row that was read several times collects the gradient of each reading."""
     dx = np.zeros_like(x)
-    for place, row in np.ndenumerate(index):
-        dx[row] += dy[place]
+    for position, row in np.ndenumerate(index):
+        dx[row] += dy[position]
     return dx
 
 
 def masked_softmax(x: Array, mask: Array) -> Array:
     """exp(x) / sum(exp(x)) over the entries of each row that the mask keeps, and 0 for the others."""
-    peak = x.max(axis=-1, keepdims=True, where=mask, initial=-np.inf)  # a shift that avoids overflow
-    weights = np.exp(np.where(mask, x - peak, -np.inf))
-    total = weights.sum(axis=-1, keepdims=True)
-    probabilities: Array = weights / np.where(total > 0, total, 1)  # a row with nothing kept stays 0
+    row_max = x.max(axis=-1, keepdims=True, where=mask, initial=-np.inf)  # a shift that avoids overflow
+    weights = np.exp(np.where(mask, x - row_max, -np.inf))
+    row_sum = weights.sum(axis=-1, keepdims=True)
+    probabilities: Array = weights / np.where(row_sum > 0, row_sum, 1)  # a fully masked row stays 0
     return probabilities
 
 

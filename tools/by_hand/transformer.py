@@ -68,12 +68,12 @@ class Transformer(Network):
 
     def feed_forward(self, name: str, x: Array) -> Array:
         x = self.layer(f"{name}_norm", ops.layernorm, x)
-        self.read[name] = self.layer(f"{name}.up", layers.linear, x)
-        return self.layer(f"{name}.down", layers.linear, layers.activation(self.read[name], "relu"))
+        hidden = self.activate(name, "relu", self.layer(f"{name}.up", layers.linear, x))
+        return self.layer(f"{name}.down", layers.linear, hidden)
 
     def feed_forward_backward(self, name: str, dy: Array) -> Array:
         dhidden = self.layer_backward(f"{name}.down", layers.linear_backward, dy)
-        dhidden = layers.activation_backward(dhidden, self.read[name], "relu")
+        dhidden = self.activate_backward(name, "relu", dhidden)
         dx = self.layer_backward(f"{name}.up", layers.linear_backward, dhidden)
         return self.layer_backward(f"{name}_norm", ops.layernorm_backward, dx)
 

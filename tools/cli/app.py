@@ -6,12 +6,12 @@ import importlib
 import io
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import typer
 
 from ... import __version__
-from ..train import ranks
+from .. import ranks
 
 COMMANDS = {
     "tour": "Train, cross-check and draw the two demo models.",
@@ -56,14 +56,10 @@ def _app(chosen: str | None) -> typer.Typer:
     )
     app.callback()(_options)
     for name, summary in COMMANDS.items():
-        app.command(name, short_help=summary)(_load(name) if name == chosen else lambda: None)
+        module = f"{__package__}.commands.{name.replace('-', '_')}"
+        command = importlib.import_module(module).command if name == chosen else lambda: None
+        app.command(name, short_help=summary)(command)
     return app
-
-
-def _load(name: str) -> Callable[..., None]:
-    module = importlib.import_module(f"tinygrad_nu.tools.cli.commands.{name.replace('-', '_')}")
-    command: Callable[..., None] = module.command
-    return command
 
 
 def _show_version(wanted: bool) -> None:

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from ..data.numerals import Mark
+from ..data.number_formats import Mark
 
 
 class Backend(StrEnum):
@@ -30,9 +30,9 @@ def positive(value: float | None) -> float | None:
     return value
 
 
-def share(value: float | None) -> float | None:
+def fraction(value: float | None) -> float | None:
     if value is not None and not 0 <= value < 1:
-        raise typer.BadParameter(f"{value} is not a share from 0 to below 1, such as 0.1.")
+        raise typer.BadParameter(f"{value} is not a fraction from 0 to below 1, such as 0.1.")
     return value
 
 
@@ -43,7 +43,7 @@ DemoRate = Annotated[float, typer.Argument(callback=positive, help="The learning
 Steps = Annotated[int | None, Option(min=1, max=10**9, help="How many updates the whole run has.")]
 Batch = Annotated[int | None, Option(min=1, help="Examples in one update.")]
 Rate = Annotated[float | None, Option(callback=positive, help="The highest learning rate.")]
-Holdout = Annotated[float | None, Option(callback=share, help="The share of FILE kept for evaluation.")]
+Holdout = Annotated[float | None, Option(callback=fraction, help="The fraction of FILE kept for evaluation.")]
 
 Out = Annotated[
     Path | None, Option(metavar="CHECKPOINT", help="Save here: at intervals, on Ctrl-C and at the end.")
@@ -59,7 +59,7 @@ BackendChoice = Annotated[
 ]
 DeviceChoice = Annotated[Device, Option(help="cuda is an NVIDIA GPU, through CuPy.")]
 Distributed = Annotated[
-    bool, Option("--distributed", help="Share each batch among the processes that mpiexec started.")
+    bool, Option("--distributed", help="Split each batch among the processes that mpiexec started.")
 ]
 
 Encoding = Annotated[str | None, Option(help="Such as utf-8 or cp1252.  [default: detected]")]

@@ -13,63 +13,44 @@ IGNORED = -100  # a target that `cross_entropy` leaves out. It fills the last ba
 
 
 class Corpus:
-    """The targets before `split` are for training."""
+    """Batches of inputs (size, context) and their targets. The targets before `split` are for training.
 
-    def __init__(self, ids: Array, context: int, holdout: float) -> None:
-        self.ids, self.context, self.holdout = ids, context, holdout
+    The targets are the inputs shifted by one token. With `by_line` a row has one target, and its input is
+    padded on the left where its line starts.
+    """
+
+    def __init__(self, ids: Array, context: int, holdout: float, by_line: bool = False) -> None:
+        self.ids, self.context, self.holdout, self.by_line = ids, context, holdout, by_line
+        self.targets_per_row = 1 if by_line else context
         self.split = int(len(ids) * (1 - holdout))
 
     def require_enough(self, path: Path) -> None:
         if self.split <= self.context or (self.holdout and len(self.ids) - self.split < 2):
             raise ValueError(
                 f"{path} has only {len(self.ids):,} tokens: too few for a context of {self.context:,} "
-                f"with a share of {self.holdout} held out. Use a longer text or a shorter --context."
+                f"with a fraction of {self.holdout} held out. Use a longer text or a shorter --context."
             )
 
     def random_batch(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        raise NotImplementedError
+        if self.by_line:
+            return self._batch(rng.integers(0, self.split, size))
+        return self._batch(1 + rng.integers(0, self.split - self.context, size))
 
     def held_out_batches(self, size: int) -> int:
-        raise NotImplementedError
+        return len(range(self.split, len(self.ids), size * self.targets_per_row))
 
     def held_out_batch(self, number: int, size: int) -> tuple[Array, Array]:
         """Over all the batches, each held-out token is a target once."""
-        raise NotImplementedError
+        return self._batch(self.split + (number * size + np.arange(size)) * self.targets_per_row)
 
-    def _targets(self, positions: Array) -> Array:
-        inside = positions < len(self.ids)
-        return np.where(inside, self.ids.take(positions, mode="clip").astype(np.int64), IGNORED)
+    def _batch(self, positions: Array) -> tuple[Array, Array]:
+        """The rows whose first targets are at these positions."""
+        if self.by_line:
+            inputs, _ = windows_at(self.ids, np.minimum(positions, len(self.ids) - 1), self.context)
+        else:
+            positions = positions[:, None] + np.arange(self.context)
+            inputs = self._tokens(positions - 1)
+        return inputs, np.where(positions < len(self.ids), self._tokens(positions), IGNORED)
 
-
-class Stream(Corpus):
-    """Inputs (size, context), and as targets the same tokens one place on."""
-
-    def random_batch(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        return self._from(rng.integers(0, self.split - self.context, size))
-
-    def held_out_batches(self, size: int) -> int:
-        return len(range(self.split, len(self.ids), size * self.context))
-
-    def held_out_batch(self, number: int, size: int) -> tuple[Array, Array]:
-        return self._from(self.split - 1 + (number * size + np.arange(size)) * self.context)
-
-    def _from(self, starts: Array) -> tuple[Array, Array]:
-        positions = starts[:, None] + np.arange(self.context)
-        return self.ids.take(positions, mode="clip").astype(np.int64), self._targets(positions + 1)
-
-
-class Lines(Corpus):
-    """Inputs (size, context), padded on the left where their line starts, and one target for each."""
-
-    def random_batch(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        return self._before(rng.integers(0, self.split, size))
-
-    def held_out_batches(self, size: int) -> int:
-        return len(range(self.split, len(self.ids), size))
-
-    def held_out_batch(self, number: int, size: int) -> tuple[Array, Array]:
-        return self._before(self.split + number * size + np.arange(size))
-
-    def _before(self, positions: Array) -> tuple[Array, Array]:
-        windows, _ = windows_at(self.ids, np.minimum(positions, len(self.ids) - 1), self.context)
-        return windows, self._targets(positions)
+    def _tokens(self, positions: Array) -> Array:
+        return self.ids.take(positions, mode="clip").astype(np.int64)

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...support.dtypes import Array
 from ..messages import listed, note, quoted
-from .numerals import Mark, marks, number
+from .number_formats import Mark, marks, number
 from .tables import LABEL_NAMES, MISSING, PREVIEW, Row, Table
 from .text_files import MAX_BYTES, read_bytes
 
@@ -94,8 +94,8 @@ def read_signals(
     names = table.names and [table.names[column] for column in columns]
     x = np.frombuffer(values, np.float32).reshape(-1, len(columns))
     if samples is None and len(x) > 4:
-        for place in np.flatnonzero((np.diff(x[:PREVIEW], axis=0) == 1).all(0))[:1]:
-            column = columns[place] + 1
+        for index in np.flatnonzero((np.diff(x[:PREVIEW], axis=0) == 1).all(0))[:1]:
+            column = columns[index] + 1
             note(f"{path}: column {column} counts the rows. If it is no sample, add --ignore {column}.")
     return Signals(x, labels or None, names)
 
@@ -135,14 +135,14 @@ def _columns_named(table: Table, names: list[str] | None) -> list[int] | None:
     """Where the training file's sample columns are, if both files name them."""
     if not names or not table.names or len(set(names)) < len(names):
         return None
-    places = {name: column for column, name in enumerate(table.names)}
-    lacking = [name for name in names if name not in places]
+    indices = {name: column for column, name in enumerate(table.names)}
+    lacking = [name for name in names if name not in indices]
     if len(lacking) == len(names):
         note(f"{table.path} names its columns differently from the training file. Taking them in order.")
         return None
     if lacking:
         raise ValueError(f"{table.path} lacks columns that the model was trained on: {listed(lacking)}.")
-    return [places[name] for name in names]
+    return [indices[name] for name in names]
 
 
 def _require_width(table: Table, width: int, samples: int | None) -> None:
@@ -198,7 +198,7 @@ def _fault(cell: str, mark: Mark) -> str:
     if marks(cell):
         return f"{quoted(cell)} does not use the decimal {mark}, as this file does. Use one mark throughout."
     return (
-        f"{quoted(cell)} is not a number. Mend it; or if this column holds no samples, "
+        f"{quoted(cell)} is not a number. Fix it; or if this column holds no samples, "
         "name it with --label or --ignore."
     )
 
@@ -219,8 +219,8 @@ def _read_npz(path: Path, labelled: bool) -> Signals:
     with np.errstate(over="ignore"):
         samples = x.astype(np.float32)
     if not (finite := np.isfinite(samples)).all():
-        place = tuple(map(int, np.unravel_index(finite.argmin(), x.shape)))
-        raise ValueError(f"{path}: {signals[0]}{list(place)} is {x[place]}. Mend it or remove the row.")
+        index = tuple(map(int, np.unravel_index(finite.argmin(), x.shape)))
+        raise ValueError(f"{path}: {signals[0]}{list(index)} is {x[index]}. Fix it or remove the row.")
     return Signals(samples, _npz_labels(path, arrays[labels[0]], len(x)) if labels else None)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..messages import note, quoted
-from .numerals import marks, number
+from .number_formats import marks, number
 from .text_files import read_text
 
 SEPARATORS = "\t;,| "  # a comma or a space may be part of a cell, so the others come first
@@ -32,15 +32,15 @@ class Table:
         self.path = path
         self._pieces = read_text(path, encoding)
         self.separator = self._find_separator()
-        preview = self._preview(self.separator)
-        if not any(_is_numeric(row) for row in preview):
+        preview = list(islice(self._rows(), PREVIEW))
+        if not any(_is_numeric(row.cells) for row in preview):
             raise ValueError(f"{path} has no rows of numbers. Each row needs a label and a signal's samples.")
-        self.width = Counter(len(row.cells) for row in preview if _is_numeric(row)).most_common(1)[0][0]
+        self.width = Counter(len(row.cells) for row in preview if _is_numeric(row.cells)).most_common(1)[0][0]
         self.names: list[str] | None = None
         self.preview = self._read_top(preview, header)
 
     def __iter__(self) -> Iterator[Row]:
-        for row in self._split(self.separator):
+        for row in self._rows():
             if row.line >= self.preview[0].line and not self._is_comment(row):
                 yield self._checked(row)
 
@@ -50,11 +50,11 @@ class Table:
         name = f" ({quoted(named)})" if named else ""
         return ValueError(f"{self.path}, line {line}, column {column + 1}{name}: {problem}")
 
-    def _split(self, separator: str) -> Iterator[Row]:
+    def _rows(self) -> Iterator[Row]:
         lines = _lines(self._pieces)
-        if separator == " ":
+        if self.separator == " ":
             lines = (line.replace("\t", " ") for line in lines)
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
         line = 1
         try:
             for raw in reader:
@@ -67,21 +67,20 @@ class Table:
         except csv.Error as error:
             raise ValueError(f"{self.path}, line {line}: {error}. Is a quote left open?") from None
 
-    def _preview(self, separator: str) -> list[Row]:
-        return list(islice(self._split(separator), PREVIEW))
-
     def _find_separator(self) -> str:
         """The first that gives nearly as many rows of numbers as any."""
         lines = list(islice((line for line in _lines(self._pieces) if line.strip()), PREVIEW))
         counts = {
-            separator: sum(_is_numeric(Row(0, _rough_cells(line, separator))) for line in lines)
+            separator: sum(_is_numeric(_rough_cells(line, separator)) for line in lines)
             for separator in SEPARATORS
         }
         return next(separator for separator in SEPARATORS if 2 * counts[separator] >= max(counts.values()))
 
     def _read_top(self, rows: list[Row], header: bool | None) -> list[Row]:
         """Set `names` if there is a header, and return the rows below it and below any title."""
-        start = next(i for i, row in enumerate(rows) if len(row.cells) == self.width and _is_numeric(row))
+        start = next(
+            i for i, row in enumerate(rows) if len(row.cells) == self.width and _is_numeric(row.cells)
+        )
         if header is not False and start + 1 < len(rows) and self._is_numeric_header(rows[start:]):
             start += 1
             self.names = rows[start - 1].cells
@@ -139,8 +138,8 @@ class Table:
         if len(row.cells) != self.width:
             others = "the header has" if self.names else "other rows have"
             problem = f"this row ends after {len(row.cells)} cells, but {others} {self.width}."
-            mend = "Fill it in or remove it." if len(row.cells) < self.width else "Remove what is extra."
-            raise self.mistake(row.line, min(len(row.cells), self.width), f"{problem} {mend}")
+            fix = "Fill it in or remove it." if len(row.cells) < self.width else "Remove what is extra."
+            raise self.mistake(row.line, min(len(row.cells), self.width), f"{problem} {fix}")
         return row
 
 
@@ -161,8 +160,8 @@ def _rough_cells(line: str, separator: str) -> list[str]:
     return [cell.strip().strip('"') for cell in line.split(separator)]
 
 
-def _is_numeric(row: Row) -> bool:
-    filled = [cell for cell in row.cells if cell][:50]
+def _is_numeric(cells: list[str]) -> bool:
+    filled = [cell for cell in cells if cell][:50]
     return len(filled) > 1 and 2 * sum(bool(marks(cell)) for cell in filled) > len(filled)
 
 

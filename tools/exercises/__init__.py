@@ -1,4 +1,4 @@
-"""Exercises: files with a backward pass to write or to mend, and their grader."""
+"""Exercises: files with a backward pass to write or to fix, and their grader."""
 
 from .catalog import EXERCISES, Exercise
 from .grading import Grade, grade

@@ -54,7 +54,7 @@ def sine_job(epochs: int, lr: float, per_class: int, seed: int) -> Job:
     return Job(cnn, epochs * len(x), batch, evaluate, epoch=len(x), notes={"labels": SINE_LABELS})
 
 
-def text_job(epochs: int, lr: float, seed: int, batch_size: int = 1) -> Job:
+def text_job(epochs: int, lr: float, seed: int, batch_size: int = 1) -> tuple[Job, models.MiniTransformer]:
     """An epoch is every window of the text once, in a new order."""
     set_seed(seed)
     tokenizer = models.Tokenizer.fit(TEXT)
@@ -67,4 +67,4 @@ def text_job(epochs: int, lr: float, seed: int, batch_size: int = 1) -> Job:
         chosen = windows[rows(step)]
         return chosen[:, :-1], chosen[:, 1:]
 
-    return Job(model, epochs * epoch, batch, epoch=epoch)
+    return Job(model, epochs * epoch, batch, epoch=epoch), model

@@ -11,7 +11,7 @@ class History:
     step: int = 0
     setting: str = ""  # the device, the back end and the number of ranks
     first_loss: float = 0.0
-    wild_steps: int = 0  # in a row
+    wild_steps: int = 0  # in a row, whose loss has exploded
     total: float = 0.0  # of the losses since the last point of `train`
     count: int = 0
     train: list[tuple[int, float]] = field(default_factory=list)  # (step, mean loss up to it)
@@ -32,10 +32,10 @@ class History:
     def record(self, loss: float) -> None:
         if not self.step:
             self.first_loss = loss
-        self.wild_steps = self.wild_steps + 1 if self.is_wild(loss) else 0
+        self.wild_steps = self.wild_steps + 1 if self.has_exploded(loss) else 0
         self.step, self.total, self.count = self.step + 1, self.total + loss, self.count + 1
 
-    def is_wild(self, loss: float) -> bool:
+    def has_exploded(self, loss: float) -> bool:
         """Far above the first loss, or NaN."""
         return not loss < 10 * (self.first_loss + 1)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Self
 
@@ -13,6 +13,9 @@ import numpy as np
 from ... import nn
 from ...models import Model
 from ...support.dtypes import Array
+
+Batches = Callable[[int], tuple[Array, Array]]  # of the step alone, so a resumed run sees the same
+Evaluate = Callable[[bool], dict[str, float]]  # its argument, `thorough`, is True at the end
 
 MAX_PARAMETERS = 200_000_000
 MAX_ACTIVATIONS = 1_000_000_000  # numbers in one forward pass
@@ -24,10 +27,10 @@ class Job:
 
     model: Model
     steps: int
-    batch: Callable[[int], tuple[Array, Array]]  # depends on the step alone, so a resumed run sees the same
-    evaluate: Callable[[bool], dict[str, float]] = lambda thorough: {}  # thorough is True at the end
+    batch: Batches
+    evaluate: Evaluate = lambda thorough: {}
     schedule: nn.optim.Schedule | None = None
-    clip: float | None = None  # the longest gradient
+    clip: float | None = None  # the largest gradient norm
     epoch: int | None = None  # in steps, where progress is told in epochs
     notes: dict[str, Any] = field(default_factory=dict)  # plain data that is saved with each checkpoint
 
@@ -39,35 +42,38 @@ class Recipe:
     steps: int
     batch: int
     lr: float
-    warmup: float = 0.05  # as a share of the steps
+    warmup: float = 0.05  # as a fraction of the steps
     final_factor: float = 0.0  # the last learning rate over `lr`
     beta1: float = 0.9
     beta2: float = 0.99
     weight_decay: float = 0.1
     clip: float = 1.0
-    holdout: float = 0.1  # as a share of the data
+    holdout: float = 0.1  # as a fraction of the data
     seed: int = 0
 
-    def changed(self, given: Mapping[str, Any]) -> Self:
-        """With the options that the user gave; the others are None."""
-        return replace(self, **{name: value for name, value in given.items() if value is not None})
+    def given(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of a command's options that belong to the recipe, and that the user gave."""
+        return {name: value for name, value in options.items() if name in vars(self) and value is not None}
 
-    def resumed(self, saved: Any, given: Mapping[str, Any]) -> Self:
+    def changed(self, options: Mapping[str, Any]) -> Self:
+        return replace(self, **self.given(options))
+
+    def resumed(self, saved: Any, options: Mapping[str, Any]) -> Self:
         """The recipe that a checkpoint holds. Only its number of steps may be changed."""
-        kinds = {each.name: type(getattr(self, each.name)) for each in fields(self)}
+        kinds = {name: type(value) for name, value in vars(self).items()}
         if not isinstance(saved, dict) or {name: type(value) for name, value in saved.items()} != kinds:
             raise ValueError("this command did not write that checkpoint, so it cannot resume from it.")
-        for name, value in given.items():
-            if value is not None and name != "steps" and value != saved[name]:
+        for name, value in self.given(options).items():
+            if name != "steps" and value != saved[name]:
                 option = "--" + name.replace("_", "-")
                 raise ValueError(
                     f"the checkpoint's run has {option} {saved[name]}, not {value}. "
                     f"Leave {option} out, or start a new run without --resume."
                 )
-        return replace(self, **saved).changed(given)
+        return replace(self, **saved).changed(options)
 
-    def optimize(self, model: Model) -> nn.optim.Schedule:
-        """Give the model its optimizer, and return that optimizer's schedule."""
+    def job(self, model: Model, batch: Batches, evaluate: Evaluate, **notes: Any) -> Job:
+        """It gives the model its optimizer."""
         parameters = model.parameters()
         groups = [
             {"params": [p for p in parameters if p.ndim > 1], "weight_decay": self.weight_decay},
@@ -75,7 +81,9 @@ class Recipe:
         ]
         model.optimizer = nn.optim.AdamW(groups, self.lr, (self.beta1, self.beta2))
         warmup_steps = math.floor(self.warmup * self.steps)
-        return nn.optim.WarmupCosineLR(model.optimizer, warmup_steps, self.steps, self.final_factor)
+        schedule = nn.optim.WarmupCosineLR(model.optimizer, warmup_steps, self.steps, self.final_factor)
+        notes = {"recipe": asdict(self), **notes}
+        return Job(model, self.steps, batch, evaluate, schedule, self.clip, notes=notes)
 
 
 def require_room(parameters: int, activations: int) -> None:
@@ -101,7 +109,7 @@ def shuffled(rows: int, batch: int, seed: int) -> Callable[[int], Array]:
         return np.random.default_rng([seed, epoch]).permutation(rows)
 
     def rows_at(step: int) -> Array:
-        epoch, place = divmod(step, per_epoch)
-        return order(epoch)[place * batch : (place + 1) * batch]
+        epoch, index = divmod(step, per_epoch)
+        return order(epoch)[index * batch : (index + 1) * batch]
 
     return rows_at

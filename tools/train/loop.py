@@ -18,17 +18,24 @@ from ... import nn
 from ...nn.distributed import DataParallel
 from ...support.dtypes import Array
 from ...value import Value
+from .. import ranks
 from ..messages import note
-from . import ranks
+from .checkpointing import Checkpointer
 from .history import History
 from .jobs import Job
-from .reporting import plot_losses, progress_bar, progress_line
+from .reporting import plot_losses, print_result, progress_bar, progress_line, summarize
 from .runs import Run
-from .saving import Saver
 
 POINTS = 50  # on the curve of a run that has no epochs
 REPORTS = 10
-PATIENCE = 20  # steps with a wild loss before a run counts as diverged
+PATIENCE = 20  # steps with an exploded loss before a run counts as diverged
+
+
+def train_and_report(job: Job, run: Run, as_json: bool, sample: Callable[[], str] | None = None) -> None:
+    """What a trainer prints: the parameters, the progress, the result, and a language model's sample."""
+    summarize(job.model)
+    result = train(job, run)
+    print_result({**result, "sample": sample()} if sample else result, as_json)
 
 
 def train(job: Job, run: Run) -> dict[str, Any]:
@@ -82,30 +89,30 @@ def _restore(job: Job, run: Run, path: Path) -> None:
 
 
 def _take_steps(job: Job, run: Run, step: Callable[[Array, Array], Value | float]) -> None:
-    history, saver = run.history, Saver(job, run)
+    history, checkpoints = run.history, Checkpointer(job, run)
     period = job.epoch or max(1, job.steps // POINTS)
     report_period = period * max(1, job.steps // period // REPORTS)
     with _deferred_signals() as caught, progress_bar(job.steps, history.step) as advance:
         if run.out and not run.out.exists():
-            saver.save()
+            checkpoints.save()
         stop = 0
         while history.step < job.steps and not (stop := _agreed(caught)):
             loss = float(step(*job.batch(history.step)))
             history.record(loss)
             remaining = job.steps - history.step  # periods are counted from the end, so the last is whole
             if not math.isfinite(loss) or history.wild_steps >= (PATIENCE if remaining else 1):
-                raise saver.diverged(loss)
+                raise checkpoints.diverged(loss)
             if remaining % period == 0:
                 history.close_period()
             if remaining % report_period == 0:
                 _report(job, history)
-            if saver.is_due():
-                saver.save()
+            if checkpoints.is_due():
+                checkpoints.save()
             advance(history.step)
-        saver.save()
+        checkpoints.save()
     if stop:
         ranks.total(0)  # a rank that left while rank 0 was still saving would abort the job
-        note(f"Stopped at step {history.step:,} of {job.steps:,}. {saver.whereabouts()}")
+        note(f"Stopped at step {history.step:,} of {job.steps:,}. {checkpoints.whereabouts()}")
         raise typer.Exit(128 + stop)
     if run.out:
         note(f"Saved {run.out}.")

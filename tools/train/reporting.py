@@ -16,8 +16,8 @@ import numpy as np
 import tinygrad_nu as tn
 
 from ... import nn
+from .. import ranks
 from ..messages import note
-from . import ranks
 from .history import History
 from .jobs import Job
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +13,12 @@ import tinygrad_nu as tn
 from ...compiler.jit.backends import choose_backend
 from ...nn.checkpoints import read_extra
 from ...support.devices import require_device
-from ..cli.outputs import require_plottable, require_writable
+from .. import ranks
 from ..messages import note
-from . import ranks
+from ..output_files import require_writable
 from .history import History
+
+PICTURES = (".png", ".svg", ".pdf")
 
 
 @dataclass
@@ -47,7 +50,8 @@ class Run:
         if self.out:
             require_writable(self.out, "--out", self.inputs)
         if self.plot:
-            require_plottable(self.plot, (*self.inputs, self.out, self.resume))
+            require_writable(self.plot, "--plot", (*self.inputs, self.out, self.resume), PICTURES)
+            importlib.import_module("tinygrad_nu.show.plots")  # without matplotlib, says how to get it
 
     def _choose_backend(self) -> None:
         self.device, self.backend = str(self.device), self.backend and str(self.backend)
@@ -74,7 +78,7 @@ class Run:
 
         def call(*arguments: Any) -> Any:
             result = compiled(*arguments)
-            self.backend_name = compiled.backend  # `jit` turns to NumPy if the C compiler does not work
+            self.backend_name = compiled.backend  # `jit` falls back to NumPy if the C compiler does not work
             return result
 
         return call

@@ -20,7 +20,7 @@ from tests.tools.trainers import (
     wait_for_step,
 )
 from tinygrad_nu import models, nn
-from tinygrad_nu.tools.train import saving
+from tinygrad_nu.tools.train import checkpointing
 from tinygrad_nu.tools.train.history import History
 
 NUMPY, EAGER = ["--backend", "numpy"], ["--backend", "eager"]
@@ -89,8 +89,8 @@ def test_a_resume_that_would_be_another_run_is_refused(folder):
 def test_saves_come_at_intervals(folder, monkeypatch):
     command, tiny = tiny_command("train-cnn", folder)
     clock, seen = [0], []
-    monkeypatch.setattr(saving.time, "monotonic", lambda: clock[0])
-    after_step(monkeypatch, 2, lambda: clock.insert(0, saving.SAVE_SECONDS + 1))
+    monkeypatch.setattr(checkpointing.time, "monotonic", lambda: clock[0])
+    after_step(monkeypatch, 2, lambda: clock.insert(0, checkpointing.SAVE_SECONDS + 1))
     after_step(monkeypatch, 4, lambda: seen.append(saved_step("cnn")))
     succeed(*command, *tiny, *EAGER, "--steps", 5, "--out", "cnn")
     succeed(*command, *tiny, *EAGER, "--steps", 5, "--out", "cnn", "--save-every", 3)

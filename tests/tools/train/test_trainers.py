@@ -10,7 +10,7 @@ import pytest
 
 from tests.tools.trainers import TINY_CNN, TINY_LM, refusal, result, succeed, write_table, write_text
 from tinygrad_nu import models, nn
-from tinygrad_nu.tools.data.corpora import IGNORED, Lines, Stream
+from tinygrad_nu.tools.data.corpora import IGNORED, Corpus
 from tinygrad_nu.tools.train import demos
 from tinygrad_nu.tools.train.jobs import shuffled
 
@@ -98,9 +98,9 @@ def test_the_held_out_loss_is_the_mean_over_the_last_tenth(folder):
     assert outcome["val_loss"] == pytest.approx(np.mean(losses), rel=1e-5)
 
 
-@pytest.mark.parametrize("kind", [Stream, Lines])
-def test_each_token_is_a_target_on_one_side_of_the_split(kind, rng):
-    corpus = kind(np.arange(2, 105), context=4, holdout=0.1)
+@pytest.mark.parametrize("by_line", [False, True])
+def test_each_token_is_a_target_on_one_side_of_the_split(by_line, rng):
+    corpus = Corpus(np.arange(2, 105), context=4, holdout=0.1, by_line=by_line)
     held = [corpus.held_out_batch(n, 2)[1].ravel() for n in range(corpus.held_out_batches(2))]
     assert [target for target in np.concatenate(held) if target != IGNORED] == list(range(94, 105))
     x, y = corpus.random_batch(2000, rng)

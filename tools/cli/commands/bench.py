@@ -8,10 +8,11 @@ from typing import Annotated
 
 import typer
 
-from ...bench import memory, race, reporting
+from ...bench import memory, result_tables, timing
 from ...bench.contestants import CONTESTANTS, OURS
 from ...bench.process import WorkerFailed
 from ...bench.workloads import WORKLOADS
+from ...messages import note
 
 Show = Callable[[str], object]
 MEMORY_WORKLOADS = ["cnn1", "char1"]  # the ones quick enough for 10,000 steps
@@ -26,8 +27,8 @@ def command(
         typer.Option("--contestants", "-c", help=f"With commas, any of: {', '.join(CONTESTANTS)}."),
     ] = None,
     threads: Annotated[int, typer.Option(min=1, help="For every contestant.")] = 2,
-    rounds: Annotated[int, typer.Option(min=1, help="Turns that each contestant gets.")] = 7,
-    seconds: Annotated[float, typer.Option(min=0, max=60, help="The length of a turn.")] = 0.1,
+    rounds: Annotated[int, typer.Option(min=1, help="How often each contestant is timed.")] = 7,
+    seconds: Annotated[float, typer.Option(min=0, max=60, help="How long each timing lasts.")] = 0.1,
     check_memory: Annotated[
         bool,
         typer.Option("--memory", help="Instead, check that memory is flat in time and linear in graph size."),
@@ -43,10 +44,10 @@ def command(
     names = _chosen("contestant", contestants, CONTESTANTS, OURS if check_memory else CONTESTANTS)
     skipped = [name for name in names if not CONTESTANTS[name].installed]
     if skipped:
-        note = f"not installed: {', '.join(skipped)}. The extra tinygrad_nu[peers] has every peer."
+        missing = f"not installed: {', '.join(skipped)}. The extra tinygrad_nu[peers] has every peer."
         if skipped == names:
-            raise ImportError(note)
-        typer.echo(f"Skipped, as they are {note}", err=True)
+            raise ImportError(missing)
+        note(f"Skipped, as they are {missing}")
     names = [name for name in names if name not in skipped]
 
     show: Show = (lambda text: None) if as_json else print
@@ -56,7 +57,7 @@ def command(
         else:
             data = _speed(rows, names, threads, rounds, seconds, show)
     except WorkerFailed as failure:
-        typer.echo(f"FAILED: {failure}", err=True)
+        note(f"FAILED: {failure}")
         raise typer.Exit(1) from None
     if as_json:
         print(json.dumps(data | {"skipped": skipped}))
@@ -74,31 +75,31 @@ def _chosen(kind: str, text: str | None, known: Collection[str], default: Collec
 
 def _speed(
     workloads: list[str], names: list[str], threads: int, rounds: int, seconds: float, show: Show
-) -> reporting.Data:
+) -> result_tables.Data:
     from rich.console import Console
     from rich.live import Live
 
-    setting = reporting.setting(names, threads, race.blas_gflops(threads))
-    show(reporting.setting_text(setting))
+    setting = result_tables.setting(names, threads, timing.blas_gflops(threads))
+    show(result_tables.setting_text(setting))
     summaries, passed = {}, True
     for workload in workloads:
         # Without a refresh thread, which would compete with the contestants for a core.
         with Live(console=Console(stderr=True), auto_refresh=False, transient=True) as line:
-            results = race.race(
+            results = timing.time_workload(
                 workload, names, threads, rounds, seconds, lambda text: line.update(text, refresh=True)
             )
         passed &= not any(result.error for result in results.values())
-        summaries[workload] = reporting.summary(workload, results, setting["blas_gflops"])
-        show("\n" + reporting.summary_text(workload, summaries[workload]))
+        summaries[workload] = result_tables.summary(workload, results, setting["blas_gflops"])
+        show("\n" + result_tables.summary_text(workload, summaries[workload]))
     return setting | {"workloads": summaries, "passed": passed}
 
 
-def _memory(workloads: list[str], names: list[str], threads: int, show: Show) -> reporting.Data:
+def _memory(workloads: list[str], names: list[str], threads: int, show: Show) -> result_tables.Data:
     graph = memory.growing_graph()
-    show(reporting.growing_graph_text(graph))
+    show(result_tables.growing_graph_text(graph))
     runs = []
     for workload in workloads:
         for name in names:
             runs.append(memory.long_run(workload, name, threads))
-            show(reporting.long_run_text(runs[-1]))
+            show(result_tables.long_run_text(runs[-1]))
     return {"graph": graph, "runs": runs, "passed": graph["linear"] and all(run["flat"] for run in runs)}

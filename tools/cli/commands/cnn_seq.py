@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from ...train import demos
-from ...train.loop import train
-from ...train.reporting import print_result, summarize
+from ...train.loop import train_and_report
 from ...train.runs import Run
 from .. import options
 
@@ -26,6 +25,4 @@ def command(
 ) -> None:
     """Teach a small ConvNet to tell noisy sines of one cycle from those of two, one signal at a time."""
     run = Run(backend, device, out=out, plot=plot)
-    job = demos.sine_job(epochs, lr, samples, seed)
-    summarize(job.model)
-    print_result(train(job, run), json)
+    train_and_report(demos.sine_job(epochs, lr, samples, seed), run, json)

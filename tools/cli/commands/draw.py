@@ -13,10 +13,11 @@ import tinygrad_nu as tn
 from .... import models
 from ....support.dtypes import Array
 from ....value import Value
+from ...output_files import require_writable
+from ...prompting import tokenizer_of
 from ...train import demos
+from ...train.jobs import Job
 from .. import options
-from ..outputs import require_writable
-from ..prompting import tokenizer_of
 
 FORMATS = (".svg", ".png", ".pdf", ".dot", ".html")
 DEMOS = ("cnn", "transformer")
@@ -42,9 +43,7 @@ def command(
     pass. A demo model reads its own data. A checkpoint reads --text, or else a random example.
     """
     out = out or Path(f"{Path(model).stem}.svg")
-    if out.suffix.lower() not in FORMATS:
-        raise ValueError(f"--out {out} must end in one of {', '.join(FORMATS)}.")
-    require_writable(out, "--out", [Path(model)])
+    require_writable(out, "--out", [Path(model)], FORMATS)
     network, x, y = _demo(model, seed) if model in DEMOS else _checkpoint(Path(model), seed)
     if text is not None:
         x, y = _from_text(network, text)
@@ -68,13 +67,14 @@ def example_loss(model: models.Model, x: Array, y: Array) -> Value:
     return loss
 
 
-def _demo(name: str, seed: int) -> tuple[models.Model, Array, Array]:
-    if name == "cnn":
-        job = demos.sine_job(epochs=1, lr=0.005, per_class=1, seed=seed)
-        return job.model, *job.batch(0)
-    job = demos.text_job(epochs=1, lr=0.005, seed=seed)
+def first_example(job: Job) -> tuple[models.Model, Array, Array]:
     x, y = job.batch(0)
-    return job.model, x[0], y[0]
+    return (job.model, x, y) if x.ndim == 1 else (job.model, x[0], y[0])
+
+
+def _demo(name: str, seed: int) -> tuple[models.Model, Array, Array]:
+    job = demos.sine_job(1, 0.005, 1, seed) if name == "cnn" else demos.text_job(1, 0.005, seed)[0]
+    return first_example(job)
 
 
 def _checkpoint(path: Path, seed: int) -> tuple[models.Model, Array, Array]:

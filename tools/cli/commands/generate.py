@@ -8,7 +8,7 @@ import numpy as np
 from typer import Argument, Option
 
 from ...messages import listed, note
-from ..prompting import MAX_LENGTH, load_language_model, prompt_ids, tokenizer_of
+from ...prompting import MAX_LENGTH, load_language_model, prompt_ids, tokenizer_of
 
 
 def command(

@@ -15,12 +15,12 @@ from .... import models
 from ....nn.checkpoints import read_extra
 from ....support.atomic_writes import replacing
 from ....support.dtypes import Array
-from ...data.numerals import marks
+from ...data.number_formats import marks
 from ...data.signal_files import Layout, texts_or_none
 from ...messages import note
-from ...train.classifying import class_ids, outputs, read_inputs
+from ...output_files import require_writable
+from ...train.classifier_job import class_ids, outputs, read_inputs
 from .. import options
-from ..outputs import require_writable
 
 
 def command(

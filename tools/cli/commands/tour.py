@@ -11,14 +11,13 @@ import tinygrad_nu as tn
 
 from .... import nn
 from ....value import Value
+from ...output_files import require_writable
+from ...prompting import sample
 from ...train import demos
-from ...train.jobs import Job
 from ...train.loop import train
 from ...train.reporting import print_result
 from ...train.runs import Run
 from .. import options
-from ..outputs import require_writable
-from ..prompting import sample
 from . import check, draw
 
 
@@ -36,9 +35,7 @@ def command(
     print_result(train(sines, Run(backend)))
 
     _heading("2/4  A transformer learns a text of 300 characters")
-    text = demos.text_job(epochs=15, lr=0.005, seed=seed, batch_size=16)
-    model = text.model
-    assert isinstance(model, tn.models.MiniTransformer)
+    text, model = demos.text_job(epochs=15, lr=0.005, seed=seed, batch_size=16)
     model.optimizer = nn.optim.Adam(model.parameters(), lr=0.005)  # far fewer steps than the demo's SGD
     before = sample(model, demos.PROMPT, 70, seed)
     print_result(train(text, Run(backend)))
@@ -48,7 +45,8 @@ def command(
     check.command(brief=True)
 
     _heading("4/4  The graphs, with their values and gradients")
-    losses = {out / "convnet": _backward(sines), out / "transformer": _backward(text)}
+    jobs = {out / "convnet": sines, out / "transformer": text}
+    losses = {stem: draw.example_loss(*draw.first_example(job)) for stem, job in jobs.items()}
     try:
         for stem, loss in losses.items():
             _draw(loss, stem, ".svg")
@@ -62,14 +60,6 @@ def command(
 
 def _heading(title: str) -> None:
     print(f"\n{title}", flush=True)
-
-
-def _backward(job: Job) -> Value:
-    """The loss of one example, after its backward pass."""
-    x, y = job.batch(0)
-    if x.ndim > 1:
-        x, y = x[0], y[0]
-    return draw.example_loss(job.model, x, y)
 
 
 def _draw(loss: Value, stem: Path, suffix: str) -> None:

@@ -5,18 +5,18 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from ...data.signal_files import Layout
 from ...messages import note
-from ...train.classifying import DEFAULT, classifier_job
-from ...train.loop import train
-from ...train.reporting import print_result, summarize
+from ...train.classifier_job import DEFAULT, classifier_job
+from ...train.loop import train_and_report
 from ...train.runs import Run
 from .. import options
 
 
 def command(
+    invocation: Context,
     file: Annotated[Path, Argument(help="A table with a label and a signal in each row, or an .npz file.")],
     test: Annotated[Path | None, Option(metavar="FILE", help="Test on this, not on a part of FILE.")] = None,
     label: options.Label = None,
@@ -47,12 +47,10 @@ def command(
     run = Run(backend, device, distributed, out, resume, plot, save_every, inputs=(file, test))
     if test and holdout:
         raise ValueError("--test and --holdout both choose the test data. Leave one of them out.")
-    given = {"channels": channels, "width": width, "steps": steps, "batch": batch, "lr": lr}
-    given |= {"holdout": 0.0 if test and not resume else holdout, "seed": seed}
+    given = invocation.params | {"holdout": 0.0 if test and not resume else holdout}
     recipe = DEFAULT.resumed(run.saved.get("recipe"), given) if resume else DEFAULT.changed(given)
     layout = Layout(label, tuple(ignore or ()), header, decimal, encoding)
     job = classifier_job(file, test, layout.or_as_saved(run.saved.get("layout")), recipe)
     if resume and not (test or recipe.holdout):
         note("Nothing is held out, so no accuracy will be reported. To get one, give --test FILE again.")
-    summarize(job.model)
-    print_result(train(job, run), json)
+    train_and_report(job, run, json)

@@ -6,16 +6,15 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from ....models import LanguageModel
-from ...train.language import for_fine_tuning, language_job
-from ...train.loop import train
+from ...prompting import MAX_LENGTH, load_language_model, sample
+from ...train.language_job import for_fine_tuning, language_job
+from ...train.loop import train_and_report
 from ...train.presets import FINE_TUNING, PRESETS, TextRecipe
-from ...train.reporting import print_result, summarize
 from ...train.runs import Run
 from .. import options
-from ..prompting import MAX_LENGTH, load_language_model, sample
 
 
 class Preset(StrEnum):
@@ -31,6 +30,7 @@ class Tokens(StrEnum):
 
 
 def command(
+    invocation: Context,
     file: Annotated[Path, Argument(help="Plain text.")],
     preset: Annotated[Preset | None, Option(help="The model and its recipe.  [default: char]")] = None,
     tokens: Annotated[Tokens | None, Option(help="What one token is.  [default: char]")] = None,
@@ -44,7 +44,7 @@ def command(
     width: Annotated[int | None, Option(min=1, help="Numbers for each token inside the model.")] = None,
     heads: Annotated[int | None, Option(min=1, help="Attention heads. They must divide the width.")] = None,
     layers: Annotated[int | None, Option(min=1, max=200, help="Transformer blocks.")] = None,
-    dropout: Annotated[float | None, Option(callback=options.share, help="[default: 0]")] = None,
+    dropout: Annotated[float | None, Option(callback=options.fraction, help="[default: 0]")] = None,
     max_vocab: Annotated[int | None, Option(min=8, help="The most words to keep.  [default: 20000]")] = None,
     encoding: options.Encoding = None,
     steps: options.Steps = None,
@@ -67,21 +67,10 @@ def command(
     The preset gives the sizes, steps, batch and learning rate; an option replaces that one of them.
     """
     run = Run(backend, device, distributed, out, resume, plot, save_every, inputs=(file,))
-    given: dict[str, Any] = {"preset": preset and preset.value, "tokens": tokens and tokens.value}
-    given |= {"context": context, "width": width, "heads": heads, "layers": layers, "dropout": dropout}
-    given |= {
-        "steps": steps,
-        "batch": batch,
-        "lr": lr,
-        "holdout": holdout,
-        "seed": seed,
-        "max_vocab": max_vocab,
-    }
-    recipe, model = _plan(run, start, given)
-    job, model, prompt = language_job(file, encoding or run.saved.get("encoding"), recipe, model, run)
-    summarize(model)
-    result = train(job, run)
-    print_result({**result, "sample": sample(model, prompt, length, recipe.seed)}, json)
+    given = invocation.params | {"preset": preset and preset.value, "tokens": tokens and tokens.value}
+    recipe, loaded = _plan(run, start, given)
+    job, model, prompt = language_job(file, encoding or run.saved.get("encoding"), recipe, loaded, run)
+    train_and_report(job, run, json, lambda: sample(model, prompt, length, recipe.seed))
 
 
 def _plan(run: Run, start: str | None, given: dict[str, Any]) -> tuple[TextRecipe, LanguageModel | None]:

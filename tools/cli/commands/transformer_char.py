@@ -6,13 +6,11 @@ from typing import Annotated
 
 import typer
 
-from ....models import LanguageModel
+from ...prompting import MAX_LENGTH, sample
 from ...train import demos
-from ...train.loop import train
-from ...train.reporting import print_result, summarize
+from ...train.loop import train_and_report
 from ...train.runs import Run
 from .. import options
-from ..prompting import MAX_LENGTH, sample
 
 
 def command(
@@ -30,8 +28,5 @@ def command(
 ) -> None:
     """Teach a small transformer a text of 300 characters, one window at a time, and let it continue it."""
     run = Run(backend, device, out=out, plot=plot)
-    job = demos.text_job(epochs, lr, seed)
-    summarize(job.model)
-    assert isinstance(job.model, LanguageModel)
-    result = train(job, run)
-    print_result({**result, "sample": sample(job.model, demos.PROMPT, length, seed)}, json)
+    job, model = demos.text_job(epochs, lr, seed)
+    train_and_report(job, run, json, lambda: sample(model, demos.PROMPT, length, seed))

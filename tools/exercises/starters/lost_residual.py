@@ -1,7 +1,7 @@
 """Find the fault in the backward pass of a transformer's feed-forward half.
 
 A model with this backward pass still trains, but its early layers learn slowly. Have the file graded, read
-the report, and mend the one line that is wrong.
+the report, and fix the one line that is wrong.
 """
 
 import numpy as np

@@ -19,5 +19,5 @@ def forward(x):  # (N, C, L)
 
 def backward(d_y, x, windows, y):
     d_windows = ...
-    d_x = ...  # start from np.zeros_like(x), and hand each window's gradient back to its places
+    d_x = ...  # start from np.zeros_like(x), and hand each window's gradient back to its positions
     return {"windows": d_windows, "x": d_x}

@@ -1,7 +1,7 @@
 """Find the fault in the backward pass of a language model's loss.
 
 With this backward pass, the best learning rate changes whenever the vocabulary does. Have the file graded,
-read the report, and mend the one line that is wrong.
+read the report, and fix the one line that is wrong.
 """
 
 import numpy as np

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import importlib
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-PICTURES = (".png", ".svg", ".pdf")
 
-
-def require_writable(path: Path, option: str, others: Iterable[Path | None] = ()) -> None:
+def require_writable(
+    path: Path, option: str, others: Iterable[Path | None] = (), suffixes: Sequence[str] = ()
+) -> None:
     """`others` are files that the command needs, and so must not replace."""
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise ValueError(f"{option} {path} must end in one of {', '.join(suffixes)}.")
     if path.is_dir():
         raise ValueError(f"{option} {path} is a folder. Name a file in it.")
     if path.exists() and not path.is_file():
@@ -27,10 +28,3 @@ def require_writable(path: Path, option: str, others: Iterable[Path | None] = ()
         raise ValueError(
             f"{option} {path} cannot be written: {error.strerror}. Choose an existing, writable folder."
         ) from None
-
-
-def require_plottable(path: Path, others: Iterable[Path | None]) -> None:
-    if path.suffix.lower() not in PICTURES:
-        raise ValueError(f"--plot {path} must end in one of {', '.join(PICTURES)}.")
-    require_writable(path, "--plot", others)
-    importlib.import_module("tinygrad_nu.show.plots")  # says how to install matplotlib if it is missing

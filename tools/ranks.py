@@ -1,17 +1,17 @@
-"""This process's place among the ranks of `--distributed`. Until it joins them, it is rank 0 of 1."""
+"""This process's MPI rank under `--distributed`. Until it joins the others, it is rank 0 of 1."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ...nn.distributed import World
+    from ..nn.distributed import World
 
 _world: World | None = None
 
 
 def join() -> None:
-    from ...nn.distributed import world
+    from ..nn.distributed import world
 
     global _world
     _world = world()

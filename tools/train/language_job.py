@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +16,18 @@ from ...models.tokenizer import fit_and_encode
 from ...models.window import END, PAD, close_lines
 from ...support.dtypes import Array
 from ...support.randomness import seed as set_seed
-from ..cli.prompting import tokenizer_of
-from ..data.corpora import IGNORED, Corpus, Lines, Stream
+from .. import ranks
+from ..data.corpora import IGNORED, Corpus
 from ..data.text_files import read_text
 from ..messages import note
-from . import ranks
-from .jobs import Job, require_room
+from ..prompting import tokenizer_of
+from .jobs import Evaluate, Job, require_room
 from .presets import TextRecipe
 from .reporting import progress_bar
 from .runs import Run
 
 JOINED = 24  # pieces of text that are encoded together, since one call looks each distinct word up once
-GLANCE = 8  # batches in a held-out estimate during training
+ESTIMATE_BATCHES = 8  # of held-out text, for the progress lines
 WORTH_COMPILING = 50  # batches
 
 
@@ -43,9 +42,7 @@ def language_job(
     kind = models.WindowTransformer if by_line else models.MiniTransformer
     settings = model.config() if model else recipe.model_settings(tokenizer.vocab_size)
     context = settings["seq_len"] if by_line else min(recipe.context, settings["seq_len"])
-    corpus = (
-        Lines(close_lines(ids), context, recipe.holdout) if by_line else Stream(ids, context, recipe.holdout)
-    )
+    corpus = Corpus(close_lines(ids) if by_line else ids, context, recipe.holdout, by_line)
     corpus.require_enough(path)
     require_room(kind._size(settings), recipe.batch * _activations(settings, context, by_line))
     note(
@@ -58,13 +55,9 @@ def language_job(
     def batch(step: int) -> tuple[Array, Array]:
         return corpus.random_batch(recipe.batch, np.random.default_rng([recipe.seed, step]))
 
-    notes = {
-        "recipe": asdict(recipe),
-        "data": hashlib.sha256(corpus.ids.data).hexdigest(),
-        "encoding": encoding,
-    }
     evaluate = _evaluator(model, corpus, recipe.batch * (8 if by_line else 1), run)
-    job = Job(model, recipe.steps, batch, evaluate, recipe.optimize(model), recipe.clip, notes=notes)
+    data = hashlib.sha256(corpus.ids.data).hexdigest()
+    job = recipe.job(model, batch, evaluate, data=data, encoding=encoding)
     return job, model, "" if by_line else tokenizer.decode(ids[:4])
 
 
@@ -106,15 +99,13 @@ def _activations(settings: dict[str, Any], context: int, by_line: bool) -> int:
     return int(context * per_token + 3 * settings["vocab_size"] * (1 if by_line else context))
 
 
-def _evaluator(
-    model: LanguageModel, corpus: Corpus, size: int, run: Run
-) -> Callable[[bool], dict[str, float]]:
+def _evaluator(model: LanguageModel, corpus: Corpus, size: int, run: Run) -> Evaluate:
     """The mean loss over every held-out token, or unless thorough over a few batches spread through them."""
     batches = range(corpus.held_out_batches(size))
     loss = run.compile(model.loss) if len(batches) > WORTH_COMPILING else model.loss
 
     def evaluate(thorough: bool) -> dict[str, float]:
-        chosen = batches if thorough else batches[:: 1 + len(batches) // GLANCE]
+        chosen = batches if thorough else batches[:: 1 + len(batches) // ESTIMATE_BATCHES]
         chosen = chosen[ranks.rank() :: ranks.size()]
         total = count = 0.0
         with evaluating(model), progress_bar(len(chosen), name="evaluating", shown=thorough) as advance:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ... import models
-from ...models import LanguageModel
+from .. import models
+from ..models import LanguageModel
 
 MAX_LENGTH = 1_000_000  # tokens to generate
 

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import statistics
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from .contestants import CONTESTANTS
-from .process import Ask, WorkerFailed, worker
+from .process import Ask, WorkerFailed, empty_cache, worker
 
 BLAS_SIZE = 2048
 
@@ -26,19 +24,20 @@ class Result:
     peak_bytes: int | None = None
     error: str | None = None
 
+    def started(self, seconds: float, losses: list[float]) -> None:
+        self.losses = losses
+        if self.first_call_cold is None:
+            self.first_call_cold = seconds
+        else:
+            self.first_call_cached = seconds
+
     @property
     def step(self) -> float | None:
         return None if self.error else statistics.median(self.rounds)
 
 
-@contextlib.contextmanager
-def empty_cache() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="tinygrad-nu-bench-", ignore_cleanup_errors=True) as folder:
-        yield Path(folder)
-
-
 def blas_gflops(threads: int) -> float:
-    with empty_cache() as cache, worker(threads, cache) as ask:
+    with worker(threads) as ask:
         return float(ask("blas_gflops", BLAS_SIZE))
 
 
@@ -50,7 +49,7 @@ def agree(losses: Sequence[float], expected: Sequence[float]) -> bool:
     )
 
 
-def race(
+def time_workload(
     workload: str,
     contestants: Sequence[str],
     threads: int,
@@ -76,7 +75,11 @@ def race(
         for name in contestants:
             progress(f"{workload}: starting {name}")
             with attempt(name) as result:
-                running[name] = _start(name, workload, result, lambda: worker(threads, cache), workers)
+                if CONTESTANTS[name].caches:  # one process fills the build cache, and the next is timed
+                    with worker(threads, cache) as ask:
+                        result.first_call_cold = ask("start", name, workload)["seconds"]
+                running[name] = workers.enter_context(worker(threads, cache))
+                result.started(**running[name]("start", name, workload))
                 if not agree(result.losses, expected):
                     raise WorkerFailed(f"its losses are {result.losses}, but eager's are {expected}")
         for number in range(rounds):
@@ -86,24 +89,3 @@ def race(
                     result.rounds.append(running[name]("time", seconds))
                     result.peak_bytes = running[name]("peak_bytes") if number == rounds - 1 else None
     return results
-
-
-def _start(
-    name: str,
-    workload: str,
-    result: Result,
-    new_worker: Callable[[], contextlib.AbstractContextManager[Ask]],
-    workers: contextlib.ExitStack,
-) -> Ask:
-    """A contestant with a build cache starts twice: one process fills the cache, and the next is timed."""
-    if CONTESTANTS[name].caches:
-        with new_worker() as ask:
-            result.first_call_cold = ask("start", name, workload)["seconds"]
-    ask = workers.enter_context(new_worker())
-    first = ask("start", name, workload)
-    result.losses = first["losses"]
-    if CONTESTANTS[name].caches:
-        result.first_call_cached = first["seconds"]
-    else:
-        result.first_call_cold = first["seconds"]
-    return ask

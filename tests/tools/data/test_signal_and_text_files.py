@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tinygrad_nu.tools.data import signal_files, text_files
-from tinygrad_nu.tools.data.numerals import Mark, number
+from tinygrad_nu.tools.data.number_formats import Mark, number
 from tinygrad_nu.tools.data.signal_files import Layout, read_signals
 from tinygrad_nu.tools.data.text_files import read_text
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from ... import __version__
 from .contestants import CONTESTANTS, PEERS
-from .race import Result
+from .timing import Result
 from .workloads import WORKLOADS
 
 Data = dict[str, Any]
@@ -37,13 +37,13 @@ def summary(workload: str, results: dict[str, Result], blas_gflops: float) -> Da
     def ratio(over: str | None, under: str) -> float | None:
         return steps[over] / steps[under] if over in steps and under in steps else None
 
-    def share(name: str) -> float | None:
+    def utilisation(name: str) -> float | None:
         return flops / steps[name] / 1e9 / blas_gflops if name in steps else None
 
     return {
         "flops": flops,
         "contestants": {
-            name: {"step": result.step, "share_of_blas": share(name), **asdict(result)}
+            name: {"step": result.step, "share_of_blas": utilisation(name), **asdict(result)}
             for name, result in results.items()
         },
         "eager_time_over_torch": ratio("eager", "torch"),

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tinygrad_nu.tools.bench import memory, race, reporting
+from tinygrad_nu.tools.bench import memory, result_tables, timing
 from tinygrad_nu.tools.bench.workloads import WORKLOADS
 
 
@@ -17,18 +17,18 @@ def bench(*arguments):
 
 def test_a_contestant_that_does_not_update_disagrees():
     expected = [2.0, 1.9, 1.8]
-    assert race.agree([2.00001, 1.9001, 1.7999], expected)
-    assert not race.agree([2.0, 2.0, 2.0], expected)
-    assert not race.agree([2.001, 1.9, 1.8], expected)
+    assert timing.agree([2.00001, 1.9001, 1.7999], expected)
+    assert not timing.agree([2.0, 2.0, 2.0], expected)
+    assert not timing.agree([2.001, 1.9, 1.8], expected)
 
 
 def test_ratios_leave_out_a_contestant_that_failed():
     times = {"eager": [3.0, 9.0, 4.0], "c": [1.0], "torch": [8.0], "jax": [5.0], "mygrad": [0.1]}
-    results = {name: race.Result(rounds=rounds) for name, rounds in times.items()}
+    results = {name: timing.Result(rounds=rounds) for name, rounds in times.items()}
     results["mygrad"].error = "its losses differ"
-    summary = reporting.summary("cnn1", results, blas_gflops=1)
+    summary = result_tables.summary("cnn1", results, blas_gflops=1)
     assert (summary["eager_time_over_torch"], summary["c_speed_over_fastest_peer"]) == (0.5, 5)
-    assert "FAILED: its losses differ" in reporting.summary_text("cnn1", summary)
+    assert "FAILED: its losses differ" in result_tables.summary_text("cnn1", summary)
 
 
 def test_flops_match_a_count_by_hand():

@@ -15,7 +15,7 @@ import numpy as np
 from ... import models
 from ...support.dtypes import Array
 from ...support.randomness import seed as set_seed
-from ..data.numerals import number
+from ..data.number_formats import number
 from ..data.signal_files import Layout, Signals, read_signals
 from ..messages import listed, note
 from .jobs import Job, Recipe, require_room, shuffled
@@ -31,7 +31,7 @@ DEFAULT = SignalRecipe(steps=1500, batch=32, lr=0.01, warmup=0.0, beta2=0.999, w
 
 
 def classifier_job(path: Path, test: Path | None, layout: Layout, recipe: SignalRecipe) -> Job:
-    """The recipe holds out a share of each class, which is the test data unless there is a `test` file."""
+    """The recipe holds out a fraction of each class, which is the test data unless there is a `test` file."""
     signals = read_signals(path, layout)
     assert signals.labels is not None
     x, classes = _with_channels(signals.samples, recipe.channels, path), _classes(signals.labels, path)
@@ -65,8 +65,7 @@ def classifier_job(path: Path, test: Path | None, layout: Layout, recipe: Signal
         return scores(outputs(model, test_x[some]), test_y[some]) if len(test_x) else {}
 
     data = hashlib.sha256(x.tobytes() + y.tobytes() + json.dumps(classes).encode()).hexdigest()
-    notes = {"recipe": asdict(recipe), "data": data, "columns": signals.names, "layout": asdict(layout)}
-    return Job(model, recipe.steps, batch, evaluate, recipe.optimize(model), recipe.clip, notes=notes)
+    return recipe.job(model, batch, evaluate, data=data, columns=signals.names, layout=asdict(layout))
 
 
 def read_inputs(path: Path, layout: Layout, shape: tuple[int, ...], names: list[str] | None) -> Signals:
@@ -94,11 +93,11 @@ def scores(probabilities: Array, y: Array) -> dict[str, float]:
 
 
 def class_ids(labels: list[str], classes: list[str], path: Path) -> Array:
-    """Each label's place in `classes`. One that is not there as typed may be there as 1 is to 1.0."""
-    exact = {label: place for place, label in enumerate(classes)}
-    alike = {_meaning(label): place for label, place in exact.items()}
+    """Each label's index in `classes`. One that is not there as typed may be there as 1 is to 1.0."""
+    exact = {label: index for index, label in enumerate(classes)}
+    alike = {_meaning(label): index for label, index in exact.items()}
     ids = {label: exact.get(label, alike.get(_meaning(label))) for label in dict.fromkeys(labels)}
-    if unknown := [label for label, place in ids.items() if place is None]:
+    if unknown := [label for label, index in ids.items() if index is None]:
         raise ValueError(
             f"{path} has labels that the training data does not: {listed(unknown)}. "
             f"Its classes are {listed(classes)}."
@@ -123,7 +122,7 @@ def _classes(labels: list[str], path: Path) -> list[str]:
         )
     if rare:
         note(
-            f"Only one row each is labelled {listed(rare)}. Check that it is not a header, a total or a slip."
+            f"Only one row each is labelled {listed(rare)}. Check that it is not a header, a total or a typo."
         )
     meanings = Counter(map(_meaning, counts))
     if twins := [label for label in counts if meanings[_meaning(label)] > 1]:
@@ -160,7 +159,7 @@ def _test_data(
 
 
 def _held_out(y: Array, recipe: Recipe, path: Path) -> Array:
-    """A mask with the same share of each class, which leaves every class a row to train on."""
+    """A mask with the same fraction of each class, which leaves every class a row to train on."""
     held, rng = np.zeros(len(y), bool), np.random.default_rng(recipe.seed)
     for label in np.unique(y):
         rows = rng.permutation(np.flatnonzero(y == label))

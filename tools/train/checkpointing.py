@@ -15,7 +15,7 @@ from .runs import Run
 SAVE_SECONDS = 10
 
 
-class Saver:
+class Checkpointer:
     """Writes checkpoints, but only of weights that are in good health."""
 
     def __init__(self, job: Job, run: Run) -> None:
@@ -32,7 +32,7 @@ class Saver:
         job, out, started = self.job, self.run.out, time.monotonic()
         if not out:
             return
-        if self.history.step and self.history.is_wild(loss := self._next_loss()):
+        if self.history.step and self.history.has_exploded(loss := self._next_loss()):
             if self.history.step == job.steps or not math.isfinite(loss):
                 raise self.diverged(loss)
         else:
