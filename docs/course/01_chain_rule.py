@@ -28,7 +28,11 @@ tn.draw(loss, "chain_rule.png")
 #     dx[j] = sum over i of dy[i] * (how fast y[i] grows with x[j])
 #
 # So an op needs to know nothing of the rest of the graph: only how to turn `dy`, the *upstream* gradient,
-# into `dx`. The backward pass starts from `dloss = 1` and applies these rules from right to left.
+# into `dx`. That function is the op's *rule*. Textbooks call it the *vector-Jacobian product*, since the sum
+# multiplies the vector `dy` by the Jacobian, the matrix of all those slopes.
+#
+# The backward pass starts from `dloss = 1` and applies the rules from right to left. This is
+# *backpropagation*, or *reverse mode* automatic differentiation: one pass gives the gradient of every node.
 #
 # **Mean squared error.** `loss = sum((y - target)^2) / n`, and `y[i]` appears in one term, so
 #
@@ -66,6 +70,9 @@ for step in tn.steps(loss):
 #
 # Each use is a path to the loss, and the paths' gradients add up. That is why the steps above say `+=`. At
 # `a = 3`, the product in `a * a + a` hands `a` a 3 for each factor, and the sum hands it a 1.
+#
+# A node's own rules must wait until all its uses have contributed. So the engine sorts the nodes into
+# *topological order*, where each comes after its inputs, and goes through that order backwards.
 
 # %%
 a = Value(3.0, requires_grad=True, name="a")

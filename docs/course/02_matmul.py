@@ -25,7 +25,7 @@ tn.draw(y, "matmul.png")
 #
 #     db[j] = sum over i of dy[i, j]
 #
-# In general, sum `dy` over the axes that broadcasting put in front, and over those that it stretched from
+# In general, sum `dy` over the axes that broadcasting put in front, and over those that it expanded from
 # size 1. The reverse holds too: each term of a sum has slope 1, so the backward pass of `sum` is a copy.
 
 
@@ -59,7 +59,7 @@ assert tn.compare_gradients(y, {x: dy @ w.numpy().T, w: x.numpy().T @ dy}, upstr
 # ## Batches
 #
 # Leading axes broadcast, so the two ideas combine: a product for each matrix of the batch, and then a sum
-# for the operand that was shared.
+# for the operand that was broadcast.
 
 # %%
 rng = np.random.default_rng(0)

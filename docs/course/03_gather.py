@@ -88,8 +88,8 @@ assert np.abs(learned - counted).max() < 0.02
 
 figure, panels = plt.subplots(1, 2, figsize=(8, 3.8), layout="constrained")
 letters = [token.replace(" ", "_") for token in tokenizer.tokens]
-for panel, title, shares in zip(panels, ["counted", "learned"], [counted, learned]):
-    image = panel.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+for panel, title, probabilities in zip(panels, ["counted", "learned"], [counted, learned]):
+    image = panel.imshow(probabilities, cmap="Blues", vmin=0, vmax=1)
     panel.set(title=title, xlabel="next character", ylabel="character")
     panel.set_xticks(range(size), letters)
     panel.set_yticks(range(size), letters)

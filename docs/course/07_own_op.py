@@ -19,8 +19,9 @@ def huber(error, *, delta=1.0):
 
 
 # %% [markdown]
-# A rule gets the upstream gradient `g`, the op's output, and then the op's own arguments. The slope is
-# `error` on the parabola and `±delta` on the lines. This first try has a mistake.
+# A rule is the op's vector-Jacobian product. It gets the upstream gradient `g`, the op's output, and then the
+# op's own arguments. The slope is `error` on the parabola and `±delta` on the lines. This first try has a
+# mistake.
 
 
 # %%

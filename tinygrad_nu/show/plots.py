@@ -126,9 +126,9 @@ def _draw_curve(axes: Axes, steps: Array, values: Array, colour: str) -> Any:
 
 def _running_mean(values: Array, reach: int) -> Array:
     """Centred, over a window that narrows towards the first step, so that a steep start keeps its place."""
-    places = np.arange(len(values))
-    reaches = np.minimum(reach, places)
-    low, high = places - reaches, np.minimum(places + reaches + 1, len(values))
+    positions = np.arange(len(values))
+    reaches = np.minimum(reach, positions)
+    low, high = positions - reaches, np.minimum(positions + reaches + 1, len(values))
     finite = np.isfinite(values)
     sums, counts = (np.concatenate([[0], np.cumsum(x)]) for x in (np.where(finite, values, 0), finite))
     return np.where(finite, (sums[high] - sums[low]) / np.maximum(counts[high] - counts[low], 1), np.nan)
@@ -140,7 +140,7 @@ def _first_fault(steps: Array, values: Array) -> str:
 
 
 def layers(loss: Value, path: Path | None = None, depth: int | None = None) -> Figure:
-    """For each layer behind `loss`: the spread of its output, its share of zeros, and its gradient's size.
+    """For each layer behind `loss`: the spread of its output, its fraction of zeros, and its gradient's size.
 
     A layer is a module with none inside it, or with `depth`, one that far below the outermost. In a graph
     without modules, it is a named result. No `.grad` is read or touched.

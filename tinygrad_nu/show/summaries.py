@@ -53,9 +53,13 @@ def statistics(array: Array) -> dict[str, str]:
     ends = {"min": number(finite.min().item()), "max": number(finite.max().item())}
     if array.dtype.kind != "f":
         return ends
-    peak = float(np.abs(finite).max()) or 1.0
-    scaled = finite.astype(np.float64) / peak  # so that no square overflows
-    return {"mean": number(float(scaled.mean()) * peak), "std": number(float(scaled.std()) * peak), **ends}
+    largest = float(np.abs(finite).max()) or 1.0
+    scaled = finite.astype(np.float64) / largest  # so that no square overflows
+    return {
+        "mean": number(float(scaled.mean()) * largest),
+        "std": number(float(scaled.std()) * largest),
+        **ends,
+    }
 
 
 def shades(array: Array, rows: int, columns: int) -> Array:

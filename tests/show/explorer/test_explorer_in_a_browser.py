@@ -40,31 +40,31 @@ def visit(browser, tmp_path):
     assert (complaints, requests) == ([], {path.as_uri()})
 
 
-def card(page, name):
-    return page.locator(f'.card[data-name="{name}"]')
+def node(page, name):
+    return page.locator(f'.node[data-name="{name}"]')
 
 
-def names(page, selector=".card"):
-    return sorted(page.locator(selector).evaluate_all("cards => cards.map(card => card.dataset.name)"))
+def names(page, selector=".node"):
+    return sorted(page.locator(selector).evaluate_all("nodes => nodes.map(node => node.dataset.name)"))
 
 
 def gradient(page, name):
-    return [float(x) for x in card(page, name).locator(".gradient td").all_inner_texts()]
+    return [float(x) for x in node(page, name).locator(".gradient td").all_inner_texts()]
 
 
 def test_modules_unfold_and_fold(visit):
     page = visit(graphs.transformer())
     folded = names(page)
     assert {"embedding", "blocks.0", "blocks.1", "head", "cross_entropy"} < set(folded)
-    card(page, "blocks.0").get_by_title("Unfold").click()
-    card(page, "blocks.0.attention").dblclick()
+    node(page, "blocks.0").get_by_title("Unfold").click()
+    node(page, "blocks.0.attention").dblclick()
     assert {f"blocks.0.attention.{part}" for part in ("query", "key", "value")} < set(names(page))
     page.click("#fit")
     page.locator('.tab[data-name="blocks.0"]').click()
     assert names(page) == folded
     page.click("#unfold-all")
     assert "blocks.1.attention.query.weight" in names(page)
-    assert not names(page, ".card.module")
+    assert not names(page, ".node.module")
     page.click("#fold-all")
     assert names(page) == folded
 
@@ -77,7 +77,7 @@ def test_search_finds_a_node_inside_folded_modules(visit):
     assert names(page, ".match") == ["blocks.0", "blocks.1"]
     page.keyboard.press("Enter")
     assert names(page, ".selected") == ["attention_weights"]
-    frame = card(page, "attention_weights").bounding_box()
+    frame = node(page, "attention_weights").bounding_box()
     assert 0 < frame["x"] < 800 and 50 < frame["y"] < 750
     assert page.locator(".heads figure").all_inner_texts() == [f"head {n}" for n in range(4)]
     page.fill("#search", "nothing like it")
@@ -86,7 +86,7 @@ def test_search_finds_a_node_inside_folded_modules(visit):
 
 def test_a_click_shows_numbers_rule_and_source(visit):
     page = visit(graphs.lesson())
-    card(page, "h").click()
+    node(page, "h").click()
     panel = page.inner_text("#panel")
     for words in ["h = tanh(v2)", "dv2 += dh * (1 - h**2)", "graphs.py:", "h = tn.tanh(x @ w + b)"]:
         assert words in panel
@@ -102,10 +102,10 @@ def test_gradients_fill_in_step_by_step(visit):
     page.click("#next")
     page.keyboard.press("ArrowRight")
     assert gradient(page, "h") == pytest.approx(h.ravel(), 1e-3)
-    assert "1 of 2" in card(page, "h").inner_text()
+    assert "1 of 2" in node(page, "h").inner_text()
     page.keyboard.press("ArrowRight")
     assert gradient(page, "h") == pytest.approx(2 * h.ravel(), 1e-3)
-    assert (names(page, ".card.current"), page.locator(".edge.done").count()) == (["v3"], 2)
+    assert (names(page, ".node.current"), page.locator(".edge.done").count()) == (["v3"], 2)
     page.keyboard.press("ArrowLeft")
     assert gradient(page, "h") == pytest.approx(h.ravel(), 1e-3)
     page.keyboard.press("End")
@@ -122,7 +122,7 @@ def test_stepping_follows_the_whole_pass_through_the_modules(visit):
         const names = [];
         while (!next.disabled) {
             next.click();
-            names.push(document.querySelector(".card.current").dataset.name);
+            names.push(document.querySelector(".node.current").dataset.name);
         }
         return names;
     }""")
@@ -132,37 +132,37 @@ def test_stepping_follows_the_whole_pass_through_the_modules(visit):
 def test_nan_zero_and_no_gradient_are_told_apart(visit):
     page = visit(graphs.faults())
     page.click("#last")
-    assert "NaN" in card(page, "bad").locator(".trouble").inner_text()
-    assert "all zero" in card(page, "dead").locator(".zero").inner_text()
-    assert "no gradient" in card(page, "fixed").inner_text()
+    assert "NaN" in node(page, "bad").locator(".trouble").inner_text()
+    assert "all zero" in node(page, "dead").locator(".zero").inner_text()
+    assert "no gradient" in node(page, "fixed").inner_text()
 
 
 def test_pan_and_zoom(visit):
     page = visit(graphs.lesson())
     page.click("#fit")
-    start = card(page, "h").bounding_box()
+    start = node(page, "h").bounding_box()
     page.mouse.move(30, 400)
     page.mouse.down()
     page.mouse.move(130, 450, steps=4)
     page.mouse.up()
-    moved = card(page, "h").bounding_box()
+    moved = node(page, "h").bounding_box()
     assert (moved["x"] - start["x"], moved["y"] - start["y"]) == pytest.approx((100, 50), abs=0.1)
     page.mouse.wheel(0, 300)
     page.wait_for_function(
-        "width => document.querySelector('.card').getBoundingClientRect().width < width - 9",
+        "width => document.querySelector('.node').getBoundingClientRect().width < width - 9",
         arg=start["width"],
     )
     page.keyboard.press("f")
-    assert card(page, "h").bounding_box() == pytest.approx(start)
+    assert node(page, "h").bounding_box() == pytest.approx(start)
 
 
 @pytest.mark.parametrize("name", [*graphs.ODD, "transformer"])
-def test_no_cards_overlap_and_every_card_can_be_described(name, visit):
+def test_no_nodes_overlap_and_every_node_can_be_described(name, visit):
     page = visit(graphs.ODD.get(name, graphs.transformer)())
     page.click("#unfold-all")
     page.keyboard.press("End")
-    frames = page.locator(".card").evaluate_all(
-        "cards => cards.map(card => (card.click(), card.getBoundingClientRect().toJSON()))"
+    frames = page.locator(".node").evaluate_all(
+        "nodes => nodes.map(node => (node.click(), node.getBoundingClientRect().toJSON()))"
     )
     assert frames
     for a, b in itertools.combinations(frames, 2):
@@ -178,7 +178,7 @@ def test_it_works_in_a_notebook_and_names_stay_text(visit):
     name = " ".join(graphs.HOSTILE)
     [page] = visit(graphs.named(name), in_a_notebook=True).main_frame.child_frames
     page.click("#unfold-all")
-    assert page.locator(".card.leaf .title").text_content() == name
+    assert page.locator(".node.leaf .title").text_content() == name
     page.click("#next")
     assert page.locator("#panel pre").first.text_content().startswith(f"{name}! = {name}(")
     page.fill("#search", f"{name}!")
@@ -189,5 +189,5 @@ def test_it_works_in_a_notebook_and_names_stay_text(visit):
 
 def test_each_column_of_a_tall_tensor_can_be_seen(visit):
     page = visit(tn.tanh(tn.Value(np.arange(80.0).reshape(40, 2), requires_grad=True, name="tall")))
-    card(page, "tall").click()
+    node(page, "tall").click()
     assert page.locator("aside > canvas").first.bounding_box()["width"] >= 32

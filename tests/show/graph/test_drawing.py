@@ -20,11 +20,11 @@ SVG = "{http://www.w3.org/2000/svg}"
 
 
 class Seen:
-    """The words and the fill colours of each card, edge and box."""
+    """The words and the fill colours of each node, edge and box."""
 
     def __init__(self, picture):
         self.root = ElementTree.fromstring(picture.pipe("svg"))
-        self.cards, self.edges, self.boxes = (self._words(kind) for kind in ("node", "edge", "cluster"))
+        self.nodes, self.edges, self.boxes = (self._words(kind) for kind in ("node", "edge", "cluster"))
 
     def _groups(self, kind):
         groups = [group for group in self.root.iter(f"{SVG}g") if group.get("class") == kind]
@@ -34,12 +34,12 @@ class Seen:
         texts = [[text.text for text in group.iter(f"{SVG}text")] for group in self._groups(kind)]
         return [[word.replace("\xa0", " ") for word in words] for words in texts]
 
-    def card(self, title):
-        [words] = [words for words in self.cards if words[0] == title]
+    def node(self, title):
+        [words] = [words for words in self.nodes if words[0] == title]
         return words[1:]
 
     def fills(self, title):
-        group = self._groups("node")[[words[0] for words in self.cards].index(title)]
+        group = self._groups("node")[[words[0] for words in self.nodes].index(title)]
         return {part.get("fill") for part in group}
 
 
@@ -51,23 +51,23 @@ def renderer(request, monkeypatch):
         pytest.skip("needs Graphviz's dot")
 
 
-def test_a_card_for_each_op_with_its_shape_value_and_gradient():
+def test_a_node_for_each_op_with_its_shape_value_and_gradient():
     a, b = Value([2.0, 3.0], requires_grad=True), Value([5.0, 7.0], requires_grad=True)
     product = a * b
     total = (product + 1).sum()
-    assert Seen(tn.draw(total)).card("a") == ["(2,)", "value", "2", "3"]
+    assert Seen(tn.draw(total)).node("a") == ["(2,)", "value", "2", "3"]
     total.backward()
     seen = Seen(tn.draw(total))
-    assert len(seen.cards) == 5
-    assert seen.card("a") == ["(2,)", "value", "2", "3", "grad", "5", "7"]
-    assert seen.card("product = a * b") == ["multiply · (2,)", "value", "10", "21", "grad", "1", "1"]
-    assert seen.card("total = sum(v1)") == ["value", "33", "grad", "1"]
+    assert len(seen.nodes) == 5
+    assert seen.node("a") == ["(2,)", "value", "2", "3", "grad", "5", "7"]
+    assert seen.node("product = a * b") == ["multiply · (2,)", "value", "10", "21", "grad", "1", "1"]
+    assert seen.node("total = sum(v1)") == ["value", "33", "grad", "1"]
 
 
 def test_a_large_tensor_has_statistics_and_a_heat_map():
     x = Value(np.repeat([[-1.0, 3.0]], 20, axis=0))
     seen = Seen(tn.draw(x))
-    assert seen.card("x") == ["(20, 2)", "value", "mean 1", "std 2"]
+    assert seen.node("x") == ["(20, 2)", "value", "mean 1", "std 2"]
     assert {summaries.colour(1), summaries.colour(-1 / 3)} <= seen.fills("x")
 
 
@@ -78,15 +78,15 @@ def test_backward_marks_rules_sums_and_broadcasts_and_touches_no_grad():
     assert seen.edges.count(["dv3 * h"]) == 2  # h * h has two edges
     assert ["x.T @ dv1"] in seen.edges
     assert ["Σ over broadcast", "(2, 2) → (2,)"] in seen.edges
-    assert [words[0] for words in seen.cards if "+  2 gradients add up" in words] == ["h = tanh(v2)"]
+    assert [words[0] for words in seen.nodes if "+  2 gradients add up" in words] == ["h = tanh(v2)"]
     h = np.tanh([[1.0, -0.3], [-0.3, 0.15]])
-    assert seen.card("b")[-2:] == [f"{x:.3g}" for x in (2 * h * (1 - h**2)).sum(0)]
+    assert seen.node("b")[-2:] == [f"{x:.3g}" for x in (2 * h * (1 - h**2)).sum(0)]
 
 
 def test_nan_zero_and_no_gradient_differ_in_words_and_in_colour():
     seen = Seen(tn.draw(graphs.faults(), backward=True))
-    assert seen.card("bad")[-2:] == ["NaN", "0.25"]
-    assert (seen.card("dead")[-1], seen.card("fixed")[-1]) == ("all zero", "no gradient")
+    assert seen.node("bad")[-2:] == ["NaN", "0.25"]
+    assert (seen.node("dead")[-1], seen.node("fixed")[-1]) == ("all zero", "no gradient")
     marks = {nodes.ALARM, nodes.ZERO_TINT}
     assert [seen.fills(name) & marks for name in ("bad", "dead", "fixed")] == [
         {nodes.ALARM},
@@ -99,44 +99,44 @@ def test_a_folded_module_tells_of_a_nan_inside():
     layer = nn.Sequential(lambda x: tn.where(x > 0, tn.sqrt(x), 0))
     with np.errstate(invalid="ignore"):
         y = layer(Value([-1.0, 4.0], requires_grad=True))
-    assert Seen(tn.draw(y, depth=0)).card("y = Sequential(…)")[-3:] == ["0", "2", "NaN inside"]
+    assert Seen(tn.draw(y, depth=0)).node("y = Sequential(…)")[-3:] == ["0", "2", "NaN inside"]
 
 
 def test_an_updated_leaf_shows_the_numbers_that_were_used():
     w = Value(3.0, requires_grad=True)
     y = w * w
     w.data = 10.0
-    assert Seen(tn.draw(y, backward=True)).card("w")[:4] == ["value", "3", "grad", "6"]
+    assert Seen(tn.draw(y, backward=True)).node("w")[:4] == ["value", "3", "grad", "6"]
 
 
 def test_the_demo_transformer_fits_a_screen_and_unfolds_by_depth():
     loss = graphs.transformer()
     seen = Seen(tn.draw(loss, backward=True))
     parts = ["blocks.0", "blocks.1", "embedding", "head", "index", "loss =", "positions"]
-    assert sorted(words[0] for words in seen.cards) == parts
+    assert sorted(words[0] for words in seen.nodes) == parts
     _, _, width, height = map(float, seen.root.get("viewBox").split())
     assert width < 1600 and height < 900
     block = 4 * (64 * 64 + 64) + 2 * 64 * 128 + 128 + 64 + 4 * 64
-    assert seen.card("blocks.1")[:2] == ["TransformerBlock · (32, 64)", f"{block:,} parameters"]
-    assert len(Seen(tn.draw(loss, depth=0)).cards) == 3
+    assert seen.node("blocks.1")[:2] == ["TransformerBlock · (32, 64)", f"{block:,} parameters"]
+    assert len(Seen(tn.draw(loss, depth=0)).nodes) == 3
     deep = Seen(tn.draw(loss, depth=3))
     assert ["blocks.1.attention", "SelfAttention · 16,640 parameters"] in deep.boxes
-    assert deep.card("blocks.1.attention.query")[:2] == ["Linear · (32, 64)", "4,160 parameters"]
+    assert deep.node("blocks.1.attention.query")[:2] == ["Linear · (32, 64)", "4,160 parameters"]
 
 
 def test_a_folded_module_gives_the_name_that_the_next_formula_uses():
     net = nn.Sequential(nn.Linear(2, 2), tn.tanh)
     y = net(Value([1.0, 2.0], dtype=np.float32))
     target = Value([0.0, 1.0], name="target", dtype=np.float32)
-    titles = [words[0] for words in Seen(tn.draw(nn.functional.mse_loss(y, target), depth=1)).cards]
+    titles = [words[0] for words in Seen(tn.draw(nn.functional.mse_loss(y, target), depth=1)).nodes]
     assert sorted(titles) == ["data", "layer0", "loss = mse_loss(…)", "target", "y = tanh(layer0)"]
-    assert "y = Sequential(…)" in [words[0] for words in Seen(tn.draw(y * 2, depth=0)).cards]
+    assert "y = Sequential(…)" in [words[0] for words in Seen(tn.draw(y * 2, depth=0)).nodes]
 
 
 def test_buffers_keep_their_names_and_stay_in_their_modules():
     model = models.SignalClassifier(1, 4, 2, width=2).eval()
     seen = Seen(tn.draw(model(Value([1.0, 2.0, 3.0, 4.0], requires_grad=True)), depth=1))
-    titles = {words[0] for words in seen.cards}
+    titles = {words[0] for words in seen.nodes}
     assert {"input_mean", "input_std", "norms.0"} < titles
     assert not any(title.startswith("data") for title in titles)
 
@@ -145,8 +145,8 @@ def test_gradients_draw_like_any_graph():
     x, y = Value(2.0, requires_grad=True), Value(5.0, requires_grad=True)
     wave = tn.sin(x)
     seen = Seen(tn.draw(tn.gradients(wave * y, [x, y])))
-    assert seen.card("∇y = 1 * wave") == ["multiply", "from multiply's rule", "value", f"{np.sin(2):.3g}"]
-    [dx] = [words for words in seen.cards if words[0].startswith("∇x = ")]
+    assert seen.node("∇y = 1 * wave") == ["multiply", "from multiply's rule", "value", f"{np.sin(2):.3g}"]
+    [dx] = [words for words in seen.nodes if words[0].startswith("∇x = ")]
     assert dx[-1] == f"{5 * np.cos(2):.3g}"
 
 
@@ -158,32 +158,32 @@ def test_a_custom_op_draws_with_its_rule():
     cube.rule("x")(lambda g, out, x: g * 3 * x**2)
     y = cube(Value(2.0, requires_grad=True, name="x"))
     seen = Seen(tn.draw(y, backward=True))
-    assert (seen.card("y = cube(x)")[1], seen.edges) == ("8", [["dy * 3 * x**2", "12"]])
+    assert (seen.node("y = cube(x)")[1], seen.edges) == ("8", [["dy * 3 * x**2", "12"]])
 
 
 @pytest.mark.parametrize("name", graphs.HOSTILE, ids=ascii)
 def test_names_stay_text(name, renderer):
     seen = Seen(tn.draw(graphs.named(name), depth=2, backward=True))
-    assert (len(seen.cards), len(seen.edges)) == (4, 3)
-    assert seen.cards[0][0] == name
-    assert " ".join(seen.cards[-1]).startswith(f"{name}! = {name}(")
+    assert (len(seen.nodes), len(seen.edges)) == (4, 3)
+    assert seen.nodes[0][0] == name
+    assert " ".join(seen.nodes[-1]).startswith(f"{name}! = {name}(")
     assert [words[0] for words in seen.boxes] == [name, name]
 
 
 def test_invisible_characters_show_as_escapes():
-    assert Seen(tn.draw(Value(1.0, name="a\n\x00\ud800"))).cards[0][0] == r"a\n\x00\ud800"
+    assert Seen(tn.draw(Value(1.0, name="a\n\x00\ud800"))).nodes[0][0] == r"a\n\x00\ud800"
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", graphs.ODD)
-def test_odd_graphs_have_a_card_for_every_node(name):
+def test_odd_graphs_show_every_node(name):
     value = graphs.ODD[name]()
     nodes, pending = {value}, [value]
     while pending:
         new = {x for x in pending.pop().inputs if x.ndim or x.op.name != "constant"} - nodes
         nodes |= new
         pending += new
-    assert len(Seen(tn.draw(value, depth=9, backward=value.requires_grad)).cards) == len(nodes)
+    assert len(Seen(tn.draw(value, depth=9, backward=value.requires_grad)).nodes) == len(nodes)
 
 
 @pytest.mark.parametrize(
@@ -225,7 +225,7 @@ def test_too_big_a_graph_is_refused_with_the_way_to_fold_it():
     folded = nn.Sequential(lambda x: residual(x, 400))(x)
     with pytest.raises(ValueError, match=r"801 nodes or more.*depth=0"):
         tn.draw(folded, depth=1)
-    assert len(Seen(tn.draw(folded)).cards) == 2
+    assert len(Seen(tn.draw(folded)).nodes) == 2
     y = x
     for _ in range(200):
         y = y * x

@@ -6,8 +6,8 @@ const SMALLEST = 0.02, LEGIBLE = 0.75, LARGEST = 3;
 
 const camera = { x: 0, y: 0, scale: 1 };
 const unfolded = new Set(); // by the reader
-const kept = new Map(); // each item's card, and the state that it shows
-const onScreen = new Map(); // each item's card, or its tab if it is open
+const kept = new Map(); // each item's element, and the state that it shows
+const onScreen = new Map(); // each item's element, or its tab if it is open
 let followed = []; // the boxes that are open only for the current step
 let position = 0; // how many steps have been applied
 let selected = null, matches = [], scene = null;
@@ -42,12 +42,12 @@ function fitted(made, size, room) {
   return made;
 }
 
-function card(item, latest, hidesNaN) {
+function nodeElement(item, latest, hidesNaN) {
   const node = resultOf(item), step = latest.get(node);
   const isLong = item.title.length > 36 && item.title.includes(" = "); // its formula then joins the notes
   const [title, formula] = isLong ? item.title.split(/ = (.*)/) : [item.title];
   const made = element(
-    "div", `card ${item.kind}`,
+    "div", `node ${item.kind}`,
     fitted(element("b", "title", title), 14, item.layout ? 320 : 375),
     fitted(element("small", "", [formula, ...item.notes].filter(Boolean).join(" · ")), 10.5, 440),
     tensorRow("value", "", node.value),
@@ -62,10 +62,10 @@ function card(item, latest, hidesNaN) {
   return made;
 }
 
-// A step changes one or two cards, so the others are kept as they are.
-function keptCard(item, latest, hidesNaN) {
+// A step changes one or two nodes, so the others are kept as they are.
+function keptElement(item, latest, hidesNaN) {
   const state = `${latest.get(resultOf(item))?.contribution} ${hidesNaN.has(item)}`;
-  if (kept.get(item)?.state !== state) kept.set(item, { state, made: card(item, latest, hidesNaN) });
+  if (kept.get(item)?.state !== state) kept.set(item, { state, made: nodeElement(item, latest, hidesNaN) });
   return kept.get(item).made;
 }
 
@@ -76,11 +76,11 @@ function svg(tag, attributes) {
 }
 
 // An edge points forward until its gradient has flowed, and then back.
-function edgeShape({ points, steps: numbers, fromCard, toCard }) {
+function edgeShape({ points, steps: numbers, fromNode, toNode }) {
   const isDone = numbers.some((number) => number <= position);
   const state = numbers.includes(position) ? "current" : isDone ? "done" : numbers.length ? "" : "unreached";
   const [x, y] = isDone ? points[0] : points.at(-1), back = isDone ? ARROW : -ARROW;
-  const hasArrow = isDone ? fromCard : toCard, wing = state === "current" ? 9 : 5;
+  const hasArrow = isDone ? fromNode : toNode, wing = state === "current" ? 9 : 5;
   const line = points.with(isDone ? 0 : -1, [x, hasArrow ? y + back : y]);
   const curves = line.slice(1).map(([toX, toY], i) => {
     const middle = (line[i][1] + toY) / 2;
@@ -107,7 +107,7 @@ function draw() {
   const boxes = [], before = [...onScreen.values()];
   onScreen.clear();
   for (const [item, frame] of scene.frames) {
-    const made = isOpen(item) ? tab(item, frame) : placed(keptCard(item, latest, hidesNaN), frame);
+    const made = isOpen(item) ? tab(item, frame) : placed(keptElement(item, latest, hidesNaN), frame);
     if (isOpen(item)) boxes.push(placed(element("div", around(item).length % 2 ? "box inner" : "box"), frame));
     made.dataset.name = item.name;
     made.classList.toggle("selected", item === selected);
@@ -118,7 +118,7 @@ function draw() {
   byId("boxes").replaceChildren(...boxes);
   const wanted = new Set(onScreen.values());
   for (const made of before) if (!wanted.has(made)) made.remove();
-  byId("cards").append(...[...wanted].filter((made) => !made.isConnected));
+  byId("nodes").append(...[...wanted].filter((made) => !made.isConnected));
   byId("edges").replaceChildren(...scene.edges.map(edgeShape));
   byId("position").value = position;
   byId("counter").textContent = `step ${position} / ${steps.length}`;
@@ -169,7 +169,7 @@ function drawAround(item) {
 
 function bringIntoView(item) {
   const { left, top, width } = scene.frames.get(item), { x, y, scale } = camera;
-  const frame = { left, top: top - graph.card.height - ROW_GAP, width, height: 2 * graph.card.height + ROW_GAP };
+  const frame = { left, top: top - graph.nodeSize.height - ROW_GAP, width, height: 2 * graph.nodeSize.height + ROW_GAP };
   const fitsAcross = x + left * scale > 0 && x + (left + width) * scale < view.clientWidth;
   const fitsDown = y + frame.top * scale > 0 && y + (frame.top + frame.height) * scale < view.clientHeight;
   if (!fitsAcross || !fitsDown || scale < LEGIBLE) centre(frame, Math.max(scale, LEGIBLE));
@@ -273,7 +273,7 @@ view.onpointerdown = (start) => {
   view.onpointermove = (event) => {
     const across = event.clientX - start.clientX, down = event.clientY - start.clientY;
     if (!event.buttons || (Math.hypot(across, down) < 4 && !view.hasPointerCapture(event.pointerId))) return;
-    view.setPointerCapture(event.pointerId); // a drag is then no click on a card
+    view.setPointerCapture(event.pointerId); // a drag is then no click on a node
     move(x + across, y + down);
   };
 };

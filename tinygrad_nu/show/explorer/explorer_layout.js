@@ -6,8 +6,8 @@ const PAGE = items[0];
 const ROW_GAP = 38, MARGIN = 22, ARROW = 9;
 
 // A map of x that keeps order and shrinks no distance, and that gives each place room for its width.
-function stretch(places) {
-  const half = graph.card.width / 2;
+function widen(places) {
+  const half = graph.nodeSize.width / 2;
   const spans = places.filter((place) => place.inner).flatMap(({ x, width }) => [
     { from: x - half, to: x, room: width / 2 },
     { from: x, to: x + half, room: width / 2 },
@@ -30,16 +30,16 @@ function stretch(places) {
 function measure(box, open) {
   const places = box.layout.places.map((place) => {
     const item = items[place.item];
-    const inner = place.role === "card" && open.has(item) ? measure(item, open) : null;
-    const { width, height } = inner ?? (place.role === "card" ? graph.card : { width: 0, height: 0 });
+    const inner = place.role === "node" && open.has(item) ? measure(item, open) : null;
+    const { width, height } = inner ?? (place.role === "node" ? graph.nodeSize : { width: 0, height: 0 });
     return { ...place, item, inner, width, height };
   });
-  const stretched = stretch(places);
+  const widened = widen(places);
   const xs = [
-    ...places.flatMap(({ x, width }) => [stretched(x) - width / 2, stretched(x) + width / 2]),
-    ...box.layout.edges.flatMap((edge) => edge.lanes.map(stretched)),
+    ...places.flatMap(({ x, width }) => [widened(x) - width / 2, widened(x) + width / 2]),
+    ...box.layout.edges.flatMap((edge) => edge.crossings.map(widened)),
   ];
-  const left = Math.min(...xs) - MARGIN, across = (x) => stretched(x) - left;
+  const left = Math.min(...xs) - MARGIN, across = (x) => widened(x) - left;
 
   const rows = [];
   for (const place of places) (rows[place.row] ??= { places: [] }).places.push(place);
@@ -52,12 +52,12 @@ function measure(box, open) {
   }
   const height = rows.at(-1).bottom + (rows.at(-1).places[0].role === "out" ? 0 : MARGIN);
   const edges = box.layout.edges.map((edge) => (
-    { ...edge, tail: places[edge.tail], head: places[edge.head], lanes: edge.lanes.map(across) }
+    { ...edge, tail: places[edge.tail], head: places[edge.head], crossings: edge.crossings.map(across) }
   ));
   return { places, rows, edges, height, width: Math.max(...xs) + MARGIN - left };
 }
 
-// Where an edge meets a place: at an open box's own way in or out, or beside the card's other edges.
+// Where an edge meets a place: at an open box's own way in or out, or beside the node's other edges.
 function meeting(edge, end, edges) {
   const place = edge[end];
   if (place.inner) {
@@ -65,7 +65,7 @@ function meeting(edge, end, edges) {
     const port = place.inner.places.find((port) => port.role === role && port.item === items[edge.value]);
     return place.x - place.width / 2 + port.x;
   }
-  const towards = (other) => (end === "head" ? other.lanes.at(-1) ?? other.tail.x : other.lanes[0] ?? other.head.x);
+  const towards = (other) => (end === "head" ? other.crossings.at(-1) ?? other.tail.x : other.crossings[0] ?? other.head.x);
   const together = edges.filter((other) => other[end] === place).sort((a, b) => towards(a) - towards(b));
   const spacing = Math.min(28, (0.8 * place.width) / together.length);
   return place.x + (together.indexOf(edge) - (together.length - 1) / 2) * spacing;
@@ -75,30 +75,30 @@ function meeting(edge, end, edges) {
 function route(edge, { rows, edges }) {
   const { tail, head } = edge, direction = Math.sign(head.row - tail.row);
   const start = meeting(edge, "tail", edges), end = meeting(edge, "head", edges);
-  const crossings = edge.lanes.flatMap((x, i) => {
+  const waypoints = edge.crossings.flatMap((x, i) => {
     const row = rows[tail.row + direction * (i + 1)];
     return direction > 0 ? [[x, row.top], [x, row.bottom]] : [[x, row.bottom], [x, row.top]];
   });
-  const straight = (place) => (place.role === "card" ? ARROW : 0);
+  const straight = (place) => (place.role === "node" ? ARROW : 0);
   return [
     [start, tail.y + tail.height / 2], [start, rows[tail.row].bottom + straight(tail)],
-    ...crossings,
+    ...waypoints,
     [end, rows[head.row].top - straight(head)], [end, head.y - head.height / 2],
   ];
 }
 
-// Everything that shows, in the page's coordinates: a frame for each card or open box, and the edges.
+// Everything that shows, in the page's coordinates: a frame for each node or open box, and the edges.
 function arrange(open) {
   const whole = measure(PAGE, open), frames = new Map(), edges = [];
-  const isCard = (place) => place.role === "card" && !place.inner;
+  const isNode = (place) => place.role === "node" && !place.inner;
   (function visit(box, left, top) {
     for (const edge of box.edges) {
       const points = route(edge, box).map(([x, y]) => [left + x, top + y]);
-      edges.push({ points, steps: edge.steps, fromCard: isCard(edge.tail), toCard: isCard(edge.head) });
+      edges.push({ points, steps: edge.steps, fromNode: isNode(edge.tail), toNode: isNode(edge.head) });
     }
     for (const { role, item, inner, x, y, width, height } of box.places) {
       const frame = { left: left + x - width / 2, top: top + y - height / 2, width, height };
-      if (role === "card") frames.set(item, frame);
+      if (role === "node") frames.set(item, frame);
       if (inner) visit(inner, frame.left, frame.top);
     }
   })(whole, 0, 0);

@@ -99,12 +99,12 @@ function describeStep(number) {
     element("h2", "", `Step ${number} of ${steps.length}`),
     element("pre", "", step.forward),
     element("pre", "rule", step.rule),
-    step.summedFrom && note(`Σ ${input.name} was broadcast, so its share is summed from ${step.summedFrom}.`),
+    step.summedFrom && note(`Σ ${input.name} was broadcast, so its gradient is summed from ${step.summedFrom}.`),
     note(tally + (step.contribution === step.contributions ? ", which is now complete." : ".")),
     ...sourceSection(items[step.node]),
     ...tensorSection("Arriving", step.arriving, false),
     ...tensorSection("Adds", step.adds, false),
-    ...(step.contribution > 1 ? tensorSection("Total so far", step.after, false) : []),
+    ...(step.contribution > 1 ? tensorSection("Sum so far", step.after, false) : []),
   ];
 }
 
@@ -128,7 +128,7 @@ function describePage() {
     element("h2", "", `The graph of ${output.name}`),
     note(`${nodes.length} nodes. ${steps.length ? pass : "Nothing in it requires a gradient."}`),
     heading("Looking around"),
-    note("Click a card for its numbers, rules and source line. + unfolds a module, and its title folds it again."),
+    note("Click a node for its numbers, rules and source line. + unfolds a module, and its title folds it again."),
     note("Drag to move, scroll to zoom, and press F to fit the window."),
     heading("Heat maps"),
     note("Blue is negative, red is positive, and black is NaN or infinite. Each map has its own scale."),

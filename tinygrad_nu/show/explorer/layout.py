@@ -15,19 +15,19 @@ import numpy as np
 
 from ..graph.rendering import render
 
-CARD_WIDTH, CARD_HEIGHT = 240, 98
+NODE_WIDTH, NODE_HEIGHT = 240, 98
 POINTS_PER_INCH = 72
 
 
 class Layout(NamedTuple):
     rows: list[int]  # of each place, from the top
     xs: list[int]  # of each place's centre
-    lanes: list[list[int]]  # for each edge, where it crosses each row between its ends
+    crossings: list[list[int]]  # for each edge, where it crosses each row between its ends
 
 
 def lay_out(roles: Sequence[str], edges: Sequence[tuple[int, int]]) -> Layout:
-    """Arrange places in rows. Each is a "card", or a point where an edge comes "in" or goes "out"."""
-    size = f"width={CARD_WIDTH / POINTS_PER_INCH:.3f} height={CARD_HEIGHT / POINTS_PER_INCH:.3f}"
+    """Arrange places in rows. Each is a "node", or a point where an edge comes "in" or goes "out"."""
+    size = f"width={NODE_WIDTH / POINTS_PER_INCH:.3f} height={NODE_HEIGHT / POINTS_PER_INCH:.3f}"
     lines = [f'nodesep=0.3 node [shape=box fixedsize=true label="" {size}] edge [dir=none]']
     for place, role in enumerate(roles):
         rank = {"in": "source", "out": "sink"}.get(role)
@@ -44,12 +44,12 @@ def _read(source: str) -> Layout:
     heights = sorted({y for _, y in centres.values()})
     row_at = {y: row for row, y in enumerate(heights)}
     rows = [row_at[centres[place][1]] for place in sorted(centres)]
-    lanes = []
+    crossings = []
     for edge in sorted(graph.get("edges", []), key=lambda edge: int(edge["id"])):
         first, last = (rows[int(nodes[edge[end]]["name"])] for end in ("tail", "head"))
         crossed = range(first, last, 1 if first < last else -1)[1:]
-        lanes.append(_crossings(edge["pos"], [heights[row] for row in crossed]))
-    return Layout(rows, [round(centres[place][0]) for place in sorted(centres)], lanes)
+        crossings.append(_crossings(edge["pos"], [heights[row] for row in crossed]))
+    return Layout(rows, [round(centres[place][0]) for place in sorted(centres)], crossings)
 
 
 def _points(text: str) -> Any:

@@ -109,7 +109,7 @@ class _Description:
         steps = [self._step(step) for step in self.steps]
         side = int(np.clip((HEAT_CELLS / len(self.arrays)) ** 0.5, 8, 48))
         return {
-            "card": {"width": layout.CARD_WIDTH, "height": layout.CARD_HEIGHT},
+            "nodeSize": {"width": layout.NODE_WIDTH, "height": layout.NODE_HEIGHT},
             "colours": [summaries.NEGATIVE, summaries.ZERO, summaries.POSITIVE],
             "output": self.index[self.outline.outputs[0]],
             "items": items,
@@ -153,18 +153,18 @@ class _Description:
             return places.setdefault((role, item), len(places))
 
         for item in contents.items:
-            place("card", item)
+            place("node", item)
         edges = [
-            (place("card" if edge.value in inside else "in", edge.tail), place("card", edge.head), edge)
+            (place("node" if edge.value in inside else "in", edge.tail), place("node", edge.head), edge)
             for edge in contents.edges
         ]
         for node in box.nodes:
             users = self.outline.users_outside(node, box)
             if uses := [(user, n) for user in users for n, value in enumerate(user.inputs) if value is node]:
                 tail = self.outline.visible(node, box.depth)
-                edges.append((place("card", tail), place("out", node), Edge(tail, node, node, uses)))
+                edges.append((place("node", tail), place("out", node), Edge(tail, node, node, uses)))
 
-        rows, xs, lanes = layout.lay_out(
+        rows, xs, crossings = layout.lay_out(
             [role for role, _ in places], [(tail, head) for tail, head, _ in edges]
         )
         return {
@@ -173,8 +173,8 @@ class _Description:
                 for (role, item), row, x in zip(places, rows, xs)
             ],
             "edges": [
-                {"tail": tail, "head": head, "lanes": lane, **self._carried(edge)}
-                for (tail, head, edge), lane in zip(edges, lanes)
+                {"tail": tail, "head": head, "crossings": crossing, **self._carried(edge)}
+                for (tail, head, edge), crossing in zip(edges, crossings)
             ],
         }
 
@@ -204,7 +204,7 @@ def _tensor(array: Array, side: int) -> dict[str, Any]:
         "dtype": str(array.dtype),
         "size": array.size,
         "numbers": summaries.numbers(matrix[:CORNER, :CORNER], digits=4),
-        "isSmall": array.size > 0 and matrix.shape[0] <= 2 and matrix.shape[1] <= 4,  # for a card
+        "isSmall": array.size > 0 and matrix.shape[0] <= 2 and matrix.shape[1] <= 4,  # for a node
         "statistics": summaries.statistics(array),
         "trouble": summaries.trouble(array),
         "zero": summaries.is_zero(array),

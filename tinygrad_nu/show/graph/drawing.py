@@ -23,7 +23,7 @@ from .. import summaries
 from ..steps import Step, whole_pass
 from . import nodes
 from .captions import Captions
-from .folding import SCREEN_CARDS, SCREEN_LENGTH, Edge, Folding, fold, require_foldable
+from .folding import SCREEN_LENGTH, SCREEN_NODES, Edge, Folding, fold, require_foldable
 from .outline import Box, Item, Outline
 from .rendering import Picture, render
 
@@ -41,7 +41,7 @@ def draw(
     """Draw all that `value`, or a list of `Value`s, was computed from. The result shows in a notebook.
 
     `path` ends in .svg, .png, .pdf or .dot. `depth` is how many levels of modules are open; by default, as
-    many as fit a screen. The cards show whatever `.grad` holds. With `backward=True` they show a backward
+    many as fit a screen. The nodes show whatever `.grad` holds. With `backward=True` they show a backward
     pass of the drawing's own, which flows along the edges and changes no `.grad`.
 
     >>> x = Value(3.0, requires_grad=True, name="x")
@@ -88,9 +88,9 @@ class _Drawing:
             record = whole_pass(outline.outputs[0])
             self.steps = {(step.node, step.position): step for step in record.steps}
             self.gradients = record.gradients
-        self.shares = Counter(edge.value for edge in folding.edges if self._steps_along(edge))
+        self.contributions = Counter(edge.value for edge in folding.edges if self._steps_along(edge))
         is_flat = set(folding.items) == set(outline.page.members)
-        self.writes_rules = is_flat and len(folding.items) <= SCREEN_CARDS
+        self.writes_rules = is_flat and len(folding.items) <= SCREEN_NODES
 
         across = folding.length <= SCREEN_LENGTH  # a longer chain runs down the page, which scrolls
         self.picture = _blank_picture(across)
@@ -120,22 +120,22 @@ class _Drawing:
     def _add_members(self, graph: graphviz.Digraph, box: Box, numbers: Iterator[int]) -> None:
         for item in box.members:
             if item in self.ids:
-                graph.node(self.ids[item], nodes.label(self._card(item)))
+                graph.node(self.ids[item], nodes.label(self._contents(item)))
             elif isinstance(item, Box):
                 cluster = graphviz.Digraph(f"cluster_{next(numbers)}", graph_attr=_box_style(item))
                 self._add_members(cluster, item, numbers)
                 graph.subgraph(cluster)
 
-    def _card(self, item: Item) -> nodes.Card:
+    def _contents(self, item: Item) -> nodes.Contents:
         node = self.outline.result(item)
         hidden = item.nodes if isinstance(item, Box) else []
         arrays = [table[n] for table in (self.outline.arrays, self.gradients) for n in hidden if n in table]
-        return nodes.Card(
+        return nodes.Contents(
             caption=self.captions.of(item),
             value=self.outline.arrays[node],
             gradient=self.gradients.get(node),
             reached=self._is_reached(node),
-            shares=self.shares[node],
+            contributions=self.contributions[node],
             hides_nan=any(np.isnan(array).any() for array in arrays),
         )
 
@@ -151,27 +151,27 @@ class _Drawing:
         if not steps:
             return {} if self._is_reached(edge.value) else {"style": "dashed"}
         with np.errstate(all="ignore"):
-            share = functools.reduce(np.add, [to_host(step.adds._array) for step in steps])
+            contribution = functools.reduce(np.add, [to_host(step.adds._array) for step in steps])
         style = {"dir": "back", "color": nodes.GRADIENT, "penwidth": "1.6"}
-        if summaries.trouble(share):
+        if summaries.trouble(contribution):
             style |= {"color": nodes.INK, "penwidth": "3"}
-        elif summaries.is_zero(share):
+        elif summaries.is_zero(contribution):
             style["color"] = nodes.ZERO_TINT
-        words = self._edge_words(edge, steps[0], share, style["color"])
+        words = self._edge_words(edge, steps[0], contribution, style["color"])
         if words:
             style["label"] = f"<{nodes.table([nodes.cell(nodes.lines(words))], cellpadding=3)}>"
         return style
 
-    def _edge_words(self, edge: Edge, step: Step, share: Array, colour: str) -> list[str]:
+    def _edge_words(self, edge: Edge, step: Step, contribution: Array, colour: str) -> list[str]:
         words = []
         rule = _wrapped(step.rule.partition(" += ")[2])
         if isinstance(edge.head, Value) and step.summed_from is not None:
             words.append(nodes.text("Σ over broadcast", 11, colour, bold=True))
-            words.append(nodes.text(f"{step.summed_from} → {share.shape}", 11, colour))
+            words.append(nodes.text(f"{step.summed_from} → {contribution.shape}", 11, colour))
         elif isinstance(edge.head, Value) and self.writes_rules and len(rule) <= 2:
             words += [nodes.text(line, 12, colour) for line in rule]
-        if share.size == 1:
-            words.append(nodes.text(summaries.number(share.item()), 12, colour, bold=True))
+        if contribution.size == 1:
+            words.append(nodes.text(summaries.number(contribution.item()), 12, colour, bold=True))
         return words
 
 

@@ -1,4 +1,4 @@
-"""Which cards and edges are left when the modules below some depth are folded, and whether they fit."""
+"""Which nodes and edges are left when the modules below some depth are folded, and whether they fit."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from ...backward import topological_order
 from ...value import Value
 from .outline import Box, Item, Outline
 
-SCREEN_CARDS, SCREEN_LENGTH = 30, 10  # what one screen shows legibly: in all, and one after another
-# Graphviz's time grows steeply with the cards, and with the rows of cards that the edges have to pass.
-MOST_CARDS, MOST_SPAN = 600, 6000
+SCREEN_NODES, SCREEN_LENGTH = 30, 10  # what one screen shows legibly: in all, and one after another
+# Graphviz's time grows steeply with the nodes, and with the rows of nodes that the edges have to pass.
+MOST_NODES, MOST_SPAN = 600, 6000
 
 
 class Edge(NamedTuple):
@@ -24,7 +24,7 @@ class Edge(NamedTuple):
 
 
 class Folding:
-    """The cards that `stands_for` puts in place of the nodes, and the edges between those cards."""
+    """The items that `stands_for` draws in place of the graph's nodes, and the edges between them."""
 
     def __init__(self, outline: Outline, stands_for: Mapping[Value, Item]) -> None:
         self.items = list(dict.fromkeys(stands_for.values()))
@@ -40,11 +40,11 @@ class Folding:
 
     @property
     def can_be_laid_out(self) -> bool:
-        return len(self.items) <= MOST_CARDS and self.span <= MOST_SPAN
+        return len(self.items) <= MOST_NODES and self.span <= MOST_SPAN
 
 
 def _extent(edges: Sequence[Edge]) -> tuple[int, int]:
-    """The longest chain of cards, and how many rows the edges cross, with each card as late as it can be."""
+    """The longest chain of nodes, and how many rows the edges cross, with each node as late as it can be."""
     rows: dict[Item, int] = {}
     for edge in reversed(edges):
         rows[edge.tail] = max(rows.get(edge.tail, 0), rows.setdefault(edge.head, 0) + 1)
@@ -63,7 +63,7 @@ def fold(outline: Outline, depth: int | None) -> Folding:
     possible = [level for level, folding in enumerate(foldings) if folding.can_be_laid_out]
     if depth is None:
         fitting = [
-            n for n, f in enumerate(foldings) if len(f.items) <= SCREEN_CARDS and f.length <= SCREEN_LENGTH
+            n for n, f in enumerate(foldings) if len(f.items) <= SCREEN_NODES and f.length <= SCREEN_LENGTH
         ]
         depth = max(fitting + [level for level in possible if level <= 1], default=0)
     chosen = foldings[min(depth, levels)]
@@ -77,16 +77,16 @@ def require_foldable(outputs: Sequence[Value]) -> None:
     loose = {
         node for output in outputs for node in topological_order(output) if node.inputs and node.scope is None
     }
-    if len(loose) > MOST_CARDS:
+    if len(loose) > MOST_NODES:
         raise too_big(len(loose))
 
 
-def too_big(cards: int, span: int = 0, depth: int | None = None) -> ValueError:
+def too_big(count: int, span: int = 0, depth: int | None = None) -> ValueError:
     """`depth` is one at which the graph does fit."""
-    size = f"{cards:,} nodes or more, and the limit is {MOST_CARDS}"
-    if cards <= MOST_CARDS:
+    size = f"{count:,} nodes or more, and the limit is {MOST_NODES}"
+    if count <= MOST_NODES:
         size = f"edges that cross {span:,} rows of nodes in all, and the limit is {MOST_SPAN:,}"
-    mend = "put its repeated parts in an nn.Module, which folds into one node"
+    fix = "put its repeated parts in an nn.Module, which folds into one node"
     if depth is not None:
-        mend = f"fold its modules with depth={depth}"
-    return ValueError(f"this graph is too big to lay out: it has {size}. Run fewer steps, or {mend}")
+        fix = f"fold its modules with depth={depth}"
+    return ValueError(f"this graph is too big to lay out: it has {size}. Run fewer steps, or {fix}")

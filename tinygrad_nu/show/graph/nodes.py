@@ -17,12 +17,14 @@ LONGEST_TEXT, LONGEST_TITLE = 120, 22
 HEAT_ROWS, HEAT_COLUMNS, HEAT_CELL = 6, 10, 5
 
 
-class Card(NamedTuple):
+class Contents(NamedTuple):
+    """What a node shows."""
+
     caption: Caption
     value: Array
     gradient: Array | None
     reached: bool  # False if the backward pass cannot get here
-    shares: int  # how many contributions add up to the gradient
+    contributions: int  # how many add up to the gradient
     hides_nan: bool
 
 
@@ -52,32 +54,33 @@ def lines(parts: list[str], **attributes: object) -> str:
     return table([cell(part, **attributes) for part in parts])
 
 
-def label(card: Card) -> str:
-    kind, title, notes = card.caption
+def label(node: Contents) -> str:
+    kind, title, notes = node.caption
     name, equals, formula = title.partition(" = ")
     words = [text(title, 14, bold=True)]
     if equals and len(title) > LONGEST_TITLE:
         words = [text(f"{name} =", 14, bold=True), text(formula, 12, bold=True)]
     heading = lines(words + [text(note, 10, FAINT) for note in notes])
-    rows = [cell(heading, colspan=2), _numbers_row("value", card.value, INK, "white"), *_gradient_rows(card)]
-    if card.hides_nan:
+    rows = [cell(heading, colspan=2), _numbers_row("value", node.value, INK, "white"), *_gradient_rows(node)]
+    if node.hides_nan:
         rows.append(_banner("NaN inside", INK, ALARM))
     frame = {"border": 1, "style": "rounded", "color": LINE, "bgcolor": TINTS[kind], "cellpadding": 4}
     return f"<{table([cell(table(rows, cellpadding=2))], **frame)}>"
 
 
-def _gradient_rows(card: Card) -> list[str]:
-    if not card.reached:
+def _gradient_rows(node: Contents) -> list[str]:
+    if not node.reached:
         return [cell(text("no gradient", 10, FAINT), colspan=2)]
-    if card.gradient is None:
+    if node.gradient is None:
         return []
-    if summaries.is_zero(card.gradient):
+    if summaries.is_zero(node.gradient):
         row = _row(
-            "grad", text("all zero" if card.gradient.size > 1 else "0", 12, "white", True), "white", ZERO_TINT
+            "grad", text("all zero" if node.gradient.size > 1 else "0", 12, "white", True), "white", ZERO_TINT
         )
     else:
-        row = _numbers_row("grad", card.gradient, GRADIENT, GRADIENT_TINT)
-    return [row] + [_banner(f"+  {card.shares} gradients add up", "white", GRADIENT)] * (card.shares > 1)
+        row = _numbers_row("grad", node.gradient, GRADIENT, GRADIENT_TINT)
+    banner = _banner(f"+  {node.contributions} gradients add up", "white", GRADIENT)
+    return [row, banner] if node.contributions > 1 else [row]
 
 
 def _banner(words: str, colour: str, tint: str) -> str:

@@ -51,7 +51,7 @@ class Box:
             box = box.parent
 
 
-Item = Value | Box  # what one card can stand for
+Item = Value | Box  # what one drawn node can stand for
 
 
 def common_box(first: Box, second: Box) -> Box:
@@ -90,7 +90,7 @@ class Outline:
         return [(position, value) for position, value in enumerate(node.inputs) if not is_number(value)]
 
     def result(self, item: Item) -> Value:
-        """The node whose numbers the item's card shows: for a box, the last that it hands on."""
+        """The node whose numbers the item shows: for a box, the last that it hands on."""
         if isinstance(item, Value):
             return item
         handed_on = (node for node in reversed(item.nodes) if node.inputs and self.users_outside(node, item))
