@@ -10,7 +10,7 @@ from . import ops as ops
 from .backward import gradients
 from .operation import Op, op
 from .ops import *  # noqa: F403
-from .support import interpreter
+from .support import interpreter, moved_modules
 from .support import numpy_dispatch as numpy_dispatch
 from .support.modes import no_grad
 from .support.randomness import rand, randn, seed
@@ -70,3 +70,4 @@ else:
 
 
 interpreter.keep_freed_pages()
+moved_modules.install()

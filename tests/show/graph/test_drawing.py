@@ -14,6 +14,7 @@ import tinygrad_nu as tn
 from tests.show import graphs
 from tinygrad_nu import Value, models, nn
 from tinygrad_nu.show import summaries
+from tinygrad_nu.show.explorer import layout
 from tinygrad_nu.show.graph import nodes
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -206,6 +207,7 @@ def test_without_graphviz_text_works_and_rendering_says_how_to_install(monkeypat
     monkeypatch.setenv("PATH", "")
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
     assert tn.draw(graphs.lesson(), tmp_path / "a.dot").source == (tmp_path / "a.dot").read_text("utf-8")
+    layout._read.cache_clear()  # another test may have laid out this graph
     for write, name in [(tn.draw, "a.svg"), (tn.explore, "a.html")]:
         with pytest.raises(ImportError, match=r"pip install 'tinygrad_nu\[draw\]'"):
             write(graphs.lesson(), tmp_path / name)
