@@ -10,15 +10,15 @@ from . import ops as ops
 from .backward import gradients
 from .operation import Op, op
 from .ops import *  # noqa: F403
+from .ops.composition import composite
 from .support import interpreter, moved_modules
-from .support import numpy_dispatch as numpy_dispatch
 from .support.modes import no_grad
 from .support.randomness import rand, randn, seed
 from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 
 __version__ = "0.1.0"
 __all__ = [
-    "models", "nn", "plots", "Op", "Value", "no_grad", "op", "rand", "randn", "seed",
+    "models", "nn", "plots", "Op", "Value", "composite", "no_grad", "op", "rand", "randn", "seed",
     "grad", "gradients", "hessian", "jacobian", "jvp", "value_and_grad", "vjp",
     "compare_gradients", "detect_nans", "gradcheck", "draw", "explore", "steps", "to_source", "jit",
 ]  # fmt: skip
@@ -62,8 +62,8 @@ else:
             return importlib.import_module(_MODULES[name], __name__)
         if name in _FUNCTIONS:
             return getattr(importlib.import_module(_FUNCTIONS[name], __name__), name)
-        mend = f": use {_ELSEWHERE[name]}" if name in _ELSEWHERE else ""
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}{mend}")
+        fix = f": use {_ELSEWHERE[name]}" if name in _ELSEWHERE else ""
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}{fix}")
 
     def __dir__() -> list[str]:
         return __all__

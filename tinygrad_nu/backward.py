@@ -1,4 +1,4 @@
-"""The backward pass: one walk over the graph, from an output to its inputs, applying the chain rule."""
+"""Backpropagation, or reverse-mode autodiff: the chain rule, applied from an output back to its inputs."""
 
 from __future__ import annotations
 
@@ -10,20 +10,20 @@ import numpy as np
 from . import ops
 from .operation import constant
 from .ops.axes import broadcasts_to
-from .support import errors
+from .support import errors, leaves
 from .support.modes import setting, state
 from .value import Value
 
 
 class Contribution(NamedTuple):
-    """One use of one rule: what `node` adds to the gradient of its input number `position`."""
+    """One vector-Jacobian product: what `node` adds to the gradient of its input number `position`."""
 
     node: Value
     position: int
     upstream: Value  # the gradient of `node`, complete
     raw: Value  # what the rule returned
-    share: Value  # the same, in the input's shape and dtype
-    total: Value  # the input's gradient so far, with this share
+    gradient: Value  # the same, in the input's shape and dtype
+    total: Value  # the input's gradient so far, with this contribution
 
     @property
     def input(self) -> Value:
@@ -31,7 +31,10 @@ class Contribution(NamedTuple):
 
 
 def topological_order(output: Value) -> list[Value]:
-    """`output` and all that it was computed from, each node after its inputs."""
+    """`output` and all that it was computed from, each node after its inputs.
+
+    This is a depth-first search with a stack of its own, since recursion would overflow on a deep graph.
+    """
     order, seen, stack = [], {output}, [(output, iter(output.inputs))]
     while stack:
         node, inputs = stack[-1]
@@ -51,28 +54,30 @@ def backpropagate(
 ) -> Iterator[Contribution]:
     """Yield every contribution to the gradients of `wanted` (by default, of all that requires one).
 
-    A node is visited after all its users, so its gradient is complete before its own rules run.
+    In reverse topological order a node comes after all its users, so its gradient is complete before its own
+    rules pass it on. A value that was used several times gets the sum of their contributions.
     """
     nodes = topological_order(output)
-    needed = {n for n in nodes if n.requires_grad} if wanted is None else _reached_from(wanted, nodes)
-    totals = {output: upstream}
+    needed = {n for n in nodes if n.requires_grad} if wanted is None else _computed_from(wanted, nodes)
+    totals = {output: upstream}  # dL/d(node), as far as it is known
     for node in reversed(nodes):
-        gradient = totals.pop(node, None)
-        if gradient is None:
+        if node not in totals:
             continue
-        for position, value in enumerate(node.inputs):
-            if value in needed:
-                outer, state.origin = state.origin, (node, position)
+        upstream = totals.pop(node)
+        for position, x in enumerate(node.inputs):
+            if x in needed:
+                outer, state.origin = state.origin, (node, position)  # so that errors name the forward op
                 try:
-                    raw = apply_rule(node, position, gradient)
-                    share = _fit(raw, node, position)
-                    total = totals[value] = totals[value] + share if value in totals else share
+                    raw = apply_rule(node, position, upstream)
+                    gradient = _unbroadcast(raw, node, position)
+                    totals[x] = totals[x] + gradient if x in totals else gradient
                 finally:
                     state.origin = outer
-                yield Contribution(node, position, gradient, raw, share, total)
+                yield Contribution(node, position, upstream, raw, gradient, totals[x])
 
 
-def _reached_from(wanted: Iterable[Value], nodes: list[Value]) -> set[Value]:
+def _computed_from(wanted: Iterable[Value], nodes: list[Value]) -> set[Value]:
+    """The nodes through which a gradient can reach `wanted`."""
     reached = set(wanted)
     for node in nodes:
         if not reached.isdisjoint(node.inputs):
@@ -90,15 +95,15 @@ def apply_rule(node: Value, position: int, upstream: Value) -> Value:
         options = {**options, "position": position - len(signature.inputs)}
     for i, array in enumerate(node._read):
         if inputs[i]._array is not array:  # a leaf that has been updated since
-            inputs = (*inputs[:i], ops.as_it_was(inputs[i], array), *inputs[i + 1 :])
+            inputs = (*inputs[:i], leaves.as_it_was(inputs[i], array), *inputs[i + 1 :])
     gradient = rule(upstream, node, *inputs, **options)
     if not isinstance(gradient, Value):
         raise errors.not_a_value(node, name, gradient)
     return gradient
 
 
-def _fit(gradient: Value, node: Value, position: int) -> Value:
-    """Give a rule's result the shape and dtype of the input that it is for."""
+def _unbroadcast(gradient: Value, node: Value, position: int) -> Value:
+    """Give a rule's result its input's shape and dtype. The copies of a broadcast input are summed."""
     like, given = node._read[position], gradient._array
     if given.shape != like.shape:
         if not (node.op.broadcasts and broadcasts_to(like.shape, given.shape)):
@@ -108,12 +113,12 @@ def _fit(gradient: Value, node: Value, position: int) -> Value:
 
 
 def first_upstream(output: Value, upstream: Any = None) -> Value:
-    """The gradient that the walk starts from: the caller's, or dL/dL = 1."""
+    """The gradient that backpropagation starts from: the caller's, or dL/dL = 1."""
     if upstream is None:
         if output.size != 1:
             raise errors.needs_upstream(output)
         return constant(np.ones(output.shape, output.dtype)).to(output.device)
-    return output._like_self(upstream, "an upstream gradient")
+    return leaves.like(output, upstream, "an upstream gradient")
 
 
 def gradients(output: Value, inputs: Sequence[Value], upstream: Any = None) -> list[Value]:
@@ -131,17 +136,16 @@ def gradients(output: Value, inputs: Sequence[Value], upstream: Any = None) -> l
 
 
 def fill_grads(output: Value, upstream: Any, keep_inner: bool) -> None:
-    """`Value.backward`: walk without recording, then store the totals in `.grad`."""
+    """`Value.backward`: backpropagate without recording, then store the totals in `.grad`."""
     if not output.requires_grad:
         raise errors.no_graph()
     with setting(recording=False):
         totals = {output: first_upstream(output, upstream)}
         for step in backpropagate(output, totals[output]):
-            value = step.node.inputs[step.position]
-            if keep_inner or not value.inputs:
-                totals[value] = step.total
+            if keep_inner or step.input.is_leaf:
+                totals[step.input] = step.total
         for value, total in totals.items():
-            if not value.inputs:
+            if value.is_leaf:
                 earlier = value.grad
                 value.grad = total if earlier is None else earlier + total
             elif keep_inner:

@@ -1,45 +1,47 @@
-"""`Op`: a name, a NumPy forward, and one derivative rule per input. Calling one is what grows the graph."""
+"""`Op`: a NumPy forward, and one derivative rule for each input. Calling an op is what grows the graph."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from .support import errors
+from .support import errors, leaves, provenance
 from .support.devices import device_of
-from .support.dtypes import FLOATS, SCALARS, Array, copy_in, promote, read_only, scalar_beside
+from .support.dtypes import Array, isolated, promote
 from .support.modes import state
-from .support.provenance import user_site
 from .support.signatures import Signature
-from .value import Value, as_value
+from .value import Value
 
 Forward = Callable[..., Any]  # arrays and options in, one array out
 Rule = Callable[..., Value]  # the upstream gradient, the output, the inputs and options in; a gradient out
-Host = np.ndarray  # the type of an array on the CPU
 AnyRule = TypeVar("AnyRule", bound=Rule)
 
 
 class Op:
-    """One differentiable operation. Declare one with `@tn.op`."""
+    """A differentiable operation: a primitive, declared with `@tn.op`, or a `@tn.composite`."""
+
+    composition: Callable[..., Value] | None = None  # of a composite: the same function, made of other ops
 
     def __init__(self, forward: Forward, broadcasts: bool = False, differentiable: bool = True) -> None:
         functools.update_wrapper(self, forward)
         self.name: str = forward.__name__.lstrip("_")
+        self.definition = forward
         self.signature = Signature(self.name, forward)
-        self.built_in = state.declaring_built_ins  # readers may then know the op by its name
-        self.forward = forward if self.built_in else _isolated(forward)
+        self.rules: dict[str, Rule] = {}
         self.broadcasts = broadcasts
         self.differentiable = differentiable
-        self.rules: dict[str, Rule] = {}
-        self.composition: Callable[..., Value] | None = None  # the plain ops that a fused op stands for
+        self.built_in = state.declaring_built_ins
+        # `ops/tuned/` gives some ops a quicker `forward` that computes the same.
+        self.forward = self.plain_forward = forward if self.built_in else isolated(forward)
 
     def rule(self, name: str) -> Callable[[AnyRule], AnyRule]:
-        """Declare the gradient of the input `name`, as `rule(g, out, *inputs, **options)` in `Value` ops.
+        """Declare the vector-Jacobian product for the input `name`, as `rule(g, out, *inputs, **options)`.
 
-        The rule of a `*name` input is also told which one is meant, as the keyword `position`.
+        Given g = dL/d(out), it returns dL/d(name). It is written in `Value` ops, so it can be differentiated
+        too. The rule of a `*name` input is also told which one is meant, as the keyword `position`.
         """
         self.signature.require_input(name)
 
@@ -50,62 +52,37 @@ class Op:
         return declare
 
     def __call__(self, *arguments: Any, **options: Any) -> Value:
-        inputs, options = self.signature.bind(arguments, options)
-        return self.apply(inputs, options)
+        operands, options = self.signature.bind(arguments, options)  # tensors, and settings such as `axis`
+        return self.apply(operands, options)
 
     def apply(self, inputs: tuple[Any, ...], options: dict[str, Any]) -> Value:
-        """Compute, record and tell the observers. `inputs` are in order, and `options` are complete."""
-        arrays, tracked, on_gpu = [], False, False
-        for value in inputs:
-            if not isinstance(value, Value):
-                return self.apply(self._as_values(inputs), options)
-            arrays.append(array := value._array)
-            tracked = tracked or value.requires_grad
-            on_gpu = on_gpu or type(array) is not Host
-        if on_gpu and len({value.device for value in inputs}) > 1:
-            return self.apply(self._on_the_gpu(inputs), options)
-        operands = promote(arrays) if self.broadcasts else arrays
+        """Compute the result and, if an input requires a gradient, record how: that makes it a graph node."""
+        inputs = leaves.as_inputs(self, inputs)  # numbers and arrays become constant Values
+        arrays, requires_grad = [], False
+        for x in inputs:
+            arrays.append(x._array)
+            requires_grad = requires_grad or x.requires_grad
+
         try:
-            result = self.forward(*operands, **options) if options else self.forward(*operands)
+            out = Value._wrap(self.compute(arrays, options))
         except (ValueError, TypeError, IndexError) as error:
             raise errors.explain(error, self, inputs, options) from None
-        if type(result) is not Host and device_of(result) == "cpu":
-            result = np.asarray(result)  # NumPy gives a scalar in place of a 0-d array
-        out = object.__new__(Value)  # as in `Value._wrap`, without a call on every op
-        out._array = result
 
-        if tracked and state.recording and self.differentiable and result.dtype.kind == "f":
-            out.op, out.inputs, out._read, out.options = self, inputs, tuple(arrays), options
+        if requires_grad and state.recording and self.differentiable and out._array.dtype.kind == "f":
+            out.op, out.inputs, out.options, out._read = self, inputs, options, tuple(arrays)
             out.requires_grad = True
-            out.origin = origin = state.origin
-            # A node of a backward pass belongs where its forward node was written.
-            out.scope = origin[0].scope if origin else state.scope
-            out._site = origin[0]._site if origin else user_site()
-        for observer in state.observers:
+            out.scope, out._site, out.origin = provenance.current()
+
+        for observer in state.observers:  # such as a tracer
             observer.on_op(self, inputs, options, out)
         return out
 
-    def _as_values(self, operands: tuple[Any, ...]) -> tuple[Value, ...]:
-        """Wrap arrays and numbers as constants. A number takes the dtype of the tensors beside it."""
-        weak = SCALARS if self.broadcasts else FLOATS  # elsewhere an integer may be an index
-        values, arrays, numbers = list(operands), [], []
-        for position, operand in enumerate(operands):
-            if isinstance(operand, Value):
-                arrays.append(operand._array)
-            elif isinstance(operand, weak) and type(operand) is not bool:
-                numbers.append(position)
-            else:
-                values[position] = value = as_value(operand)
-                arrays.append(value._array)
-        for position in numbers:
-            values[position] = constant(scalar_beside(operands[position], arrays))
-        return tuple(values)
-
-    def _on_the_gpu(self, inputs: tuple[Value, ...]) -> tuple[Value, ...]:
-        """Constants, scalars, ids and masks follow a tensor to the GPU. Other floats must be there."""
-        if any(x.device == "cpu" and x.op is not CONSTANT and x.ndim and x.dtype.kind == "f" for x in inputs):
-            raise errors.mixed_devices(self, inputs)
-        return tuple([x.to("cuda") for x in inputs])
+    def compute(self, arrays: Sequence[Array], options: dict[str, Any]) -> Array:
+        """The forward on bare arrays."""
+        result: Array = self.forward(*(promote(arrays) if self.broadcasts else arrays), **options)
+        if type(result) is not np.ndarray and device_of(result) == "cpu":
+            return np.asarray(result)  # NumPy gives a scalar in place of a 0-d array
+        return result
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"
@@ -122,11 +99,11 @@ def op(*, broadcasts: bool = False, differentiable: bool = True) -> Callable[[Fo
 def op(
     forward: Forward | None = None, /, *, broadcasts: bool = False, differentiable: bool = True
 ) -> Op | Callable[[Forward], Op]:
-    """Turn a NumPy function into an op. Its tensors are positional and its options keyword-only.
+    """Turn a NumPy function into a primitive op. Its tensors are positional and its options keyword-only.
 
     With `broadcasts=True` the inputs are cast to one float dtype, and a rule may return a gradient of the
-    output's shape: the walk sums it back to the input's. With `differentiable=False` the result is a
-    constant to the backward pass, as that of a comparison is.
+    output's shape: backpropagation sums it back to the input's. With `differentiable=False` the result has
+    no gradient, like that of a comparison.
 
     >>> @op
     ... def cube(x):
@@ -138,19 +115,6 @@ def op(
     if forward is None:
         return lambda forward: Op(forward, broadcasts, differentiable)
     return Op(forward, broadcasts, differentiable)
-
-
-def _isolated(forward: Forward) -> Forward:
-    """A user's forward sees read-only arrays, and its result is copied: the graph shares nothing writable."""
-
-    @functools.wraps(forward)
-    def isolated(*arrays: Array, **options: Any) -> Array:
-        result = forward(*map(read_only, arrays), **options)
-        if not isinstance(result, (np.ndarray, np.generic, int, float)) and device_of(result) == "cpu":
-            raise TypeError(f"a forward must return one NumPy array, not {type(result).__name__}")
-        return copy_in(result)
-
-    return isolated
 
 
 @op

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tinygrad_nu.ir.numpy_writer import Names, comment, literal
+from tinygrad_nu.ir.python_text import Names, comment, literal
 
 
 @settings(derandomize=True, max_examples=100, deadline=None, database=None)

@@ -64,7 +64,7 @@ def test_operands_go_by_the_names_that_the_user_gave():
 
 
 MISTAKES = [
-    (lambda: ones(2, 3) + ones(4), ValueError, "a (2, 3) + b (4,): 3 != 4"),
+    (lambda: ones(2, 3) + ones(4), ValueError, "a (2, 3) + b (4,): 3 != 4, so these shapes do not broadcast"),
     (lambda: ones(2, 3, 4) @ ones(5, 4, 2), ValueError, "a (2, 3, 4) @ b (5, 4, 2): 2 != 5"),
     (lambda: ones(2, 3) @ 2, ValueError, "multiply by a scalar with *"),
     (lambda: ones(2, 3).reshape(4, 2), ValueError, "reshape(x (2, 3))"),
@@ -81,7 +81,7 @@ MISTAKES = [
     (lambda: tn.split(ones(4), 2, axis=1), ValueError, "no axis 1"),
     (lambda: tn.pad(ones(2), [(1, 1), (1, 1)]), ValueError, "pad(x (2,))"),
     (lambda: tn.pad(ones(2), 1, constant_values=(1, 2)), ValueError, "is one number"),
-    (lambda: tn.broadcast_to(ones(2, 3), (3, 3)), ValueError, "(2, 3) does not stretch to (3, 3)"),
+    (lambda: tn.broadcast_to(ones(2, 3), (3, 3)), ValueError, "(2, 3) does not broadcast to (3, 3)"),
     (lambda: tn.einsum("ij,jk->ik", ones(2, 3), ones(4, 5)), ValueError, "(2, 3), (4, 5)): j is 3 != 4"),
     (lambda: tn.einsum("ijk", ones(2, 3)), ValueError, "ijk names 3 axes, but its operand has 2"),
     (lambda: tn.layernorm(ones(2, 3), ones(4)), ValueError, "weight (4,), bias ()): 3 != 4"),

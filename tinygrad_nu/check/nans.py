@@ -13,19 +13,18 @@ from ..ops.axes import broadcasts_to
 from ..support import errors
 from ..support.devices import to_host
 from ..support.dtypes import Array
-from ..support.modes import Observer, observing, state
+from ..support.modes import Observer, observing, setting, state
 from ..support.provenance import Scope
 from ..value import Value
-from .edges import run_forward
 
 _SHOWN = 3  # entries in a message
 
 _LOGARITHM = (
-    "A logarithm needs an input above 0. Use log_softmax or cross_entropy in place of log(softmax(x)), "
+    "A logarithm needs an input above 0. Use log_softmax or cross_entropy in index of log(softmax(x)), "
     "or add a small number, as in log(x + 1e-12)"
 )
 _TOO_FEW = "There are too few entries to average over: look for an empty batch or selection"
-_MENDS = {
+_FIXES = {
     "log": _LOGARITHM,
     "log1p": "log1p needs an input above -1: clip it",
     "sqrt": "A square root needs an input of 0 or more: clip it, as in sqrt(maximum(x, 1e-12))",
@@ -74,18 +73,22 @@ class _Watch(Observer):
     def on_op(self, op: Op, inputs: tuple[Value, ...], options: dict[str, Any], out: Value) -> None:
         if out.dtype.kind != "f" or np.isfinite(out._array).all():
             return
+        if op.composition and not op.built_in:  # look inside, where the user's own line can be named
+            with setting(observers=(self,), recording=True):
+                op.composition(*inputs, **options)
+            return
         result, arrays = to_host(out._array), [to_host(value._array) for value in inputs]
         if (made := _made_here(op, arrays, options, result)).any():
-            mend = _mend(op, arrays, result)
+            fix = _fix(op, arrays, result)
         elif not (made := np.isnan(result)).any():
             return
         elif not any(np.isnan(array).any() for array in arrays):
-            mend = _INFINITE
+            fix = _INFINITE
         elif state.origin or any(value.requires_grad for value in inputs):
-            mend = _INHERITED
+            fix = _INHERITED
         else:  # data with gaps, perhaps on its way to being cleaned
             return
-        raise FloatingPointError(_message(op, inputs, result, made, mend))
+        raise FloatingPointError(_message(op, inputs, result, made, fix))
 
 
 def _made_here(op: Op, arrays: Sequence[Array], options: dict[str, Any], result: Array) -> Array:
@@ -95,18 +98,18 @@ def _made_here(op: Op, arrays: Sequence[Array], options: dict[str, Any], result:
     signals: list[str] = []
     try:
         with np.errstate(all="call", under="ignore", call=lambda kind, _: signals.append(kind)):
-            again = run_forward(op, tame, options)
+            again = op.compute(tame, options)
     except Exception:  # the stand-ins are outside the op's domain
         return np.zeros(result.shape, bool)
     if again.shape != result.shape:
         return np.zeros(result.shape, bool)
     made = ~np.isfinite(result) & ~np.isfinite(again)
     # A forward that gives -inf without dividing by 0 or overflowing wrote it there, as a mask.
-    masks = not signals and op.composition is None and op.name != "matmul"  # BLAS may keep a signal to itself
+    masks = not signals and op.name not in ("matmul", "einsum")  # BLAS may keep a signal to itself
     return np.asarray(made & (result != -np.inf) if masks else made)
 
 
-def _mend(op: Op, arrays: Sequence[Array], result: Array) -> str:
+def _fix(op: Op, arrays: Sequence[Array], result: Array) -> str:
     largest = max(
         (np.abs(a[np.isfinite(a)]).max(initial=0) for a in arrays if a.dtype.kind == "f"), default=0
     )
@@ -114,10 +117,10 @@ def _mend(op: Op, arrays: Sequence[Array], result: Array) -> str:
         return _OVERFLOW.format(dtype=result.dtype)
     if state.origin:
         return _STEEP.format(op=state.origin[0].op.name)
-    return _MENDS.get(op.name, _DOMAIN)
+    return _FIXES.get(op.name, _DOMAIN)
 
 
-def _message(op: Op, inputs: Sequence[Value], result: Array, made: Array, mend: str) -> str:
+def _message(op: Op, inputs: Sequence[Value], result: Array, made: Array, fix: str) -> str:
     scope, operands = state.scope, [value._array for value in inputs]
     call = errors.describe_call(op, inputs, scope)
     named = _named(op, inputs, operands, scope)
@@ -127,11 +130,11 @@ def _message(op: Op, inputs: Sequence[Value], result: Array, made: Array, mend: 
         named = _named(node.op, node.inputs, node._read, node.scope)
     kinds = [word for word, test in [("NaN", np.isnan), ("infinity", np.isinf)] if test(result[made]).any()]
     lines = [f"{errors.here()}: {call} gave {' and '.join(kinds)} in {made.sum()} of {made.size} entries"]
-    for place in np.argwhere(made)[:_SHOWN]:
-        at = tuple(map(int, place))
+    for index in np.argwhere(made)[:_SHOWN]:
+        at = tuple(map(int, index))
         causes = ", ".join(_operand_at(name, array, result, at) for name, array in named if array.size)
         lines.append(f"{f'at {list(at)}: ' if at else ''}{result[at]}{f', where {causes}' if causes else ''}")
-    return "\n  ".join([*lines, f"{mend}."])
+    return "\n  ".join([*lines, f"{fix}."])
 
 
 def _named(
@@ -142,7 +145,7 @@ def _named(
 
 
 def _operand_at(name: str, array: Array, result: Array, at: tuple[int, ...]) -> str:
-    """The operand's entry at the same place, or its range if it has no such place."""
+    """The operand's entry at the same index, or its range if it has none."""
     if broadcasts_to(array.shape, result.shape):
         return f"{name} = {np.broadcast_to(array, result.shape)[at]:.6g}"
     if np.isnan(array).any():

@@ -8,19 +8,22 @@ from dataclasses import replace
 import numpy as np
 
 from ..support.devices import to_host
-from ..support.dtypes import Array, promote
+from ..support.dtypes import Array
 from .program import Program, Step, Tensor
 
 
 def simplify(program: Program) -> Program:
-    return remove_dead_code(share_subexpressions(fold_constants(remove_copies(remove_dead_code(program)))))
+    """A user's op always stays, since it may do more than compute."""
+    program = remove_dead_code(program, keeps_users_ops=True)
+    program = eliminate_common_subexpressions(fold_constants(remove_copies(program)))
+    return remove_dead_code(program, keeps_users_ops=True)
 
 
-def remove_dead_code(program: Program) -> Program:
-    """Drop the steps that no output depends on. A user's op stays, since it may do more than compute."""
+def remove_dead_code(program: Program, keeps_users_ops: bool = False) -> Program:
+    """Drop the steps that no output depends on."""
     needed, steps = set(program.outputs), []
     for step in reversed(program.steps):
-        if step.output in needed or step.kind is None:
+        if step.output in needed or (keeps_users_ops and step.kind is None):
             steps.append(step)
             needed.update(step.inputs)
     return program.rewritten(steps[::-1], {})
@@ -62,9 +65,7 @@ def fold_constants(program: Program) -> Program:
 
 def evaluate(step: Step, arrays: list[Array]) -> Array:
     """Run one step through its op's NumPy forward."""
-    operands = promote(arrays) if step.op.broadcasts else arrays
-    result: Array = step.op.forward(*operands, **step.options)
-    result = np.asarray(result) if step.output.device == "cpu" else result
+    result = step.op.compute(arrays, step.options)
     if result.shape != step.output.shape or result.dtype != step.output.dtype:
         raise ValueError(
             f"{step.place}: {step.op.name} returned {Tensor.like(result).type}, but {step.output.type} when "
@@ -73,7 +74,7 @@ def evaluate(step: Step, arrays: list[Array]) -> Array:
     return result
 
 
-def share_subexpressions(program: Program) -> Program:
+def eliminate_common_subexpressions(program: Program) -> Program:
     """Compute the same op of the same inputs only once."""
     replacements: dict[Tensor, Tensor] = {}
     known: dict[Hashable, Tensor] = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ import numpy as np
 from ..operation import Op
 from ..support.devices import device_of
 from ..support.dtypes import Array, Shape
+from ..support.provenance import Place, Scope
+from ..value import Value
 
 
 @dataclass(eq=False, slots=True)
@@ -23,10 +25,23 @@ class Tensor:
     name: str | None = None
     constant: Array | None = None
     device: str = "cpu"
+    value: Value = field(
+        init=False, repr=False
+    )  # what it stands for; set only where a trace keeps its values
 
     @classmethod
-    def like(cls, array: Array, name: str | None = None) -> Tensor:
-        return cls(array.shape, array.dtype, name, device=device_of(array))
+    def of(cls, value: Value) -> Tensor:
+        tensor = cls.like(value._array)
+        tensor.value = value
+        return tensor
+
+    @classmethod
+    def like(cls, array: Array) -> Tensor:
+        return cls(array.shape, array.dtype, device=device_of(array))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
 
     @property
     def type(self) -> str:
@@ -45,7 +60,15 @@ class Step(NamedTuple):
     inputs: tuple[Tensor, ...]
     options: dict[str, Any]
     output: Tensor
-    place: str  # where the user wrote it
+    place: Place  # where the user wrote it
+    scope: Scope | None = None  # only where a trace keeps its values
+    body: Program | None = None  # of a user's composite: its definition, traced on this call's numbers
+
+    @classmethod
+    def of(cls, node: Value) -> Step:
+        """The step that made a node of a graph."""
+        inputs, place = tuple(map(Tensor.of, node.inputs)), Place.of(node.scope, node._site, node.origin)
+        return cls(node.op, inputs, node.options, Tensor.of(node), place, node.scope)
 
     @property
     def kind(self) -> str | None:

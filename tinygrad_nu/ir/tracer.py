@@ -1,115 +1,153 @@
-"""The observer that writes down what a function does to `Value`s while it runs eagerly."""
+"""The tracer: it runs a function eagerly, writes down its ops, and undoes what it did to any `Value`."""
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Collection
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from .. import ops
+import numpy as np
+
+from ..backward import Contribution, backpropagate
 from ..operation import Op
-from ..support import errors
+from ..support import provenance
 from ..support.dtypes import Array
-from ..support.modes import Observer, state
+from ..support.leaves import stood_for
+from ..support.modes import Observer, observing, setting, state
+from ..support.provenance import Place, Site
 from ..value import Value
-from .program import Step, Tensor
-
-Container = dict[Any, Any] | list[Any]
-
-
-def contents(container: Container) -> Collection[Any]:
-    """A live view of what a dict or list holds."""
-    return container.values() if isinstance(container, dict) else container
-
-
-class TraceError(RuntimeError):
-    """The function did something that a fixed sequence of ops cannot repeat."""
+from .passes import remove_dead_code
+from .program import Program, Step, Tensor
 
 
 @dataclass(eq=False)
 class Leaf:
-    """A Value that no recorded op made, as it was when the function first touched it."""
+    """A Value that no traced op made, as it was when the function first touched it."""
 
     reference: weakref.ref[Value]
     tensor: Tensor
     array: Array
     grad: Value | None
-    grad_tensor: Tensor | None = None  # stands for that gradient, if the function read it
-    reads_grad: bool = False
-    sets_grad: bool = False
+    is_local: bool = False  # the function itself made it from data
 
 
-class Recorder(Observer):
-    """It holds no Value of its own, so what is still alive afterwards is what the user's program kept."""
+class Tracer(Observer):
+    """A trace that is to be read `keeps_values`, each in its tensor's `value`.
 
-    def __init__(self) -> None:
+    Any other holds no Value, so what is still alive afterwards is what the user's program kept.
+    """
+
+    def __init__(self, keeps_values: bool = False) -> None:
+        self.keeps_values = keeps_values
         self.steps: list[Step] = []
         self.leaves: list[Leaf] = []
-        self.settings: dict[int, tuple[Container, list[Any]]] = {}  # with their contents when first consulted
+        self.escapes: dict[Tensor, Site] = {}  # what Python read, and where it first did
         self._tensors: dict[int, Tensor] = {}  # these three go by the id of a living Value
         self._leaf_of: dict[int, Leaf] = {}
         self._references: dict[int, weakref.ref[Value]] = {}
         self._earlier: dict[tuple[int, int], tuple[Tensor, Array]] = {}  # what updated leaves used to hold
 
+    @contextmanager
+    def tracing(self) -> Iterator[None]:
+        """Trace a `with` block. At its end, weights, gradients and the random key are as they were."""
+        try:
+            with observing(self):
+                yield
+        finally:
+            for leaf in self.leaves:
+                if (value := leaf.reference()) is not None:
+                    value._array, value._grad = leaf.array, leaf.grad
+
     def tensor(self, value: Value) -> Tensor:
         """The tensor that stands for the numbers now in `value`."""
         if id(value) in self._tensors:
             return self._tensors[id(value)]
-        if value.op is ops.identity and (key := (id(value.inputs[0]), id(value._array))) in self._earlier:
-            return self._earlier[key][0]  # a rule is reading a leaf as it was before an update
-        tensor = Tensor.like(
-            value._array, value.name or (state.scope.name_of(value) if state.scope else None)
-        )
-        leaf = Leaf(self._bind(value, tensor), tensor, value._array, value._grad)
+        if (updated := stood_for(value)) is not None:  # a rule is reading a leaf as it was before an update
+            earlier = self._earlier.get((id(updated), id(value._array)))
+            return earlier[0] if earlier else self.tensor(updated)
+        tensor = self._bind(value)
+        if not self.keeps_values:  # later, there will be no Value to ask
+            tensor.name = value.name or (state.scope.name_of(value) if state.scope else None)
+        self._leaf_of[id(value)] = leaf = Leaf(self._references[id(value)], tensor, value._array, value._grad)
         self.leaves.append(leaf)
-        self._leaf_of[id(value)] = leaf
         return tensor
 
-    def _bind(self, value: Value, tensor: Tensor) -> weakref.ref[Value]:
-        key, tables = id(value), (self._tensors, self._leaf_of, self._references)
-        self._tensors[key] = tensor
-        self._references[key] = weakref.ref(value, lambda _: [table.pop(key, None) for table in tables])
-        return self._references[key]
+    def first_tensor(self, value: Value) -> Tensor:
+        """The tensor that stood for `value` before any update."""
+        tensor = self.tensor(value)
+        return self._leaf_of[id(value)].tensor if id(value) in self._leaf_of else tensor
 
-    def survivors(self) -> bool:
-        """Is the result of some recorded op still alive?"""
-        return len(self._tensors) > len(self._leaf_of)
+    def _bind(self, value: Value) -> Tensor:
+        key, tables = id(value), (self._tensors, self._leaf_of, self._references)
+        if self.keeps_values:
+            self._tensors[key], self._references[key] = Tensor.of(value), weakref.ref(value)
+        else:  # once the Value has gone, another may get its id
+            self._tensors[key] = Tensor.like(value._array)
+            self._references[key] = weakref.ref(value, lambda _: [table.pop(key, None) for table in tables])
+        return self._tensors[key]
+
+    def place(self) -> Place:
+        return Place.of(*provenance.current())
 
     def on_op(self, op: Op, inputs: tuple[Value, ...], options: dict[str, Any], out: Value) -> None:
-        node = state.origin[0] if state.origin else None
-        if node is not None and (id(node) in self._leaf_of or id(node) not in self._tensors):
-            raise TraceError(
-                f"{errors.here()}: the backward pass has reached a graph that was built outside the compiled "
-                "function. Compute that Value inside it, or detach it"
-            )
-        output = Tensor.like(out._array)
-        self.steps.append(Step(op, tuple(map(self.tensor, inputs)), options, output, errors.here()))
-        self._bind(out, output)
+        body = None
+        if op.composition and not op.built_in:
+            body = trace_pure(op.composition, [x._array for x in inputs], options)
+            # A constant that the definition closes over may be one of this trace's arguments.
+            known = [x for x in dict.fromkeys(body.tensors()) if id(x.value) in self._tensors]
+            body.inputs.extend(known)
+            inputs += tuple(x.value for x in known)
+        tensors, scope = tuple(map(self.tensor, inputs)), state.scope if self.keeps_values else None
+        self.steps.append(Step(op, tensors, options, self._bind(out), self.place(), scope, body))
+
+    def on_leaf(self, leaf: Value) -> None:
+        self.tensor(leaf)
+        self._leaf_of[id(leaf)].is_local = True
 
     def on_assign(self, leaf: Value, new: Value) -> None:
         self._earlier[id(leaf), id(leaf._array)] = self.tensor(leaf), leaf._array
         self._tensors[id(leaf)] = self.tensor(new)
 
-    def on_get_grad(self, value: Value) -> None:
-        self.tensor(value)
-        leaf = self._leaf_of.get(id(value))
-        if leaf and not leaf.sets_grad and not leaf.reads_grad:
-            leaf.reads_grad = True
-            leaf.grad_tensor = None if leaf.grad is None else self.tensor(leaf.grad)
-
     def on_set_grad(self, value: Value, grad: Value | None) -> None:
-        self.tensor(value)
-        if leaf := self._leaf_of.get(id(value)):
-            leaf.sets_grad = True
+        self.tensor(value)  # so that it is undone
 
     def on_escape(self, value: Value) -> None:
-        raise TraceError(
-            f"{errors.here()}: Python is reading the numbers of a Value (by .item(), .numpy(), float, if, "
-            "copy, or a NumPy function with no op behind it), but a compiled function does not run its "
-            "Python again. Return the Value and read it outside, or choose with tn.where"
-        )
+        self.escapes.setdefault(self.tensor(value), provenance.user_site())
 
-    def on_settings(self, settings: Container) -> None:
-        if id(settings) not in self.settings:
-            self.settings[id(settings)] = settings, list(contents(settings))
+
+def trace_pure(
+    function: Callable[..., Value],
+    arrays: Sequence[Array],
+    options: dict[str, Any],
+    tracer: Tracer | None = None,
+) -> Program:
+    """The program of a function that depends on its arguments alone, such as a composite's definition."""
+    tracer = tracer or Tracer(keeps_values=True)
+    operands = [Value._wrap(array) for array in arrays]
+    inputs = [tracer.tensor(x) for x in operands]
+    with setting(observers=(), recording=False, origin=None), tracer.tracing(), np.errstate(all="ignore"):
+        output = tracer.tensor(function(*operands, **options))
+    for leaf in tracer.leaves[len(inputs) :]:
+        leaf.tensor.constant = leaf.array
+    return Program(inputs, tracer.steps, [output])
+
+
+def trace_rules(
+    output: Value, upstream: Value, wanted: Iterable[Value] | None = None, tracer: Tracer | None = None
+) -> Iterator[tuple[Contribution, Program]]:
+    """Backpropagate, and yield each contribution with a program from its upstream gradient to its own.
+
+    The rules go on with `tracer`'s trace. Without one, each has a trace of its own, which is soon freed.
+    """
+    contributions = backpropagate(output, upstream, wanted)
+    while True:
+        current = tracer or Tracer(keeps_values=True)
+        start = len(current.steps)
+        with setting(recording=False), observing(current):  # never held across a yield
+            contribution = next(contributions, None)
+        if contribution is None:
+            return
+        first, last = current.tensor(contribution.upstream), current.tensor(contribution.gradient)
+        yield contribution, remove_dead_code(Program([first], current.steps[start:], [last]))

@@ -1,29 +1,28 @@
-"""Every op, one file per family. `__all__` lists those that are also functions of `tinygrad_nu`."""
+"""Every op, one file per family; start with `core.py`. `__all__` lists those that are functions of `tn`."""
 
 from ..support.modes import setting
 
 with setting(declaring_built_ins=True):
-    from . import updates as updates
+    from . import tuned as tuned
     from .activations import gelu, leaky_relu, relu, sigmoid, softplus
     from .arithmetic import (
-        add,
         clip,
         divide,
         floor_divide,
         maximum,
         minimum,
-        multiply,
         negative,
         power,
         remainder,
         subtract,
     )
     from .contraction import einsum
-    from .copies import as_it_was as as_it_was
     from .copies import astype, full_like, ones_like, zeros_like
     from .copies import detach as detach
     from .copies import identity as identity
     from .copies import to_device as to_device
+    from .core import add, broadcast_to, matmul, multiply, sum
+    from .core import sum_to as sum_to
     from .elementary import abs, cos, exp, expm1, floor, log, log1p, sign, sin, sqrt, square, tanh
     from .indexing import check_ids as check_ids
     from .indexing import gather, scatter_add, take_along_axis
@@ -42,11 +41,9 @@ with setting(declaring_built_ins=True):
     )
     from .noise import uniform as uniform
     from .normalization import layernorm, log_softmax, logsumexp, masked_softmax, softmax
-    from .products import dot, matmul, outer
-    from .reductions import all, any, argmax, argmin, cumsum, max, mean, min, prod, std, sum, var
-    from .reductions import sum_to as sum_to
+    from .products import dot, outer
+    from .reductions import all, any, argmax, argmin, cumsum, max, mean, min, prod, std, var
     from .shapes import (
-        broadcast_to,
         concatenate,
         expand_dims,
         flip,

@@ -1,4 +1,4 @@
-"""Arithmetic. These ops broadcast, and a rule ignores shapes: the walk sums its result back down."""
+"""Arithmetic beyond the sums and products of `core.py`."""
 
 from __future__ import annotations
 
@@ -9,17 +9,10 @@ import numpy as np
 from ..operation import CONSTANT, op
 from ..support.dtypes import Array
 from ..value import Value, as_value
+from .composition import composite
+from .core import add as add  # older pickles look for them here
+from .core import multiply as multiply
 from .logic import where
-
-
-@op(broadcasts=True)
-def add(a: Array, b: Array) -> Array:
-    """a + b"""
-    return a + b
-
-
-add.rule("a")(lambda g, out, a, b: g)
-add.rule("b")(lambda g, out, a, b: g)
 
 
 @op(broadcasts=True)
@@ -30,16 +23,6 @@ def subtract(a: Array, b: Array) -> Array:
 
 subtract.rule("a")(lambda g, out, a, b: g)
 subtract.rule("b")(lambda g, out, a, b: -g)
-
-
-@op(broadcasts=True)
-def multiply(a: Array, b: Array) -> Array:
-    """a * b"""
-    return a * b
-
-
-multiply.rule("a")(lambda g, out, a, b: g * b)
-multiply.rule("b")(lambda g, out, a, b: g * a)
 
 
 @op(broadcasts=True)
@@ -80,8 +63,6 @@ remainder.rule("b")(lambda g, out, a, b: -g * (a // b))
 @op(broadcasts=True)
 def power(a: Array, b: Array) -> Array:
     """a ** b"""
-    if b.ndim == 0 and a.dtype.kind == "f":
-        return a ** float(b)  # NumPy has quick paths for a Python 2, 0.5 and -1
     return a**b
 
 
@@ -101,7 +82,7 @@ def _(g: Value, out: Value, a: Value, b: Value) -> Value:
 
 @op(broadcasts=True)
 def maximum(a: Array, b: Array) -> Array:
-    """The larger of a and b. At a tie they share the gradient."""
+    """The larger of a and b. At a tie they split the gradient."""
     return np.maximum(a, b)
 
 
@@ -111,7 +92,7 @@ maximum.rule("b")(lambda g, out, a, b: where(a == b, g / 2, where(b > a, g, 0)))
 
 @op(broadcasts=True)
 def minimum(a: Array, b: Array) -> Array:
-    """The smaller of a and b. At a tie they share the gradient."""
+    """The smaller of a and b. At a tie they split the gradient."""
     return np.minimum(a, b)
 
 
@@ -119,9 +100,9 @@ minimum.rule("a")(lambda g, out, a, b: where(a == b, g / 2, where(a < b, g, 0)))
 minimum.rule("b")(lambda g, out, a, b: where(a == b, g / 2, where(b < a, g, 0)))
 
 
-@op(broadcasts=True)
-def _clip(x: Array, low: Array, high: Array) -> Array:
-    return np.minimum(np.maximum(x, low), high)
+@composite(broadcasts=True)
+def _clip(x: Value, low: Value, high: Value) -> Value:
+    return minimum(maximum(x, low), high)
 
 
 _clip.rule("x")(lambda g, out, x, low, high: where((low <= x) & (x <= high), g, 0))

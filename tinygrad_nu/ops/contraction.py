@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from ..support.dtypes import Array, Result, float_dtype, promote
+from ..support.dtypes import float_dtype
 from ..support.errors import mistake
 from ..value import Value, as_value
-from .fusing import fused
-from .shapes import broadcast_to
+from .composition import composite
+from .core import broadcast_to
 
 
-def _contract(*operands: Value, subscripts: str) -> Value:
+@composite
+def _einsum(*operands: Value, subscripts: str) -> Value:
     inputs, output = subscripts.split("->")
     terms = inputs.split(",")
     dtype = float_dtype(operands) or np.result_type(*(x.dtype for x in operands))
@@ -24,8 +25,8 @@ def _contract(*operands: Value, subscripts: str) -> Value:
     result, letters = None, ""
     for done, (x, term) in enumerate(zip(operands, terms), start=1):
         x, term = _diagonals(x.astype(dtype), term)
-        if x.shape != (stretched := tuple(sizes.get(c, 1) for c in term)):
-            x = broadcast_to(x, shape=stretched)
+        if x.shape != (full := tuple(sizes.get(c, 1) for c in term)):
+            x = broadcast_to(x, shape=full)
         later = output + "".join(terms[done:])
         x, term = _keep(x, term, later + letters)
         result, letters = (x, term) if result is None else _multiply(result, letters, x, term, later)
@@ -64,19 +65,13 @@ def _multiply(a: Value, left: str, b: Value, right: str, later: str) -> tuple[Va
     return product.reshape([sizes[c] for c in letters]), letters
 
 
-@fused(_contract)
-def _einsum(*operands: Array, subscripts: str) -> Result:
-    large = sum(x.size for x in operands) > 4096  # planning the products costs more than small ones do
-    return np.einsum(subscripts, *promote(operands), optimize=large)
-
-
 def einsum(subscripts: str, *operands: Any, optimize: Any = None) -> Value:
     """Einstein summation, as in NumPy: `einsum("bij,bjk->bik", a, b)`. `optimize` is accepted and ignored."""
     values = [as_value(x) for x in operands]
-    return _einsum(*values, subscripts=_spelled_out(subscripts.replace(" ", ""), values))
+    return _einsum(*values, subscripts=_explicit(subscripts.replace(" ", ""), values))
 
 
-def _spelled_out(subscripts: str, operands: Sequence[Value]) -> str:
+def _explicit(subscripts: str, operands: Sequence[Value]) -> str:
     """The same subscripts with an explicit output, and letters in place of `...`."""
     inputs, arrow, output = subscripts.partition("->")
     terms = inputs.split(",")

@@ -48,12 +48,9 @@ def to_device(x: Array, *, device: str) -> Array:
 to_device.rule("x")(lambda g, out, x, device: g.to(x.device))
 
 
-def as_it_was(leaf: Value, array: Array) -> Value:
-    """Stands for a leaf that was updated after an op read it: the old numbers, and the same gradient."""
-    value = Value._wrap(array)
-    value.op, value.inputs, value._read = identity, (leaf,), (array,)
-    value.name, value.requires_grad = leaf.name, leaf.requires_grad
-    return value
+def as_floats(x: Value) -> Value:
+    """Integers and booleans as float64, for a formula whose steps would wrap around in them."""
+    return x if x.dtype.kind == "f" else x.astype(np.float64)
 
 
 def full_like(x: Any, fill_value: float, dtype: DTypeLike | None = None) -> Value:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ..operation import op
 from ..support.dtypes import Array
 
 
-def require_boolean(mask: Array, role: str) -> Array:
+def require_boolean(mask: Any, role: str) -> None:
     if mask.dtype.kind != "b":
         raise TypeError(
             f"{role} must be boolean, not {mask.dtype}: make it with a comparison, such as `m != 0`"
         )
-    return mask
 
 
 @op(broadcasts=True, differentiable=False)
@@ -55,25 +56,31 @@ def greater_equal(a: Array, b: Array) -> Array:
 @op(broadcasts=True, differentiable=False)
 def logical_and(a: Array, b: Array) -> Array:
     """a & b, for masks."""
-    return require_boolean(a, "a") & require_boolean(b, "b")
+    require_boolean(a, "a")
+    require_boolean(b, "b")
+    return a & b
 
 
 @op(broadcasts=True, differentiable=False)
 def logical_or(a: Array, b: Array) -> Array:
     """a | b, for masks."""
-    return require_boolean(a, "a") | require_boolean(b, "b")
+    require_boolean(a, "a")
+    require_boolean(b, "b")
+    return a | b
 
 
 @op(differentiable=False)
 def logical_not(x: Array) -> Array:
     """~x, for a mask."""
-    return ~require_boolean(x, "x")
+    require_boolean(x, "x")
+    return ~x
 
 
 @op(broadcasts=True)
 def where(condition: Array, a: Array, b: Array) -> Array:
     """a where the condition holds, and b elsewhere. Both are computed, so either can spread a NaN."""
-    return np.where(require_boolean(condition, "the condition"), a, b)
+    require_boolean(condition, "the condition")
+    return np.where(condition, a, b)
 
 
 where.rule("a")(lambda g, out, condition, a, b: where(condition, g, 0))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from ..operation import op
@@ -23,5 +21,6 @@ def uniform(key: Array, *, shape: Shape) -> Result:
     low, high = key.reshape(1).astype(np.uint32), (key.reshape(1) >> 32).astype(np.uint32)
     first = _scramble(low ^ _scramble(high))
     second = _scramble(first + high + np.uint32(1))
-    bits = _scramble(_scramble(np.arange(math.prod(shape), dtype=np.uint32, like=key) + first) ^ second)
+    counter = np.arange(int(np.prod(shape)), dtype=np.uint32, like=key)
+    bits = _scramble(_scramble(counter + first) ^ second)
     return ((bits >> 8).astype(np.float32) * 2.0**-24).reshape(shape)

@@ -9,82 +9,60 @@ import numpy as np
 from ..operation import op
 from ..support.dtypes import Array, Result, Shape
 from ..value import Value, as_value
-from .axes import Axes, add_up, along, axes_of, broadcast_axes, count, kept_shape
+from .axes import Axes, along, axes_of, count
+from .composition import composite
+from .copies import as_floats
+from .core import broadcast_to, sum, unreduced
+from .elementary import sqrt
 from .logic import where
-from .shapes import broadcast_to, flip, pad
+from .shapes import flip, pad
 
 
-def aligned(reduced: Value, x: Value, axis: Axes) -> Value:
-    """A reduction of x, or its gradient, shaped so that it broadcasts against x."""
-    return reduced if reduced.ndim in (0, x.ndim) else reduced.reshape(kept_shape(x.shape, axis))
-
-
-@op
-def sum(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Result:
-    """The sum over some axes; by default, over all."""
-    return add_up(x, axis, keepdims)
-
-
-sum.rule("x")(lambda g, out, x, axis, keepdims: broadcast_to(aligned(g, x, axis), shape=x.shape))
-
-
-def sum_to(x: Value, shape: Shape) -> Value:
-    """The adjoint of broadcasting: sum x over the axes along which `shape` was stretched."""
-    if (whole := x.shape) == shape:
-        return x
-    if (extra := len(whole) - len(shape)) < 0:  # an assignment may drop leading axes of size 1
-        return sum_to(x, shape[-extra:]).reshape(shape)
-    axes = broadcast_axes(shape, whole)
-    inner = len(axes) > extra
-    total = sum.apply((x,), {"axis": axes, "keepdims": inner})
-    return total.reshape(shape) if extra and inner else total
-
-
-@op
-def mean(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Result:
+@composite
+def mean(x: Value, *, axis: Axes = None, keepdims: bool = False) -> Value:
     """The average over some axes; by default, over all."""
-    if x.dtype.char not in "fd":
-        return np.mean(x, axis, keepdims=keepdims)  # adds up in a wider dtype
-    return add_up(x, axis, keepdims) / count(x.shape, axis)
+    x = as_floats(x)
+    wide = x.astype(np.promote_types(x.dtype, np.float32))  # a sum in float16 would soon overflow
+    return (sum(wide, axis=axis, keepdims=keepdims) / count(x.shape, axis)).astype(x.dtype)
 
 
 @mean.rule("x")
 def _(g: Value, out: Value, x: Value, *, axis: Axes, keepdims: bool) -> Value:
-    return broadcast_to(aligned(g, x, axis) / count(x.shape, axis), shape=x.shape)
+    return broadcast_to(unreduced(g, x, axis) / count(x.shape, axis), shape=x.shape)
 
 
-@op
-def var(x: Array, *, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Result:
+@composite
+def var(x: Value, *, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Value:
     """The variance: the sum of (x - mean)^2, over n - ddof."""
-    centred = x - mean.forward(x, axis=axis, keepdims=True)
-    return add_up(centred * centred, axis, keepdims) / degrees_of_freedom(x.shape, axis, ddof)
+    centred = x - mean(x, axis=axis, keepdims=True)
+    return sum(centred * centred, axis=axis, keepdims=keepdims) / _degrees_of_freedom(x.shape, axis, ddof)
 
 
 @var.rule("x")
 def _(g: Value, out: Value, x: Value, *, axis: Axes, ddof: int, keepdims: bool) -> Value:
     return (
-        aligned(g, x, axis)
+        unreduced(g, x, axis)
         * 2
-        / degrees_of_freedom(x.shape, axis, ddof)
+        / _degrees_of_freedom(x.shape, axis, ddof)
         * (x - mean(x, axis=axis, keepdims=True))
     )
 
 
-def degrees_of_freedom(shape: Shape, axis: Axes, ddof: int) -> int:
+def _degrees_of_freedom(shape: Shape, axis: Axes, ddof: int) -> int:
     n = count(shape, axis)
     return n - ddof if n > ddof else 0
 
 
-@op
-def std(x: Array, *, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Result:
+@composite
+def std(x: Value, *, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Value:
     """The standard deviation. Where it is 0, so is its gradient."""
-    return np.sqrt(var.forward(x, axis=axis, ddof=ddof, keepdims=keepdims))
+    return sqrt(var(x, axis=axis, ddof=ddof, keepdims=keepdims))
 
 
 @std.rule("x")
 def _(g: Value, out: Value, x: Value, *, axis: Axes, ddof: int, keepdims: bool) -> Value:
-    slope = g / (where(out == 0, np.inf, out) * degrees_of_freedom(x.shape, axis, ddof))
-    return aligned(slope, x, axis) * (x - mean(x, axis=axis, keepdims=True))
+    slope = g / (where(out == 0, np.inf, out) * _degrees_of_freedom(x.shape, axis, ddof))
+    return unreduced(slope, x, axis) * (x - mean(x, axis=axis, keepdims=True))
 
 
 @op
@@ -119,42 +97,27 @@ def _product_before(x: Value, axis: int) -> Value:
 
 @op
 def max(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Result:
-    """The largest entry over some axes. Tied entries share the gradient."""
+    """The largest entry over some axes. Tied entries split the gradient."""
     return x.max(axis, keepdims=keepdims)
 
 
 @op
 def min(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Result:
-    """The smallest entry over some axes. Tied entries share the gradient."""
+    """The smallest entry over some axes. Tied entries split the gradient."""
     return x.min(axis, keepdims=keepdims)
 
 
 @max.rule("x")
 @min.rule("x")
 def _(g: Value, out: Value, x: Value, *, axis: Axes, keepdims: bool) -> Value:
-    winners = (x == aligned(out, x, axis)).astype(x.dtype)
-    return aligned(g, x, axis) * winners / sum(winners, axis=axis, keepdims=True)
+    winners = (x == unreduced(out, x, axis)).astype(x.dtype)
+    return unreduced(g, x, axis) * winners / sum(winners, axis=axis, keepdims=True)
 
 
 @op(differentiable=False)
 def argmax(x: Array, *, axis: Any = None, keepdims: bool = False) -> Result:
     """The position of the first largest entry."""
-    if x.size >= 8192 and type(axis) is int and type(x) is np.ndarray:
-        lines = np.moveaxis(x, axis, 0)
-        if len(lines) <= 9 and not np.isnan(x.max()):
-            found = _first_peak(lines.copy())
-            return np.expand_dims(found, axis) if keepdims else found
     return x.argmax(axis=axis, keepdims=keepdims)
-
-
-def _first_peak(lines: Array) -> Array:
-    """`lines.argmax(0)`. NumPy takes short lines, such as pooling windows, one by one; this takes all."""
-    peak = lines.max(0)
-    searching, passed = np.ones(peak.shape, bool), np.zeros(peak.shape, np.uint8)
-    for entries in lines[:-1]:
-        searching &= entries != peak
-        passed += searching
-    return passed.astype(np.intp)
 
 
 @op(differentiable=False)

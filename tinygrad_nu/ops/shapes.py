@@ -13,6 +13,7 @@ from ..support.dtypes import Array, Shape, promote
 from ..support.errors import mistake
 from ..value import Value, as_value
 from .axes import Axes, along, broadcasts_to
+from .core import broadcast_to
 
 
 @op
@@ -72,17 +73,6 @@ def flip(x: Array, *, axis: Axes = None) -> Array:
 
 
 flip.rule("x")(lambda g, out, x, axis: flip(g, axis=axis))
-
-
-@op(broadcasts=True)
-def broadcast_to(x: Array, *, shape: int | Shape) -> Array:
-    """Repeat x along new leading axes and along axes of size 1."""
-    if type(x) is np.ndarray and not x.ndim and type(shape) is tuple and -1 not in shape:
-        return np.ndarray(shape, x.dtype, x, strides=(0,) * len(shape))  # the same view, sooner
-    return np.broadcast_to(x, shape)
-
-
-broadcast_to.rule("x")(lambda g, out, x, shape: g)  # the walk sums over the copies
 
 
 def filled(number: float, shape: Shape, like: Value) -> Value:

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from ..operation import op
-from ..support.dtypes import Array, Shape
+from ..support.devices import device_of, to_host
+from ..support.dtypes import Array, Result, Shape
 from ..support.errors import mistake
 from ..value import Value, as_value
 from .axes import broadcasts_to
-from .indexing import add_into, places_of, read_at
+from .core import sum_to
 from .logic import where
-from .reductions import sum_to
 from .shapes import filled
 
 # In `x[1:, ids]` the slice is fixed but the ids are data. So a subscript is split: its arrays become the
@@ -57,6 +57,13 @@ def join(key: Key, arrays: tuple[Any, ...]) -> Key:
     return tuple([next(remaining) if part is Slot.ARRAY else part for part in key])
 
 
+def read_at(x: Array, subscript: Key) -> Result:
+    """x[subscript]. CuPy would wrap an index that is out of range around, so NumPy tries it first."""
+    if device_of(x) == "cuda":
+        np.broadcast_to(False, x.shape)[tuple(map(to_host, subscript))]
+    return x[subscript]
+
+
 @op
 def _getitem(x: Array, *arrays: Array, key: Key) -> Array:
     return read_at(x, join(key, arrays)) if arrays else x[key]
@@ -73,29 +80,33 @@ def getitem(x: Value, subscript: Any) -> Value:
     return _getitem(x, *arrays, key=key)
 
 
-def _fitted(update: Array, shape: Shape, dtype: np.dtype[Any]) -> Array:
-    """The update in the shape of the entries that it is for, and in their dtype."""
-    if update.shape == shape and update.dtype == dtype:
-        return update
-    if not np.can_cast(update.dtype, dtype, "same_kind") and not {update.dtype.kind, dtype.kind} <= {
-        "i",
-        "u",
-    }:
+def require_update(update: Array, selected: Shape, dtype: np.dtype[Any]) -> None:
+    if not (np.can_cast(update.dtype, dtype, "same_kind") or {update.dtype.kind, dtype.kind} <= set("iu")):
         raise TypeError(f"an update of {update.dtype} does not fit into {dtype}: convert one with .astype")
-    if not broadcasts_to(update.shape, (1,) * (update.ndim - len(shape)) + shape):
-        raise ValueError(f"the subscript selects shape {shape}, to which the update does not broadcast")
-    return np.broadcast_to(update.astype(dtype).reshape(update.shape[::-1][: len(shape)][::-1]), shape)
+    if not broadcasts_to(update.shape, (1,) * (update.ndim - len(selected)) + selected):
+        raise ValueError(f"the subscript selects shape {selected}, to which the update does not broadcast")
+
+
+def with_added(x: Array, update: Array, subscript: Key) -> Array:
+    """A copy of x with `update` added at the subscript, once for each time that an entry is named."""
+    require_update(update, x[subscript].shape, x.dtype)
+    out, addends = x.copy(), np.empty(x[subscript].shape, x.dtype)
+    addends[...] = update
+    np.add.at(out, subscript, addends)
+    return out
+
+
+def with_written(x: Array, update: Array, subscript: Key) -> Array:
+    """A copy of x with `update` at the subscript. Where an entry is named twice, the last write stays."""
+    require_update(update, x[subscript].shape, x.dtype)
+    out = x.copy()
+    out[subscript] = update.reshape(update.shape[::-1][: x[subscript].ndim][::-1])  # without leading 1s
+    return out
 
 
 @op
 def add_at(x: Array, update: Array, *arrays: Array, key: Key) -> Array:
-    """A copy of x with `update` added at the subscript, once for each time that a place is named."""
-    out = x.copy()
-    if arrays:
-        places = places_of(x, join(key, arrays))
-        return add_into(out, places, _fitted(update, places.shape, x.dtype))
-    out[key] += _fitted(update, x[key].shape, x.dtype)
-    return out
+    return with_added(x, update, join(key, arrays))
 
 
 add_at.rule("x")(lambda g, out, x, update, *arrays, key: g)
@@ -104,17 +115,7 @@ add_at.rule("update")(lambda g, out, x, update, *arrays, key: sum_to(g[join(key,
 
 @op
 def set_at(x: Array, update: Array, *arrays: Array, key: Key) -> Array:
-    """A copy of x with `update` at the subscript. Where a place is named twice, the last write stays."""
-    out = x.copy()
-    if not arrays:
-        out[key] = _fitted(update, x[key].shape, x.dtype)
-        return out
-    places = places_of(x, join(key, arrays))
-    update, places = _fitted(update, places.shape, x.dtype).reshape(-1), places.reshape(-1)
-    last = np.zeros(x.size, np.uint64, like=x)  # a GPU writes in no fixed order
-    np.maximum.at(last, places, np.arange(places.size, dtype=np.uint64, like=x))
-    out.reshape(-1)[places] = update[last[places].astype(np.intp)]
-    return out
+    return with_written(x, update, join(key, arrays))
 
 
 set_at.rule("x")(lambda g, out, x, update, *arrays, key: set_at(g, 0.0, *arrays, key=key))

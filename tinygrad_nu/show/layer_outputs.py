@@ -10,7 +10,6 @@ import numpy as np
 from ..support.dtypes import Array
 from ..support.provenance import Scope
 from ..value import Value
-from .paths import is_function
 
 
 def layer_outputs(nodes: Sequence[Value], depth: int | None) -> dict[Value, str]:
@@ -22,7 +21,7 @@ def layer_outputs(nodes: Sequence[Value], depth: int | None) -> dict[Value, str]
     containers: set[Scope] = set()
     for node in results:
         chain = node.scope.chain() if node.scope else []
-        modules = [scope for scope in chain if not is_function(scope)]
+        modules = [scope for scope in chain if not scope.is_function]
         if modules := modules[: None if depth is None else depth + 1]:
             last[modules[-1]] = node
             containers.update(modules[:-1])

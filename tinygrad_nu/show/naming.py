@@ -1,4 +1,4 @@
-"""What to call each value of a computation: the user's own word for it, wherever there is one."""
+"""What to step each value of a computation: the user's own word for it, wherever there is one."""
 
 from __future__ import annotations
 
@@ -11,12 +11,11 @@ from types import CodeType
 from typing import Any
 
 from ..backward import topological_order
-from ..ir.numpy_writer import Names, comment
+from ..ir.program import Program, Step, Tensor
+from ..ir.python_text import Names, comment
 from ..operation import CONSTANT
 from ..support.provenance import Scope, is_library
 from ..value import Value
-from .paths import Paths, as_name
-from .tape import Call
 
 
 class Labels(Names):
@@ -30,9 +29,9 @@ class Labels(Names):
 
 
 def labels(outputs: Sequence[Value]) -> dict[Value, str]:
-    """What steps and pictures call each node behind `outputs`. Bare numbers have no name."""
+    """What steps and pictures step each node behind `outputs`. Bare numbers have no name."""
     nodes = dict.fromkeys(node for output in outputs for node in topological_order(output))
-    wanted = wanted_names([Call.of(node) for node in nodes if node.inputs], outputs, _callers_variables())
+    wanted = wanted_names([Step.of(node) for node in nodes if node.inputs], outputs, _callers_variables())
     # The last node that the rules made for an input is that input's whole gradient.
     totals = {node.origin[0].inputs[node.origin[1]]: node for node in nodes if node.origin}
     for value, total in totals.items():
@@ -44,35 +43,42 @@ def labels(outputs: Sequence[Value]) -> dict[Value, str]:
 
 
 def wanted_names(
-    calls: Sequence[Call], outputs: Sequence[Value], variables: Mapping[str, Any]
+    steps: Sequence[Step], outputs: Sequence[Value], variables: Mapping[str, Any]
 ) -> dict[Value, str]:
-    """A name for every input and result of `calls`. The names are users' text, and need not be unique.
+    """A name for every input and result of `steps`. The names are users' text, and need not be unique.
 
     In order of preference: the value's `.name`, a parameter's path, the variable that holds it or that it was
     assigned to, the path of the module that returned it, and for the rest `v1`, `v2` and so on.
     """
-    users: dict[Value, list[Call]] = {}
-    for call in calls:
-        for value in call.inputs:
-            users.setdefault(value, []).append(call)
+    users: dict[Value, list[Step]] = {}
+    for step in steps:
+        for x in step.inputs:
+            users.setdefault(x.value, []).append(step)
     held = {x: name for name, x in reversed([*variables.items()]) if _is_variable(name, x)}
-    held |= {value: as_name(path) for value, path in parameter_paths(calls).items()}
+    held |= {value: as_name(path) for value, path in parameter_paths(steps).items()}
     last = {output: "loss" if output.size == 1 else "out" for output in outputs}
-    paths, numbered = Paths(), (f"v{n}" for n in itertools.count(1))
+    numbered = (f"v{n}" for n in itertools.count(1))
     names: dict[Value, str] = {}
-    for call in calls:
-        for position, value in enumerate(call.inputs):
+    for step in steps:
+        for position, value in enumerate(x.value for x in step.inputs):
             if value not in names:
-                names[value] = value.name or held.get(value) or _role(call, position)
-        later = [user for user in users.get(call.out, []) if not user.out.origin]
+                names[value] = value.name or held.get(value) or _role(step, position)
+        out = step.output.value
+        later = [user for user in users.get(out, []) if not user.place.rule]
         # In the graph of a gradient, a module's last op may be missing, and this one only seems to be it.
-        cut_short = call.scope is not None and not later and call.out not in last
-        variable = (None if cut_short else _variable(call, later)) or held.get(call.out)
-        name = call.out.name or variable or last.get(call.out) or _module(call, later, paths)
-        names[call.out] = name or next(numbered)
+        cut_short = step.scope is not None and not later and out not in last
+        variable = (None if cut_short else _variable(step, later)) or held.get(out)
+        name = out.name or variable or last.get(out) or _module(step, later)
+        names[out] = name or next(numbered)
     for output in outputs:
         names.setdefault(output, output.name or held.get(output) or last[output])
     return {value: str(name) for value, name in names.items()}
+
+
+def assigned_names(steps: Sequence[Step]) -> dict[Tensor, str]:
+    """The variable that each result was assigned to, for those that were."""
+    users = Program([], list(steps), []).users()
+    return {step.output: name for step in steps if (name := _variable(step, users[step.output]))}
 
 
 def _callers_variables() -> dict[str, Any]:
@@ -92,10 +98,15 @@ def _is_word(name: str) -> bool:
     return name.isidentifier() and not name.startswith("_")
 
 
-def parameter_paths(calls: Sequence[Call]) -> dict[Value, str]:
+def parameter_paths(steps: Sequence[Step]) -> dict[Value, str]:
     """The attribute path of every parameter of the outermost modules that were called."""
-    roots = {id(root): root for call in calls if call.scope for root in [call.scope.chain()[0].module]}
+    roots = {id(root): root for step in steps if step.scope for root in [step.scope.chain()[0].module]}
     return {value: path for root in roots.values() for path, value in root.named_parameters()}
+
+
+def as_name(path: str) -> str:
+    """A `Sequential` calls its layers 0, 1 and so on, which would read as numbers in a formula."""
+    return f"layer{path}" if path[:1].isdigit() else path
 
 
 def is_number(value: Value) -> bool:
@@ -103,24 +114,24 @@ def is_number(value: Value) -> bool:
     return value.op is CONSTANT and value.ndim == 0
 
 
-def _role(call: Call, position: int) -> str:
-    """A nameless leaf is called what its module or its first op calls it, such as `input_mean` or `mask`."""
-    for name, attribute in vars(call.scope.module).items() if call.scope else ():
-        if attribute is call.inputs[position]:
+def _role(step: Step, position: int) -> str:
+    """A nameless leaf is called what its module or its first op steps it, such as `input_mean` or `mask`."""
+    for name, attribute in vars(step.scope.module).items() if step.scope else ():
+        if attribute is step.inputs[position].value:
             return name
-    role = call.op.signature.input_name(position)
-    if len(role) > 1 and role != call.op.signature.rest:
+    role = step.op.signature.input_name(position)
+    if len(role) > 1 and role != step.op.signature.rest:
         return role
-    if call.out.origin:
+    if step.place.rule:
         return "constant"
-    return "w" if call.inputs[position].requires_grad else "data"
+    return "w" if step.inputs[position].value.requires_grad else "data"
 
 
-def _variable(call: Call, users: Sequence[Call]) -> str | None:
+def _variable(step: Step, users: Sequence[Step]) -> str | None:
     """`h`, if this is the last op behind the user's `h = ...`."""
-    if call.site is None or call.out.origin or any(user.site == call.site for user in users):
+    if step.place.rule or any(user.place.site == step.place.site for user in users):
         return None
-    code, offset = call.site
+    code, offset = step.place.site
     return _assignments(code).get(offset)
 
 
@@ -137,10 +148,10 @@ def _assignments(code: CodeType) -> dict[int, str]:
     return stored
 
 
-def _module(call: Call, users: Sequence[Call], paths: Paths) -> str | None:
+def _module(step: Step, users: Sequence[Step]) -> str | None:
     """The path of the outermost named module that returned this result."""
-    if call.scope is None or call.out.origin:
+    if step.scope is None or step.place.rule:
         return None
     inside: set[Scope] = {scope for user in users if user.scope for scope in user.scope.chain()}
-    left = (as_name(paths.of(scope)) for scope in call.scope.chain()[1:] if scope not in inside)
+    left = (as_name(scope.path) for scope in step.scope.chain()[1:] if scope not in inside)
     return next(left, None)

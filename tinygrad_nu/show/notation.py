@@ -1,4 +1,4 @@
-"""Ops and numbers as people read them: in the library's own spelling, and never run."""
+"""Ops and numbers as people read them: as a user of the library would type them, and never run."""
 
 from __future__ import annotations
 
@@ -7,43 +7,50 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import numpy_writer
-from ..ir.numpy_writer import Code
+from ..ir.numpy_writer import Writer, as_operator, options_given
+from ..ir.program import Step, Tensor
+from ..ir.python_text import Code, comment, invoke, number, subscript
 from ..support.devices import to_host
 from ..support.dtypes import Array
 from ..value import Value
 from .summaries import trouble
-from .tape import Call
 
 SHOWN = 8  # a tensor with more entries prints as its range
 
 
-def spell(call: Call, codes: Mapping[Value, Code]) -> Code:
-    """The call as a user would type it, given how its inputs are written."""
-    operands = [codes.get(value) or nameless(value) for value in call.inputs]
-    name = call.op.name if call.op.built_in else None
-    if name in ("add_at", "set_at"):
-        place = numpy_writer.subscript(call.options["key"], operands[2:])
-        return operands[0].then(f".at{place}.{call.op.name.removesuffix('_at')}({operands[1]})")
-    if name == "broadcast_to":
-        shape = call.out.shape
-        return Code(f"zeros({shape})" if operands[0].text == "0" else f"broadcast_to({operands[0]}, {shape})")
-    options = {key: _option(option) for key, option in numpy_writer.chosen(call.op, call.options).items()}
-    operator = numpy_writer.as_operator(call.op, operands, call.inputs, call.options)
-    return operator or numpy_writer.invoke(numpy_writer.comment(call.op.name), operands, options)
+class Notation(Writer):
+    def constant(self, tensor: Tensor, reader: Step | None = None) -> Code:
+        return _nameless(tensor.value)
+
+    def expression(self, step: Step, operands: list[Code]) -> Code:
+        if step.kind in ("add_at", "set_at"):
+            index = subscript(step.options["key"], operands[2:])
+            return operands[0].then(f".at{index}.{step.op.name.removesuffix('_at')}({operands[1]})")
+        if step.kind == "broadcast_to":
+            shape = step.output.shape
+            return Code(
+                f"zeros({shape})" if operands[0].text == "0" else f"broadcast_to({operands[0]}, {shape})"
+            )
+        options = {name: _option(option) for name, option in options_given(step).items()}
+        return as_operator(step, operands) or invoke(comment(step.op.name), operands, options)
+
+
+def formula(node: Value, names: Mapping[Value, Code]) -> Code:
+    """How a node was computed from its inputs, such as `tanh(h)`."""
+    return Notation().expression(Step.of(node), [names.get(x) or _nameless(x) for x in node.inputs])
 
 
 def _option(option: Any) -> str:
-    return numpy_writer.comment(getattr(option, "__name__", None) or repr(option))
+    return comment(getattr(option, "__name__", None) or repr(option))
 
 
-def nameless(value: Value) -> Code:
+def _nameless(value: Value) -> Code:
     """A number in a formula, or a tensor that a rule brought in from outside the graph."""
     if value.name is not None:
-        return Code(numpy_writer.comment(value.name))
+        return Code(comment(value.name))
     if value.ndim == 0:
         x = value._array.item()
-        return numpy_writer.number(np.asarray(float(f"{x:.6g}") if isinstance(x, float) else x))
+        return number(np.asarray(float(f"{x:.6g}") if isinstance(x, float) else x))
     return Code(entries(value._array) if value.size <= SHOWN else f"constant{value.shape}")
 
 

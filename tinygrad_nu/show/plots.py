@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..backward import gradients, topological_order
-from ..ir.numpy_writer import comment
+from ..ir.python_text import comment
 from ..support.atomic_writes import replacing
 from ..support.dtypes import Array
 from ..support.modes import no_grad

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backward import Contribution, first_upstream, topological_order
-from ..ir.numpy_writer import Code
+from ..ir.program import Program
+from ..ir.python_text import Code
+from ..ir.tracer import trace_rules
 from ..operation import constant
 from ..support import errors
 from ..support.devices import to_host
@@ -19,9 +21,7 @@ from ..support.dtypes import Array
 from ..support.provenance import Source
 from ..value import Value
 from .naming import labels
-from .nesting import formula
-from .notation import entries, gradient_of, nameless, spell
-from .tape import Call, Tape, leading_to
+from .notation import Notation, entries, formula, gradient_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,10 +85,10 @@ def steps(output: Value, upstream: Any = None) -> Iterator[Step]:
     ['dy += broadcast_to(dloss, (2,))', 'dx += dy * 3 * x**2']
     """
     if not isinstance(output, Value):
-        raise TypeError(f"steps takes the Value to walk back from, not {type(output).__name__}")
+        raise TypeError(f"steps takes the Value to backpropagate from, not {type(output).__name__}")
     if not output.requires_grad:
         raise errors.no_graph()
-    return _steps(output, first_upstream(output, upstream), _Writer(output))
+    return _steps(output, first_upstream(output, upstream), _Wording(output))
 
 
 class Pass(NamedTuple):
@@ -104,30 +104,29 @@ def whole_pass(output: Value) -> Pass:
     return Pass(listed, {output: upstream} | {step.input: to_host(step.after._array) for step in listed})
 
 
-def _steps(output: Value, upstream: Value, writer: _Writer) -> Iterator[Step]:
+def _steps(output: Value, upstream: Value, wording: _Wording) -> Iterator[Step]:
     expected = _expected(topological_order(output))
     count = expected.total()
     arrived: Counter[Value] = Counter()
     totals: dict[Value, Value] = {}
-    tape = Tape()
-    for number, (use, calls) in enumerate(tape.walk(output, upstream), start=1):
+    for number, (use, program) in enumerate(trace_rules(output, upstream), start=1):
         arrived[use.input] += 1
         before, totals[use.input] = totals.pop(use.input, None), use.total
         totals.pop(use.node, None)
-        rule, reads = writer.rule(use, tape.meant(use.share), calls)
+        rule, reads = wording.rule(use, program)
         yield Step(
             number=number,
             count=count,
             node=use.node,
             position=use.position,
-            name=writer.names[use.node].text,
-            input_name=writer.names[use.input].text,
-            forward=writer.forward(use.node),
+            name=wording.names[use.node].text,
+            input_name=wording.names[use.input].text,
+            forward=wording.forward(use.node),
             rule=rule,
             reads=reads,
             arriving=use.upstream,
-            adds=use.share,
-            summed_from=None if use.raw.shape == use.share.shape else use.raw.shape,
+            adds=use.gradient,
+            summed_from=None if use.raw.shape == use.gradient.shape else use.raw.shape,
             before=before,
             after=use.total,
             contribution=arrived[use.input],
@@ -136,7 +135,7 @@ def _steps(output: Value, upstream: Value, writer: _Writer) -> Iterator[Step]:
 
 
 def _expected(nodes: Sequence[Value]) -> Counter[Value]:
-    """How many contributions the walk will bring to each node."""
+    """How many contributions backpropagation will bring to each node."""
     expected: Counter[Value] = Counter()
     for node in reversed(nodes):
         if node is nodes[-1] or node in expected:
@@ -144,7 +143,7 @@ def _expected(nodes: Sequence[Value]) -> Counter[Value]:
     return expected
 
 
-class _Writer:
+class _Wording:
     """Writes the ops of one graph, and of its rules, as a user of the library would."""
 
     def __init__(self, output: Value) -> None:
@@ -152,22 +151,19 @@ class _Writer:
         self._taken = {code.text for code in self.names.values()}
 
     def forward(self, node: Value) -> str:
-        return f"{self.names[node]} = {spell(Call.of(node), self.names)}"
+        return f"{self.names[node]} = {formula(node, self.names)}"
 
-    def rule(self, use: Contribution, share: Value, calls: list[Call]) -> tuple[str, dict[str, Value]]:
+    def rule(self, use: Contribution, program: Program) -> tuple[str, dict[str, Value]]:
         """The text of the rule that has just run, and the forward values in it."""
-        known = ChainMap({use.upstream: Code(gradient_of(self.names[use.node].text))}, self.names)
+        read = [x for step in program.steps for x in step.inputs if x.value in self.names]
+        known = {x: self.names[x.value] for x in (*read, *program.outputs) if x.value in self.names}
+        known[program.inputs[0]] = Code(gradient_of(self.names[use.node].text))
         spare = (name for n in itertools.count(1) if (name := f"u{n}") not in self._taken)
-        lines, code = formula(share, calls, known, spell, spare.__next__)
-        text = f"{gradient_of(self.names[use.input].text)} += {code or nameless(share)}"
+        lines, (code,) = Notation().write(program, known, {}, spare)
+        text = f"{gradient_of(self.names[use.input].text)} += {code}"
         where = "; ".join(f"{line.name} = {line.code}" for line in lines)
         as_read = dict(zip(use.node.inputs, use.node._read))
-        used = (value for call in leading_to([share], calls, known) for value in call.inputs)
-        reads = {
-            self.names[value].text: constant(as_read.get(value, value._array))
-            for value in used
-            if value in self.names
-        }
+        reads = {self.names[x.value].text: constant(as_read.get(x.value, x.value._array)) for x in read}
         return f"{text} where {where}" if where else text, reads
 
 

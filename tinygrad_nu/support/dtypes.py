@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,18 +42,21 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def beside(constant: Array, x: Array) -> Array:
-    """A NumPy array that a forward needs, on the same device as x."""
-    return constant if type(x) is np.ndarray else np.asarray(constant, like=x)
+def isolated(forward: Callable[..., Any]) -> Callable[..., Array]:
+    """A user's forward sees read-only arrays, and its result is copied: the graph shares nothing writable."""
 
+    @functools.wraps(forward)
+    def on_copies(*arrays: Array, **options: Any) -> Array:
+        result = forward(*map(read_only, arrays), **options)
+        if not isinstance(result, (np.ndarray, np.generic, int, float)) and device_of(result) == "cpu":
+            raise TypeError(f"a forward must return one NumPy array, not {type(result).__name__}")
+        return copy_in(result)
 
-def floats(x: Array) -> Array:
-    """Integers and booleans as float64, for a forward whose steps would wrap around in them."""
-    return x if x.dtype.kind == "f" else x.astype(np.float64)
+    return on_copies
 
 
 def float_dtype(arrays: Sequence[Any]) -> np.dtype[Any] | None:
-    """The widest float dtype among `arrays`, where a 0-d array has a say only if all the floats are 0-d."""
+    """The widest float dtype among `arrays`, where a 0-d array counts only if all the floats are 0-d."""
     widest, best = None, (False, 0)
     for array in arrays:
         if array.dtype.kind == "f" and (rank := (array.ndim > 0, array.dtype.itemsize)) > best:

@@ -1,4 +1,4 @@
-"""The wording of the engine's errors: where it happened, on what, and how to mend it."""
+"""The wording of the engine's errors: where it happened, on what, and how to fix it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .modes import state
-from .provenance import Scope, Source, is_library, user_site
+from .provenance import Place, Scope, current, is_library
 
 if TYPE_CHECKING:
     from ..operation import Op
@@ -15,20 +15,14 @@ if TYPE_CHECKING:
 SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**", "matmul": "@"}
 
 
-def place(scope: Scope | None, source: Source | None) -> str:
-    """`blocks.1.attention (model.py:17)`, or just the line outside any module."""
-    if scope and scope.path[:1].isdigit():  # a bare 0 would not read as the name of a layer
-        return f"{scope.chain()[0]}.{scope} ({source})"
-    return f"{scope} ({source})" if scope else str(source)
+def place(node: Value) -> str:
+    """`blocks.1.attention (model.py:17)`: where a node was computed."""
+    return str(Place.of(node.scope, node._site))
 
 
 def here() -> str:
     """The place of the code that is running; inside a rule, that of its forward op."""
-    if state.origin and state.origin[0].source:
-        node, position = state.origin
-        rule = f"{node.op.name}'s rule for {node.op.signature.input_name(position)}"
-        return f"{place(node.scope, node.source)}, in {rule}"
-    return place(state.scope, Source.at(user_site()))
+    return str(Place.of(*current()))
 
 
 def mistake(message: str, kind: type[Exception] = ValueError) -> Exception:
@@ -79,7 +73,8 @@ def explain(error: Exception, op: Op, inputs: Sequence[Value], options: dict[str
     """A forward's error, as one of the same kind that says where it happened and on which operands."""
     kind = next(kind for kind in (ValueError, IndexError, TypeError) if isinstance(error, kind))
     cause = _clash(op, inputs, options) if kind is ValueError else _unknown_option(op, options)
-    return mistake(f"{describe_call(op, inputs, state.scope)}: {cause or error}", kind)
+    cause = cause or str(error).removeprefix(f"{here()}: ")  # an op inside a composite has named the place
+    return mistake(f"{describe_call(op, inputs, state.scope)}: {cause}", kind)
 
 
 def mixed_devices(op: Op, inputs: Sequence[Value]) -> Exception:
@@ -116,27 +111,28 @@ def _clash(op: Op, inputs: Sequence[Value], options: dict[str, Any]) -> str | No
     ):
         return f"give the new order of all {len(shapes[0])} axes, not {axes}. To exchange two, use swapaxes"
     if op.name == "broadcast_to" and isinstance(options.get("shape"), tuple):
-        return f"{shapes[0]} does not stretch to {options['shape']}: only a size of 1 does"
+        return f"{shapes[0]} does not broadcast to {options['shape']}: only a size of 1 is repeated"
     if op.broadcasts or op.name == "masked_softmax":
         for back in range(1, max(map(len, shapes), default=0) + 1):
             sizes = list(dict.fromkeys(s[-back] for s in shapes if len(s) >= back and s[-back] != 1))
             if len(sizes) > 1:
                 return (
-                    f"{sizes[0]} != {sizes[1]}; shapes line up from the right, and only a size of 1 stretches"
+                    f"{sizes[0]} != {sizes[1]}, so these shapes do not broadcast. Broadcasting lines "
+                    "shapes up from the right, and repeats only a size of 1"
                 )
     return None
 
 
 def missing_rule(node: Value, name: str) -> Exception:
     return NotImplementedError(
-        f"{place(node.scope, node.source)}: {node.op.name} has no rule for its input {name}. "
+        f"{place(node)}: {node.op.name} has no rule for its input {name}. "
         f'Declare one with @{node.op.name}.rule("{name}"), or detach that input'
     )
 
 
 def not_a_value(node: Value, name: str, result: object) -> Exception:
     return TypeError(
-        f"{place(node.scope, node.source)}: {node.op.name}'s rule for {name} returned "
+        f"{place(node)}: {node.op.name}'s rule for {name} returned "
         f"{type(result).__name__}, not a Value. Write the rule in Value ops, without .numpy()"
     )
 
@@ -145,7 +141,7 @@ def wrong_shape(node: Value, position: int, gradient: Value) -> Exception:
     name, shape = node.op.signature.input_name(position), node.inputs[position].shape
     hint = "" if node.op.broadcasts else ". If the op broadcasts its inputs, declare it with broadcasts=True"
     return ValueError(
-        f"{place(node.scope, node.source)}: {node.op.name}'s rule for {name} returned shape "
+        f"{place(node)}: {node.op.name}'s rule for {name} returned shape "
         f"{gradient.shape}, but {name} has shape {shape}{hint}"
     )
 
@@ -159,8 +155,9 @@ def needs_upstream(output: Value) -> Exception:
 
 def no_graph() -> Exception:
     return RuntimeError(
-        f"{here()}: this Value has no graph to walk back through. Either nothing that it was computed from "
-        "has requires_grad=True, or it was computed under no_grad() or jit, or through .detach() or .numpy()"
+        f"{here()}: this Value has no graph to backpropagate through. Either nothing that it was computed "
+        "from has requires_grad=True, or it was computed under no_grad() or jit, or through .detach() or "
+        ".numpy()"
     )
 
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ContextDecorator, contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ..operation import Op
     from ..value import Value
-    from .provenance import Scope
+    from .provenance import Origin, Scope
 
 
 class Observer:
@@ -34,6 +34,10 @@ class Observer:
     def on_escape(self, value: Value) -> None:
         """Python is about to read the numbers in `value`."""
 
+    def on_numpy(self, function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Value | None:
+        """A NumPy function has been given a `Value`. A result from here takes the place of its own."""
+        return None
+
     def on_settings(self, settings: dict[Any, Any] | list[Any]) -> None:
         """Which ops run next depends on this plain Python state, such as a module's attributes."""
 
@@ -42,7 +46,7 @@ class _State(threading.local):
     recording: bool = True
     observers: tuple[Observer, ...] = ()
     scope: Scope | None = None  # the innermost module being called
-    origin: tuple[Value, int] | None = None  # while a rule runs: its node, and which input it is for
+    origin: Origin | None = None  # while a rule runs
     declaring_built_ins: bool = False  # while `ops` is being imported
 
 
@@ -75,7 +79,7 @@ def no_grad() -> setting:
 @contextmanager
 def observing(observer: Observer) -> Iterator[None]:
     """Tell `observer` of everything that this thread does inside the block."""
-    with setting(observers=(*state.observers, observer)):
+    with setting(observers=tuple(dict.fromkeys([*state.observers, observer]))):
         yield
 
 

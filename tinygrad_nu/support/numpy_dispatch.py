@@ -60,6 +60,9 @@ def _ours() -> dict[Any, Callable[..., Any]]:
 def call_numpy(function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
     """Use our op where there is one. Otherwise NumPy may do the work, unless that would drop a gradient."""
     _refuse_out(options)
+    for observer in state.observers:
+        if (result := observer.on_numpy(function, arguments, options)) is not None:
+            return result
     if function in _ours():
         return _ours()[function](*arguments, **options)
 

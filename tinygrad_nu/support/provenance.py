@@ -10,11 +10,14 @@ from functools import cached_property
 from types import CodeType
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from .modes import state
+
 if TYPE_CHECKING:
     from ..value import Value
 
 # A code object and an instruction in it. That is cheap to note on every op; `Source` does the rest on demand.
 Site = tuple[CodeType, int]
+Origin = tuple["Value", int]  # of a node made by a rule: the forward node, and which input the rule is for
 
 
 def is_library(module: str) -> bool:
@@ -40,6 +43,13 @@ def user_site() -> Site:
     return frame.f_code, frame.f_lasti
 
 
+def current() -> tuple[Scope | None, Site | None, Origin | None]:
+    """The scope, site and origin of a node made now. One that a rule makes belongs with its forward node."""
+    if origin := state.origin:
+        return origin[0].scope, origin[0]._site, origin
+    return state.scope, user_site(), None
+
+
 class Source(NamedTuple):
     """A line of the user's program. Prints as `model.py:17`."""
 
@@ -58,6 +68,28 @@ class Source(NamedTuple):
 
     def __str__(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line}"
+
+
+class Place(NamedTuple):
+    """Prints as `blocks.1.attention (model.py:17)`, or as just the line. It keeps no `Value` alive."""
+
+    module: str
+    site: Site
+    rule: str  # inside a backward pass, as in "matmul's rule for a"
+
+    @classmethod
+    def of(cls, scope: Scope | None, site: Site | None, origin: Origin | None = None) -> Place:
+        rule = ""
+        if origin and site:
+            node, position = origin
+            rule = f"{node.op.name}'s rule for {node.op.signature.input_name(position)}"
+        return cls(scope.title if scope else "", site or user_site(), rule)
+
+    def __str__(self) -> str:
+        source = Source.at(self.site)
+        return (f"{self.module} ({source})" if self.module else str(source)) + (
+            self.rule and f", in {self.rule}"
+        )
 
 
 class ModuleLike(Protocol):
@@ -84,16 +116,32 @@ class Scope:
         """The attribute path from the outermost module, as in `blocks.1.attention`; empty for that module."""
         if self.parent is None:
             return ""
-        names = (name for name, module in self.parent.module.named_modules() if module is self.module)
-        return f"{self.parent.path}.{next(names, '') or type(self.module).__name__}".lstrip(".")
+        name = self.parent.own_name(self.module) or type(self.module).__name__
+        return f"{self.parent.path}.{name}".lstrip(".")
+
+    @property
+    def is_function(self) -> bool:
+        """Is this the call of a library function that counts as a module, such as a loss?"""
+        return hasattr(self.module, "__name__")
+
+    @property
+    def title(self) -> str:
+        """The path as messages give it. A bare 0 would not read as the name of a layer."""
+        return f"{self.chain()[0]}.{self}" if self.path[:1].isdigit() else str(self)
+
+    @cached_property
+    def _parts(self) -> dict[int, tuple[str, object]]:
+        """One table serves all questions, so that naming a deep model takes linear time."""
+        parts = [*self.module.named_modules(), *self.module.named_parameters()]
+        return {id(part): (name, part) for name, part in parts}
+
+    def own_name(self, part: object) -> str | None:
+        """What this module calls a module or parameter inside it."""
+        return self._parts[id(part)][0] if id(part) in self._parts else None
 
     def name_of(self, value: Value) -> str | None:
         """What the nearest enclosing module that owns this parameter calls it."""
-        for scope in reversed(self.chain()):
-            for name, parameter in scope.module.named_parameters():
-                if parameter is value:
-                    return name
-        return None
+        return self.own_name(value) or (self.parent.name_of(value) if self.parent else None)
 
     def __str__(self) -> str:
         return self.path or type(self.module).__name__

@@ -26,6 +26,7 @@ class Signature:
         self.inputs = [p.name for p in parameters if p.kind < p.VAR_POSITIONAL]
         self.rest = next((p.name for p in parameters if p.kind == p.VAR_POSITIONAL), None)
         self.options = [p.name for p in parameters if p.kind == p.KEYWORD_ONLY]
+        self.input_names = [*self.inputs, *filter(None, [self.rest])]
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         self.input_defaults = {name: defaults[name] for name in self.inputs if name in defaults}
         self.option_defaults = {name: defaults[name] for name in self.options if name in defaults}
@@ -34,9 +35,9 @@ class Signature:
         return self.inputs[position] if position < len(self.inputs) else str(self.rest)
 
     def require_input(self, name: str) -> None:
-        names = [*self.inputs, *filter(None, [self.rest])]
-        if name not in names:
-            raise ValueError(f"{self.name} has no input called {name!r}; its inputs are {', '.join(names)}")
+        if name not in self.input_names:
+            names = ", ".join(self.input_names)
+            raise ValueError(f"{self.name} has no input called {name!r}; its inputs are {names}")
 
     def bind(
         self, arguments: tuple[Any, ...], named: dict[str, Any]

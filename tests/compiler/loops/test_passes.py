@@ -4,56 +4,23 @@ import numpy as np
 import pytest
 
 import tinygrad_nu as tn
+from tests.ir.test_passes import traced
 from tinygrad_nu.compiler.c.elementwise import functions
 from tinygrad_nu.compiler.c.runner import plan
-from tinygrad_nu.compiler.jit.tracing import trace
 from tinygrad_nu.compiler.loops import memory_plan
 from tinygrad_nu.compiler.loops.bounds import known_bounds
 from tinygrad_nu.compiler.loops.fusion import merge_loops, remove_dead_stores
 from tinygrad_nu.compiler.loops.lowering import lower
 from tinygrad_nu.compiler.loops.nests import Call
+from tinygrad_nu.compiler.loops.searching import definition_for_loops
 from tinygrad_nu.compiler.loops.views import Buffer
-from tinygrad_nu.ir import passes
-from tinygrad_nu.ir.expansion import decompose
-
-
-def traced(function, *shapes):
-    arguments = [tn.Value(np.ones(shape, np.float32)) for shape in shapes]
-    return trace(lambda: function(*arguments), arguments, [])
-
-
-def kinds(program):
-    return [step.op.name for step in program.steps]
+from tinygrad_nu.ir.expansion import expand
 
 
 def loops(function, *shapes):
     """The work before the copy of the one result."""
     program = traced(function, *shapes).program
     return lower(program, len(shapes), 1, {}, functions()).work[:-1]
-
-
-def test_dead_code():
-    program = traced(lambda x: (tn.exp(x), tn.sin(x))[1], 3).program
-    assert (kinds(program), kinds(passes.remove_dead_code(program))) == (["exp", "sin"], ["sin"])
-
-
-def test_copies():
-    program = traced(lambda x: tn.exp(x.detach().reshape(3, 2).reshape(6)), 6).program
-    assert kinds(passes.remove_dead_code(passes.remove_copies(program))) == ["exp"]
-
-
-def test_constants():
-    program = passes.fold_constants(traced(lambda x: x * tn.sqrt(np.float32([4, 9])), 2).program)
-    assert (kinds(program), program.steps[0].inputs[1].constant.tolist()) == (["multiply"], [2, 3])
-
-
-def test_common_subexpressions():
-    program = traced(lambda x: x * 2 + x * 2 + x * 3, 2).program
-    assert kinds(passes.share_subexpressions(program)) == ["multiply", "add", "multiply", "add"]
-
-
-def test_decomposition():
-    assert kinds(decompose(traced(lambda x: tn.relu(x).mean(), 2).program)) == ["maximum", "sum", "divide"]
 
 
 def test_elementwise_work_and_a_reduction_are_one_loop():
@@ -128,7 +95,7 @@ def test_an_index_from_argmax_has_a_known_bound_and_an_argument_has_none():
         best = x.argmax(axis=1)
         return tn.where(x[:, 0] > 0, best, 7), tn.where(x[:, 0] > 0, best, -1), best + 1, x.astype(np.int64)
 
-    program = decompose(traced(function, (4, 5)).program)
+    program = expand(traced(function, (4, 5)).program, definition_for_loops)
     below = known_bounds(program)
     assert [below.get(output) for output in program.outputs] == [8, None, None, None]
 

@@ -14,7 +14,6 @@ import tinygrad_nu as tn
 from tests.op_table import CASES
 from tests.show import graphs
 from tinygrad_nu import Value, nn
-from tinygrad_nu.ops.fusing import fused
 from tinygrad_nu.tools.train import demos
 
 CLEAN_RUN = """
@@ -284,8 +283,8 @@ def custom_ops():
     tanh.rule("x")(lambda g, out, x, shift: g * scale * tn.sigmoid(2 * x))
     cube = tn.op(lambda x: x**3)
     cube.rule("x")(lambda g, out, x: g * 3 * x**2)
-    square = fused(lambda x: x * x)(lambda x: np.square(x))
-    return {"copied": lambda x: tn.tanh(tanh(x, shift=-6.0)), "lambda": cube, "fused": square}
+    square = tn.composite(lambda x: x * x)
+    return {"copied": lambda x: tn.tanh(tanh(x, shift=-6.0)), "lambda": cube, "composite": square}
 
 
 @pytest.mark.parametrize("name", custom_ops())

@@ -134,7 +134,7 @@ def _branch(subject: str, lost: list[Share], count: int) -> Diagnosis:
 
 def _use_in_words(share: Share) -> str:
     node = share.use.node
-    return f"the {node.op.name} at {errors.place(node.scope, node.source)}"
+    return f"the {node.op.name} at {errors.place(node)}"
 
 
 def _on_the_way(answer: Answer, route: list[Value], shares: Shares, graph: Graph) -> Iterator[Finding]:

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import ops
+from ...ir.tracer import Tracer
 from ...operation import Op
 from ...support.devices import move
 from ...support.dtypes import Array
-from ...support.modes import Observer, setting, state
+from ...support.modes import setting, state
 from ...support.provenance import Scope, Source, user_site
 from ...support.pytrees import tree_leaves
 from ...value import Value, as_value
-from ..edges import run_forward, wide_options, widened
+from ..edges import wide_options, widened
 
 _STAIRS = (ops.floor, ops.floor_divide, ops.sign)  # flat between their jumps, so no gradient is lost
 
@@ -30,62 +31,55 @@ class Cut(NamedTuple):
     source: Source
 
 
-class Run(Observer):
-    """One call of a function. It notes the leaves that the call used, and where it cut the graph."""
+class Run(Tracer):
+    """One call of a function, traced in float64, with its parameters and where it cut the graph."""
 
     def __init__(self, f: Callable[[], Any], nudge: tuple[int, Array] | None = None) -> None:
+        super().__init__(keeps_values=True)
         self.nudge = nudge  # the number of an op in the call, and the array to put in place of its result
-        self.made: list[Value] = []
         self.cuts: list[Cut] = []
-        self._used: dict[Value, Scope | None] = {}
-        self._own: set[Value] = set()
-        self._before: dict[tuple[Value, str], Any] = {}
-        try:
-            with setting(observers=(self,), recording=True):
-                result = f()
-            parts = [as_value(part) for part in tree_leaves(result) if is_tensor(part)]
-            self.outputs = [part for part in parts if part.dtype.kind == "f"]
-        finally:  # running statistics, the random key and `.grad` go back to what they were
-            for (value, attribute), old in self._before.items():
-                if value not in self._own:
-                    setattr(value, attribute, old)
+        self.parameters: dict[
+            Value, Scope | None
+        ] = {}  # outside leaves with gradients, and who first used each
+        with setting(observers=(), recording=True), self.tracing():
+            parts = [as_value(part) for part in tree_leaves(f()) if is_tensor(part)]
+            floats = [part for part in parts if part.dtype.kind == "f"]
+            self.outputs = [
+                x if x.requires_grad else Value._wrap(x._array) for x in floats
+            ]  # safe from the undo
 
     @property
-    def leaves(self) -> dict[Value, Scope | None]:
-        """The leaves from outside the call that require a gradient, and the module that first used each."""
-        return {leaf: scope for leaf, scope in self._used.items() if leaf not in self._own}
+    def made(self) -> list[Value]:
+        return [step.output.value for step in self.steps]
 
     def on_op(self, op: Op, inputs: tuple[Value, ...], options: dict[str, Any], out: Value) -> None:
         is_float = out.dtype.kind == "f"
         tracked = [value for value in inputs if value.requires_grad]
         if is_float and tracked and out.dtype != np.float64:
             arrays = [widened(value._array) for value in inputs]
-            out._array = move(widened(run_forward(op, arrays, wide_options(op, options))), out.device)
-        if self.nudge and self.nudge[0] == len(self.made):
+            out._array = move(widened(op.compute(arrays, wide_options(op, options))), out.device)
+        if self.nudge and self.nudge[0] == len(self.steps):
             out._array = move(self.nudge[1], out.device)
-        self.made.append(out)
-        self._own.add(out)
+        super().on_op(op, inputs, options, out)
         for value in tracked:
             self._use(value)
             if is_float and not out.requires_grad and op not in _STAIRS:
                 self._cut(value, "no_grad" if op.differentiable else op.name)
 
-    def on_leaf(self, leaf: Value) -> None:
-        self._own.add(leaf)
-
     def on_assign(self, leaf: Value, new: Value) -> None:
-        self._before.setdefault((leaf, "_array"), leaf._array)
-        self._cut(new, "Value" if leaf in self._own else "data")
-
-    def on_set_grad(self, value: Value, grad: Value | None) -> None:
-        self._before.setdefault((value, "_grad"), value._grad)
+        super().on_assign(leaf, new)
+        self._cut(new, "data" if self._is_outside(leaf) else "Value")
 
     def on_escape(self, value: Value) -> None:
         self._cut(value, "numpy")
 
+    def _is_outside(self, value: Value) -> bool:
+        self.tensor(value)
+        return id(value) in self._leaf_of and not self._leaf_of[id(value)].is_local
+
     def _use(self, value: Value) -> None:
-        if value.is_leaf:
-            self._used.setdefault(value, state.scope)
+        if value.is_leaf and self._is_outside(value):
+            self.parameters.setdefault(value, state.scope)
 
     def _cut(self, value: Value, how: str) -> None:
         if value.requires_grad:

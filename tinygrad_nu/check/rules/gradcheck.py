@@ -88,7 +88,7 @@ class _Checker:
         uses = _uses(reversed(_graph(run.outputs)))
         wrong = [use for use in uses if not self._check_rule(use, order)]
         spoiled = set(_graph(use.input for use in wrong))
-        leaves = [leaf for leaf in run.leaves if leaf not in spoiled]
+        leaves = [leaf for leaf in run.parameters if leaf not in spoiled]
         if leaves and not wrong:
             spoiled |= self._check_whole(Whole(f, leaves, self.rng), run, subject, order)
         elif run.cuts:
@@ -263,7 +263,7 @@ def _fresh_inputs(f: Any, inputs: Sequence[Any]) -> tuple[list[Any], dict[Value,
 
 
 def _leaf_names(run: Run) -> dict[Value, str]:
-    scopes = dict(run.leaves)
+    scopes = dict(run.parameters)
     for node in _graph(run.outputs):
         for value in node.inputs:
             if value.is_leaf and value.requires_grad:

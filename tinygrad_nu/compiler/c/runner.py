@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.expansion import decompose
+from ...ir.expansion import expand
 from ...ir.passes import evaluate, simplify
 from ...support.dtypes import Array
 from ..jit.tracing import Trace
@@ -23,6 +23,7 @@ from ..loops.lowering import lower
 from ..loops.nests import Call, Lowered
 from ..loops.parallel import parallelize
 from ..loops.schedule import PYTHON, Phase, schedule
+from ..loops.searching import definition_for_loops
 from ..loops.views import Buffer
 from . import elementwise, toolchain
 from .binding import Binding
@@ -49,7 +50,7 @@ def _pool() -> Any:
 
 def plan(trace: Trace, threads: int) -> tuple[Lowered, list[Phase]]:
     """All the passes, in order."""
-    program = simplify(decompose(trace.program))
+    program = simplify(expand(trace.program, definition_for_loops))
     for tensor in program.tensors():
         if tensor.dtype.kind == "f" and tensor.dtype.char not in "fd":
             raise RuntimeError(f'the "c" back end computes in float32 and float64, not in {tensor.dtype}')

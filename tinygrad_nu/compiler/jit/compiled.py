@@ -10,12 +10,12 @@ from types import MethodType
 from typing import Any, overload
 
 from ...ir.program import Program
-from ...ir.tracer import TraceError
 from ...support.dtypes import Array
 from ...support.modes import state
 from ...value import Value
 from .arguments import Arguments
 from .backends import choose_backend
+from .tracing import TraceError
 from .version import Version, trace_call
 
 MOST_VERSIONS = 64  # kept per function and thread; the oldest goes first

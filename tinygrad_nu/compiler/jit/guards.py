@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-from ...ir.tracer import Container
 from ...value import Value
 from .conditions import Conditions
 
+Container = dict[Any, Any] | list[Any]
 Guard = Callable[[], bool | None]  # true for as long as all that a trace took for granted is still so
+
+
+def contents(container: Container) -> Collection[Any]:
+    """A live view of what a dict or list holds."""
+    return container.values() if isinstance(container, dict) else container
 
 
 def same(a: Any, b: Any) -> bool:

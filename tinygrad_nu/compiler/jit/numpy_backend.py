@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.numpy_writer import Code, Names, as_operator, comment, invoke, literal, promoted
-from ...ir.passes import evaluate
+from ...ir.expansion import expand
+from ...ir.numpy_writer import Writer, as_operator, promoted, spare_names
+from ...ir.passes import evaluate, simplify
 from ...ir.program import Program, Step, Tensor
+from ...ir.python_text import Code, Names, comment, invoke, literal
+from ...operation import Op
 from ...support.dtypes import Array, copy_in
 from .tracing import Trace
-
-_NOT_AS_OPERATORS = ("matmul", "power", "swapaxes")  # two have quicker forwards, and CuPy 13 has no .mT
 
 
 class NumpyRunner:
@@ -24,9 +25,11 @@ class NumpyRunner:
         self.backend = backend
         self._reads, self._writes = trace.reads, trace.writes
         self._results = len(trace.results)
-        self.source, namespace = _Writer().write(trace.program)
-        exec(compile(self.source, "<jit>", "exec"), namespace)
-        self._function: Callable[..., list[Array]] = namespace["run"]
+        writer = _Linker()
+        program = expand(trace.program, lambda op: None if _is_tuned(op) else op.composition)
+        self.source = writer.function(simplify(program))
+        exec(compile(self.source, "<jit>", "exec"), writer.namespace)
+        self._function: Callable[..., list[Array]] = writer.namespace["run"]
         self._state = self._fetch()
         self._types = _types(self._state)
 
@@ -49,59 +52,57 @@ def _types(arrays: list[Any]) -> list[Any]:
     return [None if array is None else (type(array), array.dtype) for array in arrays]
 
 
-class _Writer:
-    """Constants and forwards are not spelled out: the code finds them by name, in its globals."""
+def _is_tuned(op: Op) -> bool:
+    return op.forward is not op.plain_forward
+
+
+class _Linker(Writer):
+    """Constants and forwards are not written out: the code finds them by name, in its globals."""
 
     def __init__(self) -> None:
         self.names = Names(["run"])
         self.namespace: dict[str, Any] = {"np": np}
-        self.known: dict[int, str] = {}  # by the id of a tensor, or of something in the namespace
+        self._linked: dict[int, str] = {}
 
-    def write(self, program: Program) -> tuple[str, dict[str, Any]]:
-        last_use = {x: step.output for step in program.steps for x in (step.output, *step.inputs)}
-        kept = {*program.inputs, *program.outputs}
-        lines = [f"def run({', '.join(self.name(x, 'x') for x in program.inputs)}):"]
-        for number, step in enumerate(program.steps):
-            code = self.expression(step)
-            if not step.output.shape and step.output.device == "cpu":
-                code = Code(f"np.asarray({code})")  # not a NumPy scalar
-            name = self.name(step.output, f"t{number}")
-            lines.append(f"    {name} = {code}  # {step.output.type}, {comment(step.place)}")
-            done = (x for x in dict.fromkeys(step.inputs) if last_use[x] is step.output and x not in kept)
-            if dead := [self.name(x) for x in done if x.constant is None and x.shape]:
-                lines.append(f"    del {', '.join(dead)}")
-        lines.append(f"    return [{', '.join(map(self.name, program.outputs))}]\n")
-        return "\n".join(lines), self.namespace
+    def function(self, program: Program) -> str:
+        known = {x: Code(self.names.fresh(x.name or "x")) for x in program.inputs}
+        variables = {step.output: self.names.fresh(f"t{n}") for n, step in enumerate(program.steps)}
+        lines, results = self.write(program, known, variables, spare_names(self.names))
+        last_use = {
+            x: step.output for step in program.steps for x in step.inputs if x in variables and x.shape
+        }
+        last_use |= {x: x for x in program.outputs}
+        text = [f"def run({', '.join(map(str, known.values()))}):"]
+        for name, code, step in lines:
+            text.append(f"    {name} = {code}  # {step.output.type}, {comment(step.place)}")
+            if dead := [variables[x] for x in dict.fromkeys(step.inputs) if last_use.get(x) is step.output]:
+                text.append(f"    del {', '.join(dead)}")
+        return "\n".join([*text, f"    return [{', '.join(map(str, results))}]\n"])
 
-    def name(self, tensor: Tensor, default: str = "constant") -> str:
-        if tensor.constant is not None:
-            return self.outside(tensor.constant, tensor.name or default)
-        if id(tensor) not in self.known:
-            self.known[id(tensor)] = self.names.fresh(tensor.name or default)
-        return self.known[id(tensor)]
+    def constant(self, tensor: Tensor, reader: Step | None = None) -> Code:
+        return Code(self._link(tensor.constant, tensor.name or "constant"))
 
-    def outside(self, thing: Any, wanted: str) -> str:
-        if id(thing) not in self.known:
-            self.known[id(thing)] = name = self.names.fresh(wanted)
-            self.namespace[name] = thing
-        return self.known[id(thing)]
+    def expression(self, step: Step, operands: list[Code]) -> Code:
+        if step.kind is None:  # a user's op may return another shape than it did when traced
+            return invoke(
+                self._link(lambda *arrays: evaluate(step, list(arrays)), step.op.name), operands, {}
+            )
+        operands = promoted(step, operands)
+        skips = _is_tuned(step.op) or step.kind == "swapaxes"  # CuPy 13 has no .mT
+        if skips or (code := as_operator(step, operands)) is None:
+            options = {name: self._option(name, option) for name, option in step.options.items()}
+            code = invoke(self._link(step.op.forward, step.op.name), operands, options)
+        is_scalar = not step.output.shape and step.output.device == "cpu"
+        return Code(f"np.asarray({code})") if is_scalar else code  # an array, not a NumPy scalar
 
-    def expression(self, step: Step) -> Code:
-        operands = [Code(self.name(x)) for x in step.inputs]
-        if step.kind is None:
-            checked = self.outside(lambda *arrays: evaluate(step, list(arrays)), step.op.name)
-            return invoke(checked, operands, {})
-        inputs: list[Any] = [np.broadcast_to(np.zeros((), x.dtype), x.shape) for x in step.inputs]
-        operands = promoted(step.op, operands, inputs)
-        if step.kind not in _NOT_AS_OPERATORS and (
-            code := as_operator(step.op, operands, inputs, step.options)
-        ):
-            return code
-        options = {name: self.option(name, option) for name, option in step.options.items()}
-        return invoke(self.outside(step.op.forward, step.op.name), operands, options)
-
-    def option(self, name: str, option: Any) -> str:
+    def _option(self, name: str, option: Any) -> str:
         try:
             return literal(option)
         except TypeError:
-            return self.outside(option, name)
+            return self._link(option, name)
+
+    def _link(self, thing: Any, wanted: str) -> str:
+        if id(thing) not in self._linked:
+            self._linked[id(thing)] = name = self.names.fresh(wanted)
+            self.namespace[name] = thing
+        return self._linked[id(thing)]

@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ...ir.passes import simplify
-from ...ir.tracer import TraceError
 from ...operation import CONSTANT, op
 from ...support import errors
 from ...support.dtypes import Array, copy_in
@@ -17,7 +16,7 @@ from ...support.pytrees import tree_leaves, tree_map
 from ...value import Value
 from .arguments import Arguments
 from .backends import Runner, make_runner
-from .tracing import Result, Trace, trace
+from .tracing import Result, Trace, TraceError, trace
 from .variables import variables
 
 

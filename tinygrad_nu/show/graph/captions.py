@@ -1,15 +1,14 @@
-"""The words on a card: the names that `tn.steps` uses, cut short where a box already says the rest."""
+"""The words on a node: the names that `tn.steps` uses, cut short where a box already says the rest."""
 
 from __future__ import annotations
 
 import re
 from typing import NamedTuple
 
-from ...ir.numpy_writer import Code
+from ...ir.python_text import Code
 from ...value import Value
 from ..naming import labels
-from ..notation import spell
-from ..tape import Call
+from ..notation import formula
 from .outline import Box, Item, Outline
 
 LONGEST_FORMULA = 30
@@ -58,13 +57,13 @@ class Captions:
         name = self._short_name(item)
         if item.is_leaf:
             return Caption("leaf" if item.requires_grad else "data", name, _note(shape_note))
-        formula = spell(Call.of(item), self._short).text
-        if len(formula) > LONGEST_FORMULA:
-            formula = f"{item.op.name}(…)"
-        notes = _note("" if formula.startswith(f"{item.op.name}(") else item.op.name, shape_note)
+        text = formula(item, self._short).text
+        if len(text) > LONGEST_FORMULA:
+            text = f"{item.op.name}(…)"
+        notes = _note("" if text.startswith(f"{item.op.name}(") else item.op.name, shape_note)
         if item.origin:
             notes.append(f"from {item.origin[0].op.name}'s rule")
-        return Caption("backward" if item.origin else "op", f"{name} = {formula}", notes)
+        return Caption("backward" if item.origin else "op", f"{name} = {text}", notes)
 
 
 def _note(*facts: str) -> list[str]:

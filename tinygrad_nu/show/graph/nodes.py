@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 from typing import NamedTuple
 
-from ...ir import numpy_writer
+from ...ir import python_text
 from ...support.dtypes import Array
 from .. import summaries
 from .captions import Caption
@@ -32,7 +32,7 @@ def text(words: str, size: int = 11, colour: str = INK, bold: bool = False) -> s
     """Words that show as typed: Graphviz reads both entities and backslashes in a label."""
     if len(words) > LONGEST_TEXT:
         words = words[: LONGEST_TEXT - 1] + "…"
-    escaped = html.escape(numpy_writer.comment(words) or " ", quote=False).replace("\\", "\\\\")
+    escaped = html.escape(python_text.comment(words) or " ", quote=False).replace("\\", "\\\\")
     return _tag("FONT", f"<B>{escaped}</B>" if bold else escaped, {"point-size": size, "color": colour})
 
 

@@ -11,8 +11,7 @@ from ...operation import CONSTANT
 from ...support.devices import to_host
 from ...support.provenance import ModuleLike, Scope
 from ...value import Value
-from ..naming import is_number
-from ..paths import Paths, as_name, is_function
+from ..naming import as_name, is_number
 
 
 @dataclass(eq=False)
@@ -79,7 +78,6 @@ class Outline:
         self.boxes: dict[tuple[Scope, int], Box] = {}
         self.home: dict[Value, Box] = {}
         self.parameter_names: dict[Value, str] = {}
-        self._paths = Paths()
         self._place_ops()
         self._place_leaves()
         self._move_inputs_out()
@@ -117,20 +115,19 @@ class Outline:
         if (scope, order) not in self.boxes:
             parent = self._box(scope.parent, order)
             # A library function such as a loss is one op to its caller, so it opens with the layers.
-            depth = parent.depth + (2 if is_function(scope) and not parent.depth else 1)
-            self.boxes[scope, order] = Box(parent, depth, scope.module, self._paths.of(scope), order)
+            depth = parent.depth + (2 if scope.is_function and not parent.depth else 1)
+            self.boxes[scope, order] = Box(parent, depth, scope.module, scope.path, order)
         return self.boxes[scope, order]
 
     def _place_leaves(self) -> None:
         """A leaf lies in the innermost box that holds all its users."""
-        leaves = [node for node in self.nodes if node.is_leaf]
-        for leaf in leaves:
+        scopes = {box: scope for (scope, _), box in self.boxes.items()}
+        for leaf in [node for node in self.nodes if node.is_leaf]:
             homes = [self.home[user] for user in self.users[leaf]] or [self.page]
             homes = [box for box in homes if not box.order] or homes
             self.home[leaf] = home = functools.reduce(common_box, homes)
             outermost = list(homes[0].outwards())[-2:-1]  # owns a parameter that several calls share
-            modules = (box.module for box in [*home.outwards(), *outermost] if box.module is not None)
-            names = (self._paths.name_in(module, leaf) for module in modules)
+            names = (scopes[box].own_name(leaf) for box in [*home.outwards(), *outermost] if box in scopes)
             if name := next(filter(None, names), None):
                 self.parameter_names[leaf] = as_name(name)
 

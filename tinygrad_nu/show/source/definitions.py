@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.numpy_writer import Names, literal
+from ...ir.python_text import Names, literal
 from ...support.dtypes import Array
 from ...support.provenance import is_library
 
@@ -78,15 +78,18 @@ class Definitions:
 
     def _copy(self, function: FunctionType, node: ast.FunctionDef | ast.Lambda, name: str) -> str:
         """The function without decorators or annotations, and with the module's names for what it uses."""
-        outside = outer_variables(function, _globals(function.__code__))
-        local = _names_in(node) - outside.keys()
-        renamed = {key: self._unhidden(self.name_of(thing, key), local) for key, thing in outside.items()}
         statements: list[ast.stmt] = (
             node.body if isinstance(node, ast.FunctionDef) else [ast.Return(node.body)]
         )
+        if is_library(function.__module__):
+            statements = [statement for statement in statements if not _is_validation(statement)]
         copy = ast.parse("def f(): pass").body[0]
         assert isinstance(copy, ast.FunctionDef)
         copy.name, copy.args, copy.body = name, deepcopy(node.args), deepcopy(statements)
+        used = _names_in(copy)
+        outside = outer_variables(function, [key for key in _globals(function.__code__) if key in used])
+        local = used - outside.keys()
+        renamed = {key: self._unhidden(self.name_of(thing, key), local) for key, thing in outside.items()}
         for part in ast.walk(copy):
             if isinstance(part, ast.Name):
                 part.id = renamed.get(part.id, part.id)
@@ -123,6 +126,11 @@ def outer_variables(function: FunctionType, global_names: Iterable[str]) -> dict
         with suppress(ValueError):  # never assigned: only a branch that is not taken can read it
             variables[name] = cell.cell_contents
     return variables
+
+
+def _is_validation(statement: ast.stmt) -> bool:
+    """A built-in forward checks its inputs with `require_...` functions. Traced inputs have passed them."""
+    return isinstance(statement, ast.Expr) and ast.unparse(statement).startswith("require_")
 
 
 def _names_in(node: ast.AST) -> set[str]:

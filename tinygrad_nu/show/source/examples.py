@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.numpy_writer import Names, literal, tuple_of
+from ...ir.python_text import Names, literal, tuple_of
 from ...support.pytrees import tree_leaves
 from ...support.signatures import parameter_names
 from ...value import Value

@@ -8,13 +8,16 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from ...backward import first_upstream, topological_order
-from ...ir.numpy_writer import Code, Names, comment, infix
-from ...support.modes import setting, state
+from ...backward import Contribution, first_upstream, topological_order
+from ...ir.numpy_writer import infix, spare_names
+from ...ir.passes import remove_dead_code
+from ...ir.program import Program, Tensor
+from ...ir.python_text import Code, Names, comment
+from ...ir.tracer import Tracer, trace_rules
+from ...support.modes import setting
 from ...support.provenance import Site, Source
 from ...value import Value
 from ..naming import Labels, parameter_paths, wanted_names
-from ..tape import Call, Tape, leading_to
 from .definitions import outer_variables
 from .examples import Arguments
 from .printer import Printer
@@ -40,49 +43,38 @@ def to_source(f: Callable[..., Value], *args: Any) -> str:
     return _Module(f, arguments, _trace(f, arguments), names).text()
 
 
-class _Rule(NamedTuple):
-    """The `calls` that turned `upstream`, the gradient of `node`, into a `share` for its `input`."""
-
-    node: Value
-    input: Value
-    upstream: Value
-    share: Value
-    calls: list[Call]
-
-
 class _Trace(NamedTuple):
-    output: Value
-    forward: list[Call]
-    backward: list[_Rule]
+    forward: Program  # from the arguments and then the parameters; its first output is the result
+    backward: list[tuple[Contribution, Program]]
     parameters: list[Value]
-    escapes: dict[Value, Site]
+    escapes: dict[Tensor, Site]
 
 
 def _trace(f: Callable[..., Value], arguments: Arguments) -> _Trace:
     """Run `f` and its backward pass once. Running statistics and the random key are then put back."""
-    tape = Tape()
-    try:
-        with setting(recording=True, observers=(*state.observers, tape)):
-            output = _one_number(f(*arguments.traced))
-        forward, escapes, tape.escapes = tape.take(), tape.escapes, {}
-        local = {*arguments.tensors, *tape.leaves, *(call.out for call in forward)}
+    tracer = Tracer(keeps_values=True)
+    with tracer.tracing(), setting(recording=True):
+        output = _one_number(f(*arguments.traced))
+        steps, escapes, tracer.escapes = list(tracer.steps), tracer.escapes, {}
+        local = {*arguments.tensors, *(step.output.value for step in steps)}
+        local |= {leaf.tensor.value for leaf in tracer.leaves if leaf.is_local}
         parameters = [
             x for x in topological_order(output) if x.is_leaf and x.requires_grad and x not in local
         ]
-        wanted = [*(x for x in arguments.tensors if x.requires_grad), *parameters]
+        given = [*arguments.tensors, *parameters]
         backward = []
-        for use, calls in tape.walk(output, first_upstream(output), wanted):
-            if tape.escapes:
+        for use, rule in trace_rules(
+            output, first_upstream(output), [x for x in given if x.requires_grad], tracer
+        ):
+            if tracer.escapes:
                 raise TypeError(
                     f"{use.node.op.name}'s rule reads numbers into Python, so it cannot be printed. "
                     "Write it in Value ops, without .numpy(), .item() or `if`"
                 )
-            backward.append(_Rule(use.node, use.input, use.upstream, tape.meant(use.share), calls))
-        output = tape.meant(output)
-    finally:
-        tape.undo_assignments()
-    needed = [output, *escapes, *(x for rule in backward for call in rule.calls for x in call.inputs)]
-    return _Trace(output, leading_to(needed, forward), backward, parameters, escapes)
+            backward.append((use, rule))
+        needed = [tracer.tensor(output), *escapes, *(x for _, rule in backward for x in rule.tensors())]
+    forward = Program([tracer.first_tensor(x) for x in given], steps, needed)
+    return _Trace(remove_dead_code(forward), backward, parameters, escapes)
 
 
 def _one_number(output: Any) -> Value:
@@ -100,14 +92,16 @@ class _Module:
 
     def __init__(self, f: Callable[..., Value], arguments: Arguments, trace: _Trace, names: Names) -> None:
         self._arguments, self._trace, self._names = arguments, trace, names
-        self._wanted = wanted_names(trace.forward, [trace.output], _closed_over(f))
-        self._printer = Printer(names, self._wanted)
-        keys, paths = Labels(), parameter_paths(trace.forward)
-        self._keys = {x: repr(keys.fresh(paths.get(x) or self._wanted.get(x, "w"))) for x in trace.parameters}
-        self._codes = {value: Code(name) for value, name in arguments.tensors.items()}
-        self._codes |= {value: Code(f"parameters[{key}]") for value, key in self._keys.items()}
-        self._variable = set(self._codes)  # what can differ from one call to the next
-        self._codes |= {call.out: Code(names.fresh(self._wanted[call.out])) for call in trace.forward}
+        steps, self._result = trace.forward.steps, trace.forward.outputs[0]
+        wanted = wanted_names(steps, [self._result.value], _closed_over(f))
+        self._printer, self._spare = Printer(names, wanted), spare_names(names)
+        keys, paths = Labels(), parameter_paths(steps)
+        self._keys = {x: repr(keys.fresh(paths.get(x) or wanted.get(x, "w"))) for x in trace.parameters}
+        self._named = arguments.tensors | {x: f"parameters[{key}]" for x, key in self._keys.items()}
+        self._named |= {step.output.value: names.fresh(wanted[step.output.value]) for step in steps}
+        self._codes = {
+            x: Code(self._named[x.value]) for x in (*trace.forward.inputs, *(s.output for s in steps))
+        }
         self._gradients: dict[Value, str] = {}
         self._headings: dict[Value, str] = {}
 
@@ -122,69 +116,66 @@ class _Module:
 
     def _forward(self) -> Iterator[str]:
         yield "# Forward"
-        for value in [*self._arguments.tensors, *self._keys]:
-            yield from self._guard(value)
-        for call in self._trace.forward:
-            name = self._codes.pop(call.out)
-            lines, code = self._printer.compute(call.out, [call], self._codes)
-            self._codes[call.out], self._headings[call.out] = name, f"{name} = {code}"
-            if not self._variable.isdisjoint(call.inputs):
-                self._variable.add(call.out)
-            yield from lines
-            yield f"{name} = {code}  # {call.out.shape}"
-            yield from self._guard(call.out)
+        program = self._trace.forward._replace(outputs=[])
+        varying = set(program.inputs)  # what can differ from one call to the next
+        for x in program.inputs:
+            yield from self._guard(x)
+        variables = {step.output: self._named[step.output.value] for step in program.steps}
+        for name, code, step in self._printer.write(program, self._codes, variables, self._spare)[0]:
+            self._headings[step.output.value] = f"{name} = {code}"
+            yield f"{name} = {code}  # {step.output.shape}"
+            if not varying.isdisjoint(step.inputs):
+                varying.add(step.output)
+                yield from self._guard(step.output)
 
-    def _guard(self, value: Value) -> Iterator[str]:
-        """The trace holds only while Python would read the same from `value`, as in an `if`."""
-        if value in self._trace.escapes and value in self._variable:
-            name, seen = self._codes[value], self._printer.constant(Value(value._array, name="seen"))
+    def _guard(self, x: Tensor) -> Iterator[str]:
+        """The trace holds only while Python would read the same from x, as in an `if`."""
+        if x in self._trace.escapes:
+            name, seen = self._codes[x], self._printer.constant(Tensor.of(Value(x.value._array, name="seen")))
             same = (
-                "np.allclose({}, {}, 1e-4, 1e-12, True)"
-                if value.dtype.kind == "f"
-                else "np.array_equal({}, {})"
+                "np.allclose({}, {}, 1e-4, 1e-12, True)" if x.dtype.kind == "f" else "np.array_equal({}, {})"
             )
-            place = Source.at(self._trace.escapes[value])
+            place = Source.at(self._trace.escapes[x])
             message = f"{place} read {name} into Python, and this code was written for what it held then"
             yield f"assert {same.format(name, seen)}, {message!r}"
 
     def _backward(self) -> Iterator[str]:
-        output = self._trace.output
         yield "# Backward"
-        yield self._add(output, Code(f"np.ones_like({self._code(output)})"))
-        for rule in self._trace.backward:
-            if heading := self._headings.pop(rule.node, None):
+        yield self._add(self._result.value, Code(f"np.ones_like({self._result_code()})"))
+        for use, rule in self._trace.backward:
+            if heading := self._headings.pop(use.node, None):
                 yield f"# {comment(heading)}"
-            known = ChainMap({rule.upstream: Code(self._gradients[rule.node])}, self._codes)
-            lines, share = self._printer.compute(rule.share, rule.calls, known)
-            yield from lines
-            yield self._add(rule.input, share)
+            known = ChainMap({rule.inputs[0]: Code(self._gradients[use.node])}, self._codes)
+            lines, (contribution,) = self._printer.write(rule, known, {}, self._spare)
+            yield from (f"{name} = {code}  # {step.output.shape}" for name, code, step in lines)
+            yield self._add(use.input, contribution)
 
-    def _add(self, value: Value, share: Code) -> str:
-        """`dx = dx + share`, never `+=`: two gradients may be one array."""
+    def _add(self, value: Value, contribution: Code) -> str:
+        """`dx = dx + contribution`, never `+=`: two gradients may be one array."""
         if value in self._gradients:
-            share = infix("add", Code(self._gradients[value]), share)
+            contribution = infix("add", Code(self._gradients[value]), contribution)
         elif value in self._keys:
             self._gradients[value] = f"grads[{self._keys[value]}]"
         else:
-            name = self._codes.get(value, Code("constant")).text
+            name = self._named.get(value, "constant")
             self._gradients[value] = self._names.fresh(f"d_{name}" if "_" in name else f"d{name}")
-        return f"{self._gradients[value]} = {share}  # {value.shape}"
+        return f"{self._gradients[value]} = {contribution}  # {value.shape}"
 
     def _return(self) -> str:
         gradients = self._arguments.gradients(
-            lambda x: self._gradients.get(x) or f"np.zeros_like({self._codes[x]})"
+            lambda x: self._gradients.get(x) or f"np.zeros_like({self._named[x]})"
         )
-        return f"return {self._code(self._trace.output)}, {gradients}"
+        return f"return {self._result_code()}, {gradients}"
 
-    def _code(self, value: Value) -> Code:
-        return self._codes.get(value) or self._printer.constant(value)
+    def _result_code(self) -> Code:
+        return self._codes.get(self._result) or self._printer.constant(self._result)
 
     def _parameters(self) -> Iterator[str]:
         if self._keys:
             yield "grads = {}  # value_and_grad leaves the gradient of each parameter here"
             yield "parameters = {}"
         for value, key in self._keys.items():
-            yield f"parameters[{key}] = {self._printer.numbers(value)}"
+            yield f"parameters[{key}] = {self._printer.numbers(value._array)}"
 
 
 def _closed_over(f: Callable[..., Value]) -> dict[str, Any]:

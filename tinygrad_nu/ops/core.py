@@ -1,0 +1,94 @@
+"""The ops to read first. Backpropagation itself is made of these: it adds, multiplies, sums and broadcasts.
+
+An op is a forward on NumPy arrays, and a rule for each input. A rule is that input's vector-Jacobian product:
+from g = dL/d(out) it computes dL/d(input), in `Value` ops. Where an op `broadcasts`, a rule may ignore that,
+since backpropagation sums its result back to the input's shape.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..operation import op
+from ..support.dtypes import Array, Result, Shape
+from ..value import Value
+from .axes import Axes, broadcast_axes, kept_shape
+
+
+@op(broadcasts=True)
+def add(a: Array, b: Array) -> Array:
+    """a + b"""
+    return a + b
+
+
+add.rule("a")(lambda g, out, a, b: g)
+add.rule("b")(lambda g, out, a, b: g)
+
+
+@op(broadcasts=True)
+def multiply(a: Array, b: Array) -> Array:
+    """a * b"""
+    return a * b
+
+
+multiply.rule("a")(lambda g, out, a, b: g * b)
+multiply.rule("b")(lambda g, out, a, b: g * a)
+
+
+@op(broadcasts=True)
+def matmul(a: Array, b: Array) -> Array:
+    """a @ b, as in NumPy: leading axes are batches that broadcast, and an operand may be a vector."""
+    return a @ b
+
+
+@matmul.rule("a")
+def _(g: Value, out: Value, a: Value, b: Value) -> Value:
+    if a.ndim > 1 and b.ndim > 1:
+        return g @ b.mT
+    return g[..., None] * b if b.ndim == 1 else (b @ g[..., None])[..., 0]  # a vector is one column or row
+
+
+@matmul.rule("b")
+def _(g: Value, out: Value, a: Value, b: Value) -> Value:
+    if a.ndim > 2 and b.ndim == 2:  # every matrix of the batch met the same b, so they are one tall matrix
+        a, g = (x.reshape(math.prod(x.shape[:-1]), x.shape[-1]) for x in (a, g))
+    if a.ndim > 1 and b.ndim > 1:
+        return a.mT @ g
+    return g[..., None] * a if b.ndim == 1 else a[:, None] * g[..., None, :]
+
+
+@op(broadcasts=True)
+def broadcast_to(x: Array, *, shape: int | Shape) -> Array:
+    """Repeat x along new leading axes and along axes of size 1."""
+    return np.broadcast_to(x, shape)
+
+
+broadcast_to.rule("x")(lambda g, out, x, shape: g)  # backpropagation sums over the copies
+
+
+@op
+def sum(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Result:
+    """The sum over some axes; by default, over all."""
+    return x.sum(axis, keepdims=keepdims)
+
+
+# Each entry has a slope of 1, so each gets the gradient of the sum that it went into.
+sum.rule("x")(lambda g, out, x, axis, keepdims: broadcast_to(unreduced(g, x, axis), shape=x.shape))
+
+
+def unreduced(reduced: Value, x: Value, axis: Axes) -> Value:
+    """A reduction of x, or its gradient, with the reduced axes put back so that it broadcasts against x."""
+    return reduced if reduced.ndim in (0, x.ndim) else reduced.reshape(kept_shape(x.shape, axis))
+
+
+def sum_to(x: Value, shape: Shape) -> Value:
+    """Undo broadcasting: sum x over the axes along which a tensor of `shape` was repeated."""
+    if x.shape == shape:
+        return x
+    if (added := x.ndim - len(shape)) < 0:  # an assignment may drop leading axes of size 1
+        return sum_to(x, shape[-added:]).reshape(shape)
+    axes = broadcast_axes(shape, x.shape)
+    total = sum(x, axis=axes, keepdims=len(axes) > added)
+    return total if total.shape == shape else total.reshape(shape)

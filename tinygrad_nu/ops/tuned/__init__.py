@@ -1,0 +1,14 @@
+"""Quicker NumPy forwards for some ops. Each computes what its op's definition does, and is tested against it.
+
+One takes the usual case, and leaves bad input and odd cases to the op's `plain_forward`. Those that add at
+indices also serve CuPy, whose `add.at` is narrower than NumPy's.
+"""
+
+from . import arithmetic as arithmetic
+from . import indexing as indexing
+from . import normalization as normalization
+from . import reductions as reductions
+from . import sliding as sliding
+from . import updates as updates
+
+__all__: list[str] = []

@@ -1,0 +1,54 @@
+"""Tuned forwards of products, powers, broadcasting and activations."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...support.dtypes import Array, Result, Shape, promote
+from ..activations import relu, sigmoid
+from ..arithmetic import power
+from ..contraction import _einsum
+from ..core import broadcast_to, matmul
+from .tuning import tunes
+
+
+@tunes(matmul)
+def _(a: Array, b: Array) -> Array:
+    if a.ndim > 2 and b.ndim == 2 and a.size:  # one large product is quicker than a batch of small ones
+        return (a.reshape(-1, a.shape[-1]) @ b).reshape((*a.shape[:-1], b.shape[1]))
+    if b.ndim > 2 and a.ndim > 1 and b.strides[-1] > b.itemsize and b.shape[-1] <= a.shape[-2] <= 64:
+        b = b.copy()  # BLAS is slow on a small, transposed right operand
+    return a @ b
+
+
+@tunes(_einsum)
+def _(*operands: Array, subscripts: str) -> Result:
+    large = sum(x.size for x in operands) > 4096  # planning the products costs more than small ones do
+    return np.einsum(subscripts, *promote(operands), optimize=large)
+
+
+@tunes(power)
+def _(a: Array, b: Array) -> Array:
+    return a ** float(b) if b.ndim == 0 and a.dtype.kind == "f" else a**b  # a Python 2, 0.5 or -1 is quick
+
+
+@tunes(broadcast_to)
+def _(x: Array, *, shape: int | Shape) -> Array:
+    if type(x) is np.ndarray and not x.ndim and type(shape) is tuple and -1 not in shape:
+        return np.ndarray(shape, x.dtype, x, strides=(0,) * len(shape))  # the same view, sooner
+    return np.broadcast_to(x, shape)
+
+
+@tunes(relu)
+def _(x: Array) -> Result:
+    if x.size < 1024 or x.dtype.kind != "f":
+        return np.maximum(x, 0)
+    out = np.zeros_like(x)  # NumPy's vectorised loop needs two whole arrays
+    return np.maximum(x, out, out=out)
+
+
+@tunes(sigmoid)
+def _(x: Array) -> Result:
+    if x.dtype.kind != "f":
+        return sigmoid.plain_forward(x)
+    return np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))  # a second exp is quicker than `where`

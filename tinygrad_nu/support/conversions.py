@@ -1,0 +1,90 @@
+"""How Python and NumPy read a `Value`: as a number, a truth value, an array or text. None of it is an op."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .devices import to_host
+from .dtypes import Array, read_only
+from .errors import mistake
+from .modes import state
+
+if TYPE_CHECKING:
+    from ..value import Value
+
+
+class Conversions:
+    """The base class of `Value`. No gradient flows through what these methods return."""
+
+    _array: Array
+
+    def _escape(self) -> Array:
+        """The numbers, on their way out of the graph."""
+        for observer in state.observers:
+            observer.on_escape(cast("Value", self))
+        return self._array
+
+    def numpy(self) -> Array:
+        """The numbers, as a read-only NumPy array. No gradient flows through what you compute from it."""
+        return read_only(to_host(self._escape()))
+
+    def item(self) -> Any:
+        """The one number in this `Value`, as a Python number."""
+        if self._array.size != 1:
+            raise mistake(
+                f"a Value of shape {self._array.shape} is not one number: reduce it, or use .numpy()"
+            )
+        return self._escape().item()
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(self.numpy(), dtype=dtype, copy=copy)
+
+    def __bool__(self) -> bool:
+        if self._array.size != 1:
+            raise mistake(f"a Value of shape {self._array.shape} is not true or false: use .any() or .all()")
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
+
+    def __index__(self) -> int:
+        return operator.index(self.numpy())
+
+    def __len__(self) -> int:
+        if not self._array.ndim:
+            raise mistake("a Value of shape () has no length and no rows: read it with .item()", TypeError)
+        return len(self._array)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
+
+    def __repr__(self) -> str:
+        value = cast("Value", self)
+        parts = [np.array2string(to_host(self._array), separator=", ", prefix="Value(", precision=4)]
+        if value.dtype not in (np.float64, np.int64, np.bool_):
+            parts.append(f"dtype={value.dtype}")
+        if value.device != "cpu":
+            parts.append(f"device={value.device!r}")
+        if value.name is not None:
+            parts.append(f"name={value.name!r}")
+        if value.requires_grad:
+            parts.append("requires_grad=True" if value.is_leaf else f"op={value.op.name}")
+        return f"Value({', '.join(parts)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copied or pickled `Value` is a leaf: the graph stays behind."""
+        self._escape()
+        return {key: getattr(self, key) for key in ("_array", "_grad", "requires_grad", "name")}

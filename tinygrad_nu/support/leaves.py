@@ -1,0 +1,103 @@
+"""How data enters the graph: numbers, arrays and lists become constants, and leaves take new numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .. import operation, ops
+from ..value import Value, as_value
+from . import errors
+from .devices import move
+from .dtypes import FLOATS, SCALARS, Array, copy_in, scalar_beside
+from .modes import state
+
+
+def array_of(data: Any, dtype: DTypeLike | None = None) -> Array:
+    try:
+        return copy_in(data, dtype)
+    except (TypeError, ValueError) as error:  # text, `None`, or rows of different lengths
+        raise errors.mistake(str(error), TypeError if isinstance(error, TypeError) else ValueError) from None
+
+
+def as_inputs(op: operation.Op, operands: tuple[Any, ...]) -> tuple[Value, ...]:
+    """An op's operands as `Value`s on one device."""
+    for operand in operands:
+        if not isinstance(operand, Value):
+            return as_inputs(op, _with_constants(operands, SCALARS if op.broadcasts else FLOATS))
+        if type(operand._array) is not np.ndarray and all(isinstance(x, Value) for x in operands):
+            return _on_the_gpu(op, operands)
+    return operands
+
+
+def _with_constants(operands: tuple[Any, ...], weak: tuple[type, ...]) -> tuple[Value, ...]:
+    """A number of a `weak` type takes the dtype of the tensors beside it. Another may be an index."""
+    values, arrays, numbers = list(operands), [], []
+    for position, operand in enumerate(operands):
+        if isinstance(operand, weak) and type(operand) is not bool:
+            numbers.append(position)
+        else:
+            values[position] = value = as_value(operand)
+            arrays.append(value._array)
+    for position in numbers:
+        values[position] = operation.constant(scalar_beside(operands[position], arrays))
+    return tuple(values)
+
+
+def _on_the_gpu(op: operation.Op, inputs: tuple[Value, ...]) -> tuple[Value, ...]:
+    """Constants, scalars, ids and masks follow a tensor to the GPU. Other floats must be there."""
+    for x in inputs:
+        if x.device == "cpu" and x.op is not operation.CONSTANT and x.ndim and x.dtype.kind == "f":
+            raise errors.mixed_devices(op, inputs)
+    return tuple([x.to("cuda") for x in inputs])
+
+
+def moved(x: Value, device: str) -> Value:
+    """x on another device. A constant stays one."""
+    if x.op is not operation.CONSTANT:
+        return ops.to_device(x, device=device)
+    # A bare number is part of an expression, so observers see no op for it.
+    copy = ops.to_device(x, device=device) if x.ndim else Value._wrap(move(x._array, device))
+    copy.op, copy.name = x.op, x.name
+    return copy
+
+
+def like(x: Value, data: Any, role: str) -> Value:
+    """`data` as a `Value` with the shape, dtype and device of x."""
+    value = data if isinstance(data, Value) else as_value(data)
+    given, own = value._array, x._array
+    if given.shape != own.shape:
+        raise errors.mistake(
+            f"{x.name or 'a Value'} of shape {own.shape} cannot take {role} of shape {given.shape}"
+        )
+    value = value if given.dtype == own.dtype else value.astype(own.dtype)
+    return value if type(given) is type(own) else value.to(x.device)
+
+
+def update(x: Value, op: operation.Op, other: Any) -> Value:
+    """`x -= step` updates a leaf that requires a gradient. On anything else it is `x = x - step`."""
+    if x.inputs or not x.requires_grad:
+        return op(x, other)
+    if state.recording:
+        raise errors.mistake(
+            f"this would change {x.name or 'a leaf'}, which requires a gradient. Do a training update "
+            "under `with tn.no_grad():`. For a new node, write `x = x + y` instead of `x += y`",
+            RuntimeError,
+        )
+    x.data = op(x, other)
+    return x
+
+
+def as_it_was(leaf: Value, array: Array) -> Value:
+    """Stands for a leaf that was updated after an op read it: the old numbers, and the same gradient."""
+    value = Value._wrap(array)
+    value.op, value.inputs, value._read = ops.identity, (leaf,), (array,)
+    value.name, value.requires_grad = leaf.name, leaf.requires_grad
+    return value
+
+
+def stood_for(value: Value) -> Value | None:
+    """The leaf behind a result of `as_it_was`. Unlike that, a recorded op has a site."""
+    return value.inputs[0] if value.op is ops.identity and value._site is None else None
