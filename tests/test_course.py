@@ -38,7 +38,7 @@ def test_the_index_has_every_lesson_and_picture():
     assert pictures_named_in(index) == stored == set().union(*map(pictures_named_in, LESSONS))
 
 
-def test_the_two_faults_are_diagnosed_and_one_line_mends_each(run, tmp_path):
+def test_the_two_faults_are_diagnosed_and_one_line_fixes_each(run, tmp_path):
     lesson = COURSE / "10_two_faults.py"
     found = run(lesson)
     assert [(fault.input, fault.cause) for fault in found["first"].faults] == [("x", "branch")]
@@ -46,8 +46,8 @@ def test_the_two_faults_are_diagnosed_and_one_line_mends_each(run, tmp_path):
         ("factor", pytest.approx(1 / found["VOCABULARY"]))
     ]
 
-    mended = lesson.read_text("utf-8").replace("dx = (", "dx = dy + (").replace("logits.size", "len(targets)")
-    (tmp_path / "mended.py").write_text(mended, "utf-8")
-    found = run(tmp_path / "mended.py")
+    fixed = lesson.read_text("utf-8").replace("dx = (", "dx = dy + (").replace("logits.size", "len(targets)")
+    (tmp_path / "fixed.py").write_text(fixed, "utf-8")
+    found = run(tmp_path / "fixed.py")
     assert found["first"]
     assert found["second"]

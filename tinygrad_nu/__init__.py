@@ -27,14 +27,12 @@ __all__ += ops.__all__
 # The graph's readers load on first use, which keeps `import tinygrad_nu` quick.
 _MODULES = {"models": ".models", "plots": ".show.plots"}
 _FUNCTIONS = {
-    "compare_gradients": ".check.handwritten.compare",
-    "detect_nans": ".check.nans",
-    "gradcheck": ".check.rules.gradcheck",
+    **dict.fromkeys(["compare_gradients", "detect_nans", "gradcheck"], ".check"),
     "draw": ".show.graph.drawing",
-    "explore": ".show.explorer.page",
+    "explore": ".show.explorer",
     "steps": ".show.steps",
-    "to_source": ".show.source.gradient_program",
-    "jit": ".compiler.jit.compiled",
+    "to_source": ".show.source",
+    "jit": ".compiler",
 }
 
 # What PyTorch's users look for here.
@@ -46,14 +44,12 @@ _ELSEWHERE = {
 
 if TYPE_CHECKING:
     from . import models
-    from .check.handwritten.compare import compare_gradients
-    from .check.nans import detect_nans
-    from .check.rules.gradcheck import gradcheck
-    from .compiler.jit.compiled import jit
+    from .check import compare_gradients, detect_nans, gradcheck
+    from .compiler import jit
     from .show import plots
-    from .show.explorer.page import explore
+    from .show.explorer import explore
     from .show.graph.drawing import draw
-    from .show.source.gradient_program import to_source
+    from .show.source import to_source
     from .show.steps import steps
 else:
 

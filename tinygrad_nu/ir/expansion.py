@@ -22,7 +22,6 @@ Definition = Callable[..., Value]
 def expand(program: Program, definition_of: Callable[[Op], Definition | None]) -> Program:
     """Replace each step whose op is given a definition by that definition's steps, and so on inside those."""
     bodies: dict[Hashable, Program] = {}
-    replacements: dict[Tensor, Tensor] = {}
     steps: list[Step] = []
 
     def inline(step: Step) -> Tensor:
@@ -40,9 +39,7 @@ def expand(program: Program, definition_of: Callable[[Op], Definition | None]) -
         assert result.type == step.output.type, f"{step.op.name}'s forward differs from its definition"
         return result
 
-    for step in program.steps:
-        replacements[step.output] = inline(step.reading(replacements))
-    return program.rewritten(steps, replacements)
+    return program.rewritten(inline)._replace(steps=steps)
 
 
 def trace_definition(step: Step, definition: Definition) -> Program:

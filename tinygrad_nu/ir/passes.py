@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -26,41 +27,34 @@ def remove_dead_code(program: Program, keeps_users_ops: bool = False) -> Program
         if step.output in needed or (keeps_users_ops and step.kind is None):
             steps.append(step)
             needed.update(step.inputs)
-    return program.rewritten(steps[::-1], {})
+    return program._replace(steps=steps[::-1])
 
 
 def remove_copies(program: Program) -> Program:
     """Drop the steps that return their input, and let a reshape skip over the reshape before it."""
-    replacements: dict[Tensor, Tensor] = {}
     reshaped: dict[Tensor, Tensor] = {}
-    steps = []
-    for step in program.steps:
-        step = step.reading(replacements)
+
+    def rewrite(step: Step) -> Step | Tensor:
         if step.kind == "reshape":
             step = step.reading(reshaped)
             reshaped[step.output] = step.inputs[0]
         keeps_numbers = step.kind in ("identity", "detach", "reshape", "broadcast_to", "astype")
-        if keeps_numbers and step.inputs[0].type == step.output.type:
-            replacements[step.output] = step.inputs[0]
-        else:
-            steps.append(step)
-    return program.rewritten(steps, replacements)
+        return step.inputs[0] if keeps_numbers and step.inputs[0].type == step.output.type else step
+
+    return program.rewritten(rewrite)
 
 
 def fold_constants(program: Program) -> Program:
     """Compute now what depends only on constants."""
-    replacements: dict[Tensor, Tensor] = {}
-    steps = []
-    for step in program.steps:
-        step = step.reading(replacements)
+
+    def rewrite(step: Step) -> Step | Tensor:
         arrays = [x.constant for x in step.inputs if x.constant is not None]
         if step.kind is None or len(arrays) < len(step.inputs):
-            steps.append(step)
-        else:
-            with np.errstate(all="ignore"):  # the trace has already given NumPy's warnings
-                result = evaluate(step, arrays)
-            replacements[step.output] = replace(step.output, constant=result)
-    return program.rewritten(steps, replacements)
+            return step
+        with np.errstate(all="ignore"):  # the trace has already given NumPy's warnings
+            return replace(step.output, constant=evaluate(step, arrays))
+
+    return program.rewritten(rewrite)
 
 
 def evaluate(step: Step, arrays: list[Array]) -> Array:
@@ -76,17 +70,17 @@ def evaluate(step: Step, arrays: list[Array]) -> Array:
 
 def eliminate_common_subexpressions(program: Program) -> Program:
     """Compute the same op of the same inputs only once."""
-    replacements: dict[Tensor, Tensor] = {}
     known: dict[Hashable, Tensor] = {}
-    steps = []
-    for step in program.steps:
-        for x in step.inputs:
-            if x.constant is not None and x.constant.size <= 1 << 16 and x not in replacements:
-                replacements[x] = known.setdefault((x.type, to_host(x.constant).tobytes()), x)
-        step = step.reading(replacements)
-        first = known.setdefault((step.op, step.inputs, repr(step.options)), step.output)
-        if first is step.output or step.kind is None:
-            steps.append(step)
-        else:
-            replacements[step.output] = first
-    return program.rewritten(steps, replacements)
+
+    @cache
+    def first_equal(x: Tensor) -> Tensor:
+        if x.constant is None or x.constant.size > 1 << 16:
+            return x
+        return known.setdefault((x.type, to_host(x.constant).tobytes()), x)
+
+    def rewrite(step: Step) -> Step | Tensor:
+        step = step.reading({x: first for x in step.inputs if (first := first_equal(x)) is not x})
+        earlier = known.setdefault((step.op, step.inputs, repr(step.options)), step.output)
+        return step if earlier is step.output or step.kind is None else earlier
+
+    return program.rewritten(rewrite)

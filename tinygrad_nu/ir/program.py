@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -88,7 +89,15 @@ class Program(NamedTuple):
     steps: list[Step]
     outputs: list[Tensor]
 
-    def rewritten(self, steps: list[Step], replacements: dict[Tensor, Tensor]) -> Program:
+    def rewritten(self, rewrite: Callable[[Step], Step | Tensor]) -> Program:
+        """`rewrite` gives each step's replacement: a step, or an earlier tensor that has its result."""
+        replacements: dict[Tensor, Tensor] = {}
+        steps = []
+        for step in self.steps:
+            if isinstance(new := rewrite(step.reading(replacements)), Tensor):
+                replacements[step.output] = new
+            else:
+                steps.append(new)
         return Program(self.inputs, steps, [replacements.get(x, x) for x in self.outputs])
 
     def tensors(self) -> list[Tensor]:

@@ -56,7 +56,7 @@ class Binding:
 
         conditions, arrays = Conditions(), []
         for n, (buffer, (leaf, is_grad)) in enumerate(slots.items()):
-            holder = conditions.spell("{}._grad" if is_grad else "{}", leaf)
+            holder = conditions.expression("{}._grad" if is_grad else "{}", leaf)
             arrays.append(array := f"{holder}._array")
             if is_grad:
                 conditions.require(f"{{}}({holder}) == {ONLY_HOLDER}", reference_count)

@@ -12,14 +12,14 @@ class Conditions:
         self._names: dict[int, str] = {}
         self._tests: list[str] = []
 
-    def spell(self, template: str, *things: Any) -> str:
+    def expression(self, template: str, *things: Any) -> str:
         """The template with a name for each thing, so that none of their text becomes code."""
         names = [self._names.setdefault(id(thing), f"c{len(self._names)}") for thing in things]
         self._namespace.update(zip(names, things))
         return template.format(*names)
 
     def require(self, template: str, *things: Any) -> None:
-        self._tests.append(self.spell(template, *things))
+        self._tests.append(self.expression(template, *things))
 
     def function(self, parameters: str = "", result: str = "True") -> Callable[..., Any]:
         """It returns `result` if all the conditions hold, and otherwise `None`."""

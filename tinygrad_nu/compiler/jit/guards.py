@@ -51,9 +51,9 @@ def guard(
     for container in settings:
         conditions.require(f"len({{}}) == {len(container)}", container)
         for key, seen in container.items() if isinstance(container, dict) else enumerate(container):
-            unchanged(conditions.spell("{}[{}]", container, key), seen)
+            unchanged(conditions.expression("{}[{}]", container, key), seen)
     for variable in variables:
-        unchanged(conditions.spell("{}()", variable.read), variable.seen)
+        unchanged(conditions.expression("{}()", variable.read), variable.seen)
     for leaf in leaves:
         conditions.require("{}.requires_grad is {}", leaf, leaf.requires_grad)
     for leaf in bare:

@@ -1,5 +1,5 @@
 """A web page for browsing a graph and stepping through its backward pass."""
 
-from ...support.moved_modules import moved_name as __getattr__  # noqa: F401 (old pickles find explore here)
+from .page import explore
 
-__all__: list[str] = []
+__all__ = ["explore"]

@@ -1,5 +1,5 @@
 """A function and its gradient as NumPy source."""
 
-from ...support.moved_modules import moved_name as __getattr__  # noqa: F401 (old pickles find to_source here)
+from .gradient_program import to_source
 
-__all__: list[str] = []
+__all__ = ["to_source"]
