@@ -81,7 +81,8 @@ def test_a_wrong_import_is_noticed(name, text):
 
 
 def test_importing_the_package_loads_numpy_and_nothing_else_heavy():
-    script = "import sys; before = set(sys.modules); import tinygrad_nu; print(*(m.__name__ for n, m in sys.modules.items() if n not in before))"
+    script = "import sys; before = set(sys.modules); import tinygrad_nu; "
+    script += "print(*(module.__name__ for name, module in sys.modules.items() if name not in before))"
     run = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, check=True)
     loaded = run.stdout.split()
     packages = {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names

@@ -3,7 +3,7 @@
 import numpy as np
 
 import tinygrad_nu as tn
-from tinygrad_nu.compiler.jit.tracing import trace
+from tinygrad_nu.compiler.frontend.tracing import trace
 from tinygrad_nu.ir import passes
 from tinygrad_nu.ir.expansion import expand
 

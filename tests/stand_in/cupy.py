@@ -16,7 +16,8 @@ FUNCTIONS = frozenset(
     logical_and logical_not logical_or matmul max maximum mean min minimum moveaxis multiply ndim negative
     nonzero not_equal ones ones_like pad power prod ravel reciprocal remainder reshape right_shift shape sign
     sin size sqrt square squeeze stack std subtract sum swapaxes take take_along_axis tanh transpose var where
-    zeros zeros_like""".split()  # noqa: SIM905
+    zeros zeros_like arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt ceil cosh hypot log10 log2 rint
+    sinh tan trunc""".split()  # noqa: SIM905
 )
 SHARED = frozenset(  # CuPy takes these from NumPy as they are
     """bool_ dtype float16 float32 float64 int8 int16 int32 int64 intp uint8 uint16 uint32 uint64 inf nan

@@ -1,5 +1,5 @@
 """`tn.jit`: trace a function to a program, simplify that, and run it as C or as generated NumPy."""
 
-from .jit.compiled import Compiled, jit
+from .frontend.compiled import Compiled, jit
 
 __all__ = ["Compiled", "jit"]

@@ -129,7 +129,7 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[V
 
 
 def jacobian(f: Function, argnums: Argnums = 0) -> Function:
-    """A function that returns the Jacobian, of shape `output.shape + input.shape`: one walk for each row."""
+    """A function that returns the Jacobian, of shape `output.shape + input.shape`, row by row."""
 
     def of_output(call: _Call, output: Value) -> Any:
         rows = []

@@ -10,7 +10,7 @@ from typing import Any
 
 import tinygrad_nu as tn
 
-from ...compiler.jit.backends import choose_backend
+from ...compiler.frontend.backends import choose_backend
 from ...nn.checkpoints import read_extra
 from ...support.devices import require_device
 from .. import ranks

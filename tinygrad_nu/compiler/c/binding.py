@@ -14,8 +14,8 @@ import numpy as np
 
 from ...support.dtypes import Array
 from ...support.interpreter import ONLY_HOLDER, reference_count
-from ..jit.conditions import Conditions
-from ..jit.tracing import Slot
+from ..frontend.conditions import Conditions
+from ..frontend.tracing import Slot
 from ..loops.memory_plan import LINE
 from ..loops.views import Buffer
 

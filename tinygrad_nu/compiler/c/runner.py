@@ -15,7 +15,7 @@ import numpy as np
 from ...ir.expansion import expand
 from ...ir.passes import evaluate, simplify
 from ...support.dtypes import Array
-from ..jit.tracing import Trace
+from ..frontend.tracing import Trace
 from ..loops import memory_plan
 from ..loops.expressions import Entry
 from ..loops.fusion import compute_in_place, merge_loops, overwrite_inputs, remove_dead_stores
