@@ -45,7 +45,7 @@ _ELSEWHERE = {
 if TYPE_CHECKING:
     from . import models
     from .check import compare_gradients, detect_nans, gradcheck
-    from .compiler import frontend
+    from .compiler import jit
     from .show import plots
     from .show.explorer import explore
     from .show.graph.drawing import draw
