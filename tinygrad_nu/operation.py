@@ -28,14 +28,14 @@ class Op:
     def __init__(self, forward: Forward, broadcasts: bool = False, differentiable: bool = True) -> None:
         functools.update_wrapper(self, forward)
         self.name: str = forward.__name__.lstrip("_")
-        self.definition = forward
+        self.definition = forward  # as it was written
         self.signature = Signature(self.name, forward)
         self.rules: dict[str, Rule] = {}
         self.broadcasts = broadcasts
         self.differentiable = differentiable
         self.built_in = state.declaring_built_ins
-        # `ops/tuned/` gives some ops a quicker `forward` that computes the same.
-        self.forward = self.plain_forward = forward if self.built_in else isolated(forward)
+        self.plain_forward = forward if self.built_in else isolated(forward)  # arrays in, one array out
+        self.forward = self.plain_forward  # what runs: `ops/tuned/` may put a quicker one here
 
     def rule(self, name: str) -> Callable[[AnyRule], AnyRule]:
         """Declare the vector-Jacobian product for the input `name`, as `rule(g, out, *inputs, **options)`.
@@ -78,7 +78,7 @@ class Op:
         return out
 
     def compute(self, arrays: Sequence[Array], options: dict[str, Any]) -> Array:
-        """The forward on bare arrays."""
+        """The forward on bare arrays. An op that broadcasts also gets them in one float dtype."""
         result: Array = self.forward(*(promote(arrays) if self.broadcasts else arrays), **options)
         if type(result) is not np.ndarray and device_of(result) == "cpu":
             return np.asarray(result)  # NumPy gives a scalar in place of a 0-d array

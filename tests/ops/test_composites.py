@@ -117,11 +117,11 @@ def test_a_long_chain_is_searched_once(monkeypatch):
 
 WEIGHT, BUFFER = nn.Parameter([1.0, 2.0], name="w"), nn.Buffer([1.0, 2.0])
 IMPURE = {
-    "uses w of shape (2,), which is not one of its inputs": lambda x: x * WEIGHT,
+    "uses w of shape (2,), which it was not given": lambda x: x * WEIGHT,
     "uses a Value of shape (2,)": lambda x: x * BUFFER,
     "uses w of shape": lambda x: WEIGHT,
-    "random numbers": lambda x: nn.functional.dropout(x),
-    "not one of its inputs": lambda x: setattr(BUFFER, "data", x) or x,
+    "uses random numbers": lambda x: nn.functional.dropout(x),
+    "it was not given": lambda x: setattr(BUFFER, "data", x) or x,
     "reads a Value's numbers": lambda x: x if x.sum() > 0 else -x,
     "must return one Value, not tuple": lambda x: (x, x),
     "so these shapes do not broadcast": lambda x: x + np.ones(3),
@@ -133,6 +133,25 @@ def test_mistakes_name_the_line_and_the_cause(words):
     with pytest.raises((RuntimeError, TypeError, ValueError), match=r"test_composites.py:\d+") as caught:
         tn.composite(IMPURE[words])(Value([1.0, 2.0], requires_grad=True))
     assert words in str(caught.value)
+
+
+def test_a_change_before_the_backward_pass_is_an_error(rng):
+    x, scale = Value([1.0, 2.0], requires_grad=True), np.ones(2)
+    outputs = [tn.composite(lambda t: t * scale)(x), tn.composite(lambda t: t * rng.random(2))(x)]
+    scale += 1
+    for y in outputs:
+        with pytest.raises(RuntimeError, match="another result than in the forward pass"):
+            y.sum().backward()
+
+
+def test_an_option_may_be_called_position_and_an_input_may_be_added_to():
+    @tn.composite
+    def f(x, y, *, position=0):
+        x += position
+        return x * y * y
+
+    assert [g.item() for g in tn.grad(lambda x, y: f(x, y, position=1), (0, 1))(2.0, 3.0)] == [9, 18]
+    assert tn.gradcheck(f, 2.0, 3.0, order=2)
 
 
 def test_detect_nans_names_the_op_inside():

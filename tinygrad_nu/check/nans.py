@@ -20,7 +20,7 @@ from ..value import Value
 _SHOWN = 3  # entries in a message
 
 _LOGARITHM = (
-    "A logarithm needs an input above 0. Use log_softmax or cross_entropy in index of log(softmax(x)), "
+    "A logarithm needs an input above 0. Use log_softmax or cross_entropy in place of log(softmax(x)), "
     "or add a small number, as in log(x + 1e-12)"
 )
 _TOO_FEW = "There are too few entries to average over: look for an empty batch or selection"

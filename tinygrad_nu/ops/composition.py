@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, overload
 
+import numpy as np
+
 from .. import backward
 from ..operation import CONSTANT, Op
 from ..support.dtypes import Array, float_dtype
@@ -43,15 +45,21 @@ class Composite(Op):
                 self._compose(*inputs, **options).detach()._array
             )  # an op, so that the result is checked too
 
-    def _differentiate(
-        self, first: int, g: Value, out: Value, /, *inputs: Value, position: int = 0, **options: Any
-    ) -> Value:
+    def _differentiate(self, position: int, g: Value, out: Value, /, *inputs: Value, **given: Any) -> Value:
         """The rule that needs no writing: run the definition again, and backpropagate through its ops."""
-        position += first
+        if position == len(self.signature.inputs):  # one of the `*parts`
+            position += given["position"]
         with setting(recording=True):
             own = [identity(x) for x in inputs]  # nodes that nothing else uses
-            own[position].requires_grad = True
-            result = self._compose(*own, **options)
+            if not own[position].requires_grad:
+                own[position] = identity(own[position].requires_grad_())
+            result = self._compose(*own, **out.options)
+        if not (self.built_in or _agree(result._array, out._array)):
+            raise mistake(
+                f"the composite {self.name} now gives another result than in the forward pass. Pass in as "
+                "arguments the random numbers that it draws, and the arrays or variables that have changed",
+                RuntimeError,
+            )
         links = [x.inputs for x in own]
         try:
             for x in own:
@@ -60,6 +68,11 @@ class Composite(Op):
         finally:
             for x, link in zip(own, links):
                 x.inputs = link
+
+
+def _agree(a: Array, b: Array) -> bool:
+    """To rounding, since `gradcheck` runs the forward pass in float64."""
+    return bool((a == b).all()) or np.allclose(a, b, rtol=1e-4, atol=1e-6, equal_nan=True)
 
 
 class _PurityCheck(Observer):
@@ -88,9 +101,10 @@ class _PurityCheck(Observer):
     def _require_own(self, *values: Value) -> None:
         for x in values:
             if x not in self.own and x.op is not CONSTANT:
+                used = "random numbers" if x.name == "key" else f"{x.name or 'a Value'} of shape {x.shape}"
                 raise mistake(
-                    f"the composite {self.name} uses {x.name or 'a Value'} of shape {x.shape}, which "
-                    "is not one of its inputs. Pass parameters and random numbers as arguments",
+                    f"the composite {self.name} uses {used}, which it was not given. Pass it every Value that "
+                    "it needs as an argument",
                     RuntimeError,
                 )
 

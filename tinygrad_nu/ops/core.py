@@ -87,7 +87,7 @@ def sum_to(x: Value, shape: Shape) -> Value:
     """Undo broadcasting: sum x over the axes along which a tensor of `shape` was repeated."""
     if x.shape == shape:
         return x
-    if (added := x.ndim - len(shape)) < 0:  # an assignment may drop leading axes of size 1
+    if (added := x.ndim - len(shape)) < 0:  # `shape` has extra leading 1s, which `.at[...]` allows
         return sum_to(x, shape[-added:]).reshape(shape)
     axes = broadcast_axes(shape, x.shape)
     total = sum(x, axis=axes, keepdims=len(axes) > added)

@@ -77,7 +77,9 @@ class Signature:
             return tuple([self.frozen(name, item) for item in option])
         if hasattr(option, "requires_grad"):
             raise mistake(
-                f"{name} is an option of {self.name} and cannot be a Value: pass plain Python data", TypeError
+                f"{name} is an option of {self.name} and cannot be a Value: pass plain Python data. (In your "
+                "own op, a parameter is a tensor unless it comes after `*`.)",
+                TypeError,
             )
         return read_only(option.copy()) if isinstance(option, np.ndarray) else option
 
