@@ -157,8 +157,5 @@ def as_numpy_call(step: Step, operands: Sequence[Code]) -> Code | None:
         return operands[0]
     if step.kind in _FUNCTIONS:
         return Code(_FUNCTIONS[step.kind](*operands, **step.options))
-    return (
-        call(f"np.{step.kind}", step, operands)
-        if step.kind in ops.__all__ and step.kind in vars(np)
-        else None
-    )
+    is_numpys = step.kind in ops.__all__ and step.kind in vars(np)
+    return call(f"np.{step.kind}", step, operands) if is_numpys else None

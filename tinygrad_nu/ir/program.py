@@ -26,9 +26,7 @@ class Tensor:
     name: str | None = None
     constant: Array | None = None
     device: str = "cpu"
-    value: Value = field(
-        init=False, repr=False
-    )  # what it stands for; set only where a trace keeps its values
+    value: Value = field(init=False, repr=False)  # what it stands for, where a trace keeps its values
 
     @classmethod
     def of(cls, value: Value) -> Tensor:
@@ -66,10 +64,10 @@ class Step(NamedTuple):
     body: Program | None = None  # of a user's composite: its definition, traced on this call's numbers
 
     @classmethod
-    def of(cls, node: Value) -> Step:
+    def of(cls, node: Value, tensor: Callable[[Value], Tensor] = Tensor.of) -> Step:
         """The step that made a node of a graph."""
-        inputs, place = tuple(map(Tensor.of, node.inputs)), Place.of(node.scope, node._site, node.origin)
-        return cls(node.op, inputs, node.options, Tensor.of(node), place, node.scope)
+        inputs, place = tuple(map(tensor, node.inputs)), Place.of(node.scope, node._site, node.origin)
+        return cls(node.op, inputs, node.options, tensor(node), place, node.scope)
 
     @property
     def kind(self) -> str | None:

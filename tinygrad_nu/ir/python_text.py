@@ -68,16 +68,12 @@ def literal(thing: Any) -> str:
     if isinstance(thing, slice):
         return f"slice{literal((thing.start, thing.stop, thing.step))}"
     if isinstance(thing, tuple):
-        return tuple_of([literal(item) for item in thing])
+        return f"({', '.join(map(literal, thing))}{',' * (len(thing) == 1)})"
     if isinstance(thing, list):
         return f"[{', '.join(map(literal, thing))}]"
     if isinstance(thing, dict):
         return f"{{{', '.join(f'{literal(key)}: {literal(item)}' for key, item in thing.items())}}}"
     raise TypeError(f"a {type(thing).__name__} cannot be written as source: use numbers, strings or arrays")
-
-
-def tuple_of(items: Sequence[str]) -> str:
-    return f"({', '.join(items)}{',' * (len(items) == 1)})"
 
 
 def _entries(array: Any) -> str:

@@ -1,4 +1,4 @@
-"""What to step each value of a computation: the user's own word for it, wherever there is one."""
+"""What to call each value of a computation: the user's own word for it, wherever there is one."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import dis
 import inspect
 import itertools
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from types import CodeType
 from typing import Any
 
@@ -28,10 +28,16 @@ class Labels(Names):
         return comment(wanted)
 
 
+def nodes_behind(outputs: Sequence[Value]) -> list[Value]:
+    """The graphs of several outputs as one, in topological order."""
+    return list(dict.fromkeys(node for output in outputs for node in topological_order(output)))
+
+
 def labels(outputs: Sequence[Value]) -> dict[Value, str]:
-    """What steps and pictures step each node behind `outputs`. Bare numbers have no name."""
-    nodes = dict.fromkeys(node for output in outputs for node in topological_order(output))
-    wanted = wanted_names([Step.of(node) for node in nodes if node.inputs], outputs, _callers_variables())
+    """What steps and pictures call each node behind `outputs`. Bare numbers have no name."""
+    nodes, tensor = nodes_behind(outputs), cache(Tensor.of)
+    program = Program([], [Step.of(node, tensor) for node in nodes if node.inputs], [])
+    wanted = wanted_names(program, outputs, _callers_variables())
     # The last node that the rules made for an input is that input's whole gradient.
     totals = {node.origin[0].inputs[node.origin[1]]: node for node in nodes if node.origin}
     for value, total in totals.items():
@@ -42,19 +48,14 @@ def labels(outputs: Sequence[Value]) -> dict[Value, str]:
     return {value: unique.fresh(wanted[value]) for value in users_first if not is_number(value)}
 
 
-def wanted_names(
-    steps: Sequence[Step], outputs: Sequence[Value], variables: Mapping[str, Any]
-) -> dict[Value, str]:
-    """A name for every input and result of `steps`. The names are users' text, and need not be unique.
+def wanted_names(program: Program, outputs: Sequence[Value], known: Mapping[str, Any]) -> dict[Value, str]:
+    """A name for every input and result of the steps. The names are users' text, and need not be unique.
 
-    In order of preference: the value's `.name`, a parameter's path, the variable that holds it or that it was
-    assigned to, the path of the module that returned it, and for the rest `v1`, `v2` and so on.
+    In order of preference: the value's `.name`, a parameter's path, a `known` variable that holds it or the
+    one it was assigned to, the path of the module that returned it, and for the rest `v1`, `v2` and so on.
     """
-    users: dict[Value, list[Step]] = {}
-    for step in steps:
-        for x in step.inputs:
-            users.setdefault(x.value, []).append(step)
-    held = {x: name for name, x in reversed([*variables.items()]) if _is_variable(name, x)}
+    steps, users = program.steps, program.users()
+    held = {x: name for name, x in reversed([*known.items()]) if isinstance(x, Value) and _is_word(name)}
     held |= {value: as_name(path) for value, path in parameter_paths(steps).items()}
     last = {output: "loss" if output.size == 1 else "out" for output in outputs}
     numbered = (f"v{n}" for n in itertools.count(1))
@@ -64,7 +65,7 @@ def wanted_names(
             if value not in names:
                 names[value] = value.name or held.get(value) or _role(step, position)
         out = step.output.value
-        later = [user for user in users.get(out, []) if not user.place.rule]
+        later = [user for user in users[step.output] if not user.place.rule]
         # In the graph of a gradient, a module's last op may be missing, and this one only seems to be it.
         cut_short = step.scope is not None and not later and out not in last
         variable = (None if cut_short else _variable(step, later)) or held.get(out)
@@ -75,10 +76,10 @@ def wanted_names(
     return {value: str(name) for value, name in names.items()}
 
 
-def assigned_names(steps: Sequence[Step]) -> dict[Tensor, str]:
+def assigned_names(program: Program) -> dict[Tensor, str]:
     """The variable that each result was assigned to, for those that were."""
-    users = Program([], list(steps), []).users()
-    return {step.output: name for step in steps if (name := _variable(step, users[step.output]))}
+    users = program.users()
+    return {step.output: name for step in program.steps if (name := _variable(step, users[step.output]))}
 
 
 def _callers_variables() -> dict[str, Any]:
@@ -87,10 +88,6 @@ def _callers_variables() -> dict[str, Any]:
     while frame is not None and is_library(frame.f_globals.get("__name__", "")):
         frame = frame.f_back
     return {} if frame is None else {**frame.f_globals, **frame.f_locals}
-
-
-def _is_variable(name: str, thing: Any) -> bool:
-    return isinstance(thing, Value) and _is_word(name)
 
 
 def _is_word(name: str) -> bool:
@@ -115,7 +112,7 @@ def is_number(value: Value) -> bool:
 
 
 def _role(step: Step, position: int) -> str:
-    """A nameless leaf is called what its module or its first op steps it, such as `input_mean` or `mask`."""
+    """A nameless leaf is called what its module or its first op calls it, such as `input_mean` or `mask`."""
     for name, attribute in vars(step.scope.module).items() if step.scope else ():
         if attribute is step.inputs[position].value:
             return name

@@ -6,7 +6,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -63,16 +63,13 @@ class Step:
         summed = self.summed_from and f"summed from {self.summed_from} to {self.adds.shape}: it was broadcast"
         before = "0" if self.before is None else entries(self.before._array)
         tally = f"{self.contribution} of {self.contributions} contribution{'s' * (self.contributions > 1)}"
+        total = f"{before} -> {entries(self.after._array)}"
         rows = [
             (f"step {self.number}/{self.count}".ljust(9), self.forward, str(self.source or "")),
             (_label("arriving"), f"{gradient_of(self.name)} = {entries(self.arriving._array)}", ""),
             (_label("rule"), self.rule, reads and f"with {reads}"),
             (_label("adds"), entries(self.adds._array), summed or ""),
-            (
-                _label(gradient_of(self.input_name)),
-                f"{before} -> {entries(self.after._array)}",
-                tally + ", complete" * self.complete,
-            ),
+            (_label(gradient_of(self.input_name)), total, tally + ", complete" * self.complete),
         ]
         return "\n".join(_row(*row) for row in rows)
 
@@ -88,40 +85,38 @@ def steps(output: Value, upstream: Any = None) -> Iterator[Step]:
         raise TypeError(f"steps takes the Value to backpropagate from, not {type(output).__name__}")
     if not output.requires_grad:
         raise errors.no_graph()
-    return _steps(output, first_upstream(output, upstream), _Wording(output))
+    return _steps(output, first_upstream(output, upstream), {x: Code(s) for x, s in labels([output]).items()})
 
 
-class Pass(NamedTuple):
-    steps: list[Step]
-    gradients: dict[Value, Array]
+def whole_pass(output: Value) -> tuple[dict[tuple[Value, int], Step], dict[Value, Array]]:
+    """The backward pass from the sum of `output`: its steps, by node and input, and every gradient.
 
-
-def whole_pass(output: Value) -> Pass:
-    """The backward pass from the sum of `output`. It touches no `.grad`, and warns of no NaN."""
+    It touches no `.grad`, and warns of no NaN.
+    """
     upstream = np.ones(output.shape, output.dtype)
     with np.errstate(all="ignore"):
-        listed = list(steps(output, upstream))
-    return Pass(listed, {output: upstream} | {step.input: to_host(step.after._array) for step in listed})
+        found = {(step.node, step.position): step for step in steps(output, upstream)}
+    return found, {output: upstream} | {step.input: to_host(step.after._array) for step in found.values()}
 
 
-def _steps(output: Value, upstream: Value, wording: _Wording) -> Iterator[Step]:
+def _steps(output: Value, upstream: Value, names: dict[Value, Code]) -> Iterator[Step]:
     expected = _expected(topological_order(output))
-    count = expected.total()
+    count, taken = expected.total(), {code.text for code in names.values()}
     arrived: Counter[Value] = Counter()
     totals: dict[Value, Value] = {}
     for number, (use, program) in enumerate(trace_rules(output, upstream), start=1):
         arrived[use.input] += 1
         before, totals[use.input] = totals.pop(use.input, None), use.total
         totals.pop(use.node, None)
-        rule, reads = wording.rule(use, program)
+        rule, reads = _rule(use, program, names, taken)
         yield Step(
             number=number,
             count=count,
             node=use.node,
             position=use.position,
-            name=wording.names[use.node].text,
-            input_name=wording.names[use.input].text,
-            forward=wording.forward(use.node),
+            name=names[use.node].text,
+            input_name=names[use.input].text,
+            forward=f"{names[use.node]} = {formula(use.node, names)}",
             rule=rule,
             reads=reads,
             arriving=use.upstream,
@@ -143,28 +138,20 @@ def _expected(nodes: Sequence[Value]) -> Counter[Value]:
     return expected
 
 
-class _Wording:
-    """Writes the ops of one graph, and of its rules, as a user of the library would."""
-
-    def __init__(self, output: Value) -> None:
-        self.names = {value: Code(name) for value, name in labels([output]).items()}
-        self._taken = {code.text for code in self.names.values()}
-
-    def forward(self, node: Value) -> str:
-        return f"{self.names[node]} = {formula(node, self.names)}"
-
-    def rule(self, use: Contribution, program: Program) -> tuple[str, dict[str, Value]]:
-        """The text of the rule that has just run, and the forward values in it."""
-        read = [x for step in program.steps for x in step.inputs if x.value in self.names]
-        known = {x: self.names[x.value] for x in (*read, *program.outputs) if x.value in self.names}
-        known[program.inputs[0]] = Code(gradient_of(self.names[use.node].text))
-        spare = (name for n in itertools.count(1) if (name := f"u{n}") not in self._taken)
-        lines, (code,) = Notation().write(program, known, {}, spare)
-        text = f"{gradient_of(self.names[use.input].text)} += {code}"
-        where = "; ".join(f"{line.name} = {line.code}" for line in lines)
-        as_read = dict(zip(use.node.inputs, use.node._read))
-        reads = {self.names[x.value].text: constant(as_read.get(x.value, x.value._array)) for x in read}
-        return f"{text} where {where}" if where else text, reads
+def _rule(
+    use: Contribution, program: Program, names: dict[Value, Code], taken: set[str]
+) -> tuple[str, dict[str, Value]]:
+    """The rule that has just run, as a user of the library would write it, and the forward values in it."""
+    read = [x for step in program.steps for x in step.inputs if x.value in names]
+    known = {x: names[x.value] for x in (*read, *program.outputs) if x.value in names}
+    known[program.inputs[0]] = Code(gradient_of(names[use.node].text))
+    spare = (name for n in itertools.count(1) if (name := f"u{n}") not in taken)
+    lines, (code,) = Notation().write(program, known, {}, spare)
+    text = f"{gradient_of(names[use.input].text)} += {code}"
+    where = "; ".join(f"{line.name} = {line.code}" for line in lines)
+    as_read = dict(zip(use.node.inputs, use.node._read))
+    reads = {names[x.value].text: constant(as_read.get(x.value, x.value._array)) for x in read}
+    return f"{text} where {where}" if where else text, reads
 
 
 def _label(text: str) -> str:

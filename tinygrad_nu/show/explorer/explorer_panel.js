@@ -25,12 +25,9 @@ function around(item) {
   return item.parent ? [items[item.parent], ...around(items[item.parent])] : [];
 }
 
-// The pixel for each byte of a heat map. The bytes are signed, and -128 is a NaN or an inf.
-const PALETTE = new Uint32Array(Uint8ClampedArray.from(Array.from({ length: 256 }, (_, byte) => {
-  const [negative, zero, positive] = graph.colours, shade = (byte < 128 ? byte : 256 - byte) / 127;
-  const end = byte < 128 ? positive : negative;
-  return [...zero.map((level, c) => (byte === 128 ? 0 : level + (end[c] - level) * shade)), 255];
-}).flat()).buffer);
+// The pixel for each byte of a heat map, from "#rrggbb".
+const channels = (colour) => [...colour.match(/\w\w/g).map((digits) => parseInt(digits, 16)), 255];
+const PALETTE = new Uint32Array(Uint8Array.from(graph.colours.flatMap(channels)).buffer);
 
 function heatMap({ rows, columns, cells }) {
   const image = new ImageData(columns, rows);

@@ -21,15 +21,16 @@ from ...support.dtypes import Array
 from ...value import Value
 from .. import summaries
 from ..graph.captions import Captions
-from ..graph.folding import Edge, Folding, too_big
+from ..graph.folding import Edge, Folding
 from ..graph.outline import Box, Item, Outline
 from ..layer_outputs import heads_of, is_attention
 from ..naming import is_number
-from ..steps import Pass, Step, whole_pass
+from ..steps import Step, whole_pass
 from . import layout
 
 MOST_NODES = 5000
 HEAT_CELLS = 1_000_000  # for all of a page's heat maps together, at a byte each
+SHADES = np.r_[0:128, np.nan, -127:0] / 127  # of each such byte: it is signed, and -128 is a NaN or an inf
 CORNER = 6  # rows and columns of a tensor that the page has as numbers
 MOST_HEADS, MOST_POSITIONS = 16, 64
 SCRIPTS = ("explorer_layout.js", "explorer_panel.js", "explorer.js")
@@ -79,38 +80,26 @@ def _asset(name: str) -> str:
     return (files(__package__) / name).read_text(encoding="utf-8")
 
 
-def _contents(outline: Outline, box: Box) -> Folding:
-    """What the box shows when it is open and the boxes in it are not."""
-    holder = {
-        node: item for item in box.members for node in (item.nodes if isinstance(item, Box) else [item])
-    }
-    folding = Folding(outline, {node: holder[node] for node in box.nodes})
-    if not folding.can_be_laid_out:
-        raise too_big(len(folding.items), folding.span)
-    return folding
-
-
 class _Description:
     """The graph as the page's script reads it. Items and tensors refer to each other by their index."""
 
     def __init__(self, outline: Outline) -> None:
         boxes = [outline.page, *outline.boxes.values()]
-        self.contents = {box: _contents(outline, box) for box in boxes}
+        self.contents = {box: Folding(outline, box, box.depth).checked() for box in boxes}
         self.outline, self.captions = outline, Captions(outline)
         items: list[Item] = [*boxes, *outline.nodes]
         self.index = {item: n for n, item in enumerate(items)}
         output = outline.outputs[0]
-        self.steps, self.gradients = whole_pass(output) if output.requires_grad else Pass([], {})
-        self.step_numbers = {(step.node, step.position): step.number for step in self.steps}
+        self.steps, self.gradients = whole_pass(output) if output.requires_grad else ({}, {})
         self.arrays: dict[int, tuple[int, Array]] = {}
 
     def whole(self) -> dict[str, Any]:
         items = [self._box(item) if isinstance(item, Box) else self._node(item) for item in self.index]
-        steps = [self._step(step) for step in self.steps]
+        steps = [self._step(step) for step in self.steps.values()]
         side = int(np.clip((HEAT_CELLS / len(self.arrays)) ** 0.5, 8, 48))
         return {
             "nodeSize": {"width": layout.NODE_WIDTH, "height": layout.NODE_HEIGHT},
-            "colours": [summaries.NEGATIVE, summaries.ZERO, summaries.POSITIVE],
+            "colours": [summaries.colour(shade) for shade in SHADES],
             "output": self.index[self.outline.outputs[0]],
             "items": items,
             "steps": steps,
@@ -179,7 +168,7 @@ class _Description:
         }
 
     def _carried(self, edge: Edge) -> dict[str, Any]:
-        numbers = [self.step_numbers[use] for use in edge.uses if use in self.step_numbers]
+        numbers = [self.steps[use].number for use in edge.uses if use in self.steps]
         return {"value": self.index[edge.value], "steps": numbers}
 
     def _step(self, step: Step) -> dict[str, Any]:
@@ -213,14 +202,10 @@ def _tensor(array: Array, side: int) -> dict[str, Any]:
 
 
 def _heat_map(array: Array, side: int) -> dict[str, Any]:
-    """A signed byte for each cell, where -128 is a NaN or an inf."""
     shades = summaries.shades(array, side, side)
-    cells = np.nan_to_num(np.round(shades * 127), nan=-128).astype(np.int8)
-    return {
-        "rows": cells.shape[0],
-        "columns": cells.shape[1],
-        "cells": base64.b64encode(cells.tobytes()).decode(),
-    }
+    cells = np.nan_to_num(np.round(shades * 127), nan=-128).astype(np.int8)  # see `SHADES`
+    rows, columns = cells.shape
+    return {"rows": rows, "columns": columns, "cells": base64.b64encode(cells.tobytes()).decode()}
 
 
 def _heads(weights: Array) -> list[dict[str, Any]]:

@@ -52,20 +52,20 @@ class Captions:
         shape = self.outline.result(item).shape
         shape_note = str(shape) if shape else ""
         if isinstance(item, Box):
-            notes = _note(item.kind if item.path else "", shape_note) + _note(item.parameters)
+            notes = note(item.kind if item.path else "", shape_note) + note(item.parameters)
             return Caption("backward" if item.order else "module", self._title(item), notes)
         name = self._short_name(item)
         if item.is_leaf:
-            return Caption("leaf" if item.requires_grad else "data", name, _note(shape_note))
+            return Caption("leaf" if item.requires_grad else "data", name, note(shape_note))
         text = formula(item, self._short).text
         if len(text) > LONGEST_FORMULA:
             text = f"{item.op.name}(…)"
-        notes = _note("" if text.startswith(f"{item.op.name}(") else item.op.name, shape_note)
+        notes = note("" if text.startswith(f"{item.op.name}(") else item.op.name, shape_note)
         if item.origin:
             notes.append(f"from {item.origin[0].op.name}'s rule")
         return Caption("backward" if item.origin else "op", f"{name} = {text}", notes)
 
 
-def _note(*facts: str) -> list[str]:
+def note(*facts: str) -> list[str]:
     """One line with the facts that are not empty, or no line if all are."""
     return [" · ".join(filter(None, facts))] if any(facts) else []

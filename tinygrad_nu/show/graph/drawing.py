@@ -22,7 +22,7 @@ from ...value import Value
 from .. import summaries
 from ..steps import Step, whole_pass
 from . import nodes
-from .captions import Captions
+from .captions import Captions, note
 from .folding import SCREEN_LENGTH, SCREEN_NODES, Edge, Folding, fold, require_foldable
 from .outline import Box, Item, Outline
 from .rendering import Picture, render
@@ -82,12 +82,8 @@ class _Drawing:
     def __init__(self, outline: Outline, folding: Folding, backward: bool) -> None:
         self.outline, self.captions = outline, Captions(outline)
         self.ids = {item: f"n{index}" for index, item in enumerate(folding.items)}
-        self.gradients = {x: to_host(x._grad._array) for x in outline.nodes if x._grad is not None}
-        self.steps: dict[tuple[Value, int], Step] = {}
-        if backward:
-            record = whole_pass(outline.outputs[0])
-            self.steps = {(step.node, step.position): step for step in record.steps}
-            self.gradients = record.gradients
+        filled = {x: to_host(x._grad._array) for x in outline.nodes if x._grad is not None}
+        self.steps, self.gradients = whole_pass(outline.outputs[0]) if backward else ({}, filled)
         self.contributions = Counter(edge.value for edge in folding.edges if self._steps_along(edge))
         is_flat = set(folding.items) == set(outline.page.members)
         self.writes_rules = is_flat and len(folding.items) <= SCREEN_NODES
@@ -120,24 +116,19 @@ class _Drawing:
     def _add_members(self, graph: graphviz.Digraph, box: Box, numbers: Iterator[int]) -> None:
         for item in box.members:
             if item in self.ids:
-                graph.node(self.ids[item], nodes.label(self._contents(item)))
+                graph.node(self.ids[item], self._label(item))
             elif isinstance(item, Box):
                 cluster = graphviz.Digraph(f"cluster_{next(numbers)}", graph_attr=_box_style(item))
                 self._add_members(cluster, item, numbers)
                 graph.subgraph(cluster)
 
-    def _contents(self, item: Item) -> nodes.Contents:
+    def _label(self, item: Item) -> str:
         node = self.outline.result(item)
         hidden = item.nodes if isinstance(item, Box) else []
         arrays = [table[n] for table in (self.outline.arrays, self.gradients) for n in hidden if n in table]
-        return nodes.Contents(
-            caption=self.captions.of(item),
-            value=self.outline.arrays[node],
-            gradient=self.gradients.get(node),
-            reached=self._is_reached(node),
-            contributions=self.contributions[node],
-            hides_nan=any(np.isnan(array).any() for array in arrays),
-        )
+        hides_nan = any(np.isnan(array).any() for array in arrays)
+        rows = nodes.gradient_rows(self.gradients.get(node), self._is_reached(node), self.contributions[node])
+        return nodes.label(self.captions.of(item), self.outline.arrays[node], rows, hides_nan)
 
     def _is_reached(self, node: Value) -> bool:
         """Before any backward pass there is nothing to tell, so every node counts."""
@@ -192,10 +183,8 @@ def _blank_picture(across: bool) -> Picture:
 
 
 def _box_style(box: Box) -> dict[str, str]:
-    note = " · ".join(filter(None, [box.kind if box.path else "", box.parameters]))
     words = [nodes.text(box.title, 13, "#4b3a7c", bold=True)]
-    if note:
-        words.append(nodes.text(note, 10, nodes.FAINT))
+    words += [nodes.text(x, 10, nodes.FAINT) for x in note(box.kind if box.path else "", box.parameters)]
     return {
         "label": f"<{nodes.lines(words, align='left')}>",
         "style": "rounded,filled",

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...backward import topological_order
 from ...value import Value
+from ..naming import nodes_behind
 from .outline import Box, Item, Outline
 
 SCREEN_NODES, SCREEN_LENGTH = 30, 10  # what one screen shows legibly: in all, and one after another
@@ -24,9 +24,10 @@ class Edge(NamedTuple):
 
 
 class Folding:
-    """The items that `stands_for` draws in place of the graph's nodes, and the edges between them."""
+    """The items that show in `box` when `depth` levels of boxes are open, and the edges between them."""
 
-    def __init__(self, outline: Outline, stands_for: Mapping[Value, Item]) -> None:
+    def __init__(self, outline: Outline, box: Box, depth: int) -> None:
+        stands_for = {node: outline.visible(node, depth) for node in box.nodes}
         self.items = list(dict.fromkeys(stands_for.values()))
         edges: dict[tuple[Value, Item, int | None], Edge] = {}
         for node, head in stands_for.items():
@@ -37,10 +38,13 @@ class Folding:
                     edges.setdefault(key, Edge(tail, head, value, [])).uses.append((node, position))
         self.edges = list(edges.values())
         self.length, self.span = _extent(self.edges)
+        self.fits_a_screen = len(self.items) <= SCREEN_NODES and self.length <= SCREEN_LENGTH
+        self.can_be_laid_out = len(self.items) <= MOST_NODES and self.span <= MOST_SPAN
 
-    @property
-    def can_be_laid_out(self) -> bool:
-        return len(self.items) <= MOST_NODES and self.span <= MOST_SPAN
+    def checked(self, fitting_depth: int | None = None) -> Folding:
+        if not self.can_be_laid_out:
+            raise _too_big(len(self.items), self.span, fitting_depth)
+        return self
 
 
 def _extent(edges: Sequence[Edge]) -> tuple[int, int]:
@@ -56,32 +60,20 @@ def fold(outline: Outline, depth: int | None) -> Folding:
     if depth is not None and (type(depth) is not int or depth < 0):
         raise ValueError(f"depth is how many levels of modules to open: 0, 1, 2 and so on, not {depth!r}")
     levels = max(box.depth for box in outline.home.values())
-    foldings = [
-        Folding(outline, {node: outline.visible(node, level) for node in outline.nodes})
-        for level in range(levels + 1)
-    ]
+    foldings = [Folding(outline, outline.page, level) for level in range(levels + 1)]
     possible = [level for level, folding in enumerate(foldings) if folding.can_be_laid_out]
     if depth is None:
-        fitting = [
-            n for n, f in enumerate(foldings) if len(f.items) <= SCREEN_NODES and f.length <= SCREEN_LENGTH
-        ]
-        depth = max(fitting + [level for level in possible if level <= 1], default=0)
-    chosen = foldings[min(depth, levels)]
-    if not chosen.can_be_laid_out:
-        raise too_big(len(chosen.items), chosen.span, max(possible, default=None))
-    return chosen
+        depth = max((level for level in possible if level <= 1 or foldings[level].fits_a_screen), default=0)
+    return foldings[min(depth, levels)].checked(max(possible, default=None))
 
 
 def require_foldable(outputs: Sequence[Value]) -> None:
     """Ops outside every module cannot be folded. Counting them first refuses a huge graph at once."""
-    loose = {
-        node for output in outputs for node in topological_order(output) if node.inputs and node.scope is None
-    }
-    if len(loose) > MOST_NODES:
-        raise too_big(len(loose))
+    if (loose := sum(not node.is_leaf and node.scope is None for node in nodes_behind(outputs))) > MOST_NODES:
+        raise _too_big(loose)
 
 
-def too_big(count: int, span: int = 0, depth: int | None = None) -> ValueError:
+def _too_big(count: int, span: int = 0, depth: int | None = None) -> ValueError:
     """`depth` is one at which the graph does fit."""
     size = f"{count:,} nodes or more, and the limit is {MOST_NODES}"
     if count <= MOST_NODES:

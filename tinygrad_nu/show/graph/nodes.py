@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import html
-from typing import NamedTuple
 
 from ...ir import python_text
 from ...support.dtypes import Array
@@ -15,17 +14,6 @@ TINTS = {"op": "#e6eaef", "leaf": "#cfe5f7", "data": "#fafbfc", "module": "#e1da
 GRADIENT_TINT, ZERO_TINT, ALARM = "#fff1e4", "#0072b2", "#f0e442"
 LONGEST_TEXT, LONGEST_TITLE = 120, 22
 HEAT_ROWS, HEAT_COLUMNS, HEAT_CELL = 6, 10, 5
-
-
-class Contents(NamedTuple):
-    """What a node shows."""
-
-    caption: Caption
-    value: Array
-    gradient: Array | None
-    reached: bool  # False if the backward pass cannot get here
-    contributions: int  # how many add up to the gradient
-    hides_nan: bool
 
 
 def text(words: str, size: int = 11, colour: str = INK, bold: bool = False) -> str:
@@ -54,33 +42,33 @@ def lines(parts: list[str], **attributes: object) -> str:
     return table([cell(part, **attributes) for part in parts])
 
 
-def label(node: Contents) -> str:
-    kind, title, notes = node.caption
+def label(caption: Caption, value: Array, gradient_rows: list[str], hides_nan: bool) -> str:
+    kind, title, notes = caption
     name, equals, formula = title.partition(" = ")
     words = [text(title, 14, bold=True)]
     if equals and len(title) > LONGEST_TITLE:
         words = [text(f"{name} =", 14, bold=True), text(formula, 12, bold=True)]
     heading = lines(words + [text(note, 10, FAINT) for note in notes])
-    rows = [cell(heading, colspan=2), _numbers_row("value", node.value, INK, "white"), *_gradient_rows(node)]
-    if node.hides_nan:
+    rows = [cell(heading, colspan=2), _numbers_row("value", value, INK, "white"), *gradient_rows]
+    if hides_nan:
         rows.append(_banner("NaN inside", INK, ALARM))
     frame = {"border": 1, "style": "rounded", "color": LINE, "bgcolor": TINTS[kind], "cellpadding": 4}
     return f"<{table([cell(table(rows, cellpadding=2))], **frame)}>"
 
 
-def _gradient_rows(node: Contents) -> list[str]:
-    if not node.reached:
+def gradient_rows(gradient: Array | None, is_reached: bool, contributions: int) -> list[str]:
+    """A node `is_reached` if the backward pass can get there. Its `contributions` add up to its gradient."""
+    if not is_reached:
         return [cell(text("no gradient", 10, FAINT), colspan=2)]
-    if node.gradient is None:
+    if gradient is None:
         return []
-    if summaries.is_zero(node.gradient):
-        row = _row(
-            "grad", text("all zero" if node.gradient.size > 1 else "0", 12, "white", True), "white", ZERO_TINT
-        )
+    if summaries.is_zero(gradient):
+        zero = text("all zero" if gradient.size > 1 else "0", 12, "white", bold=True)
+        row = _row("grad", zero, "white", ZERO_TINT)
     else:
-        row = _numbers_row("grad", node.gradient, GRADIENT, GRADIENT_TINT)
-    banner = _banner(f"+  {node.contributions} gradients add up", "white", GRADIENT)
-    return [row, banner] if node.contributions > 1 else [row]
+        row = _numbers_row("grad", gradient, GRADIENT, GRADIENT_TINT)
+    banner = _banner(f"+  {contributions} gradients add up", "white", GRADIENT)
+    return [row, banner] if contributions > 1 else [row]
 
 
 def _banner(words: str, colour: str, tint: str) -> str:
@@ -114,11 +102,10 @@ def _heat_map(array: Array) -> str:
     shades = summaries.shades(array, HEAT_ROWS, HEAT_COLUMNS)
     width = HEAT_COLUMNS * HEAT_CELL // shades.shape[1]
     height = min(HEAT_ROWS * HEAT_CELL // shades.shape[0], 12)
-    size = {"width": width, "height": height, "fixedsize": "true"}
-    rows = ["".join(cell("", bgcolor=summaries.colour(x), **size) for x in row) for row in shades]
-    whole = {
-        "width": width * shades.shape[1] + 2,
-        "height": height * shades.shape[0] + 2,
-        "fixedsize": "true",
-    }
-    return table(rows, border=1, color="#cbd2d9", **whole)
+    cells = [[cell("", bgcolor=summaries.colour(x), **_fixed(width, height)) for x in row] for row in shades]
+    whole = _fixed(width * shades.shape[1] + 2, height * shades.shape[0] + 2)
+    return table(list(map("".join, cells)), border=1, color="#cbd2d9", **whole)
+
+
+def _fixed(width: int, height: int) -> dict[str, object]:
+    return {"width": width, "height": height, "fixedsize": "true"}

@@ -6,12 +6,11 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ...backward import topological_order
 from ...operation import CONSTANT
 from ...support.devices import to_host
 from ...support.provenance import ModuleLike, Scope
 from ...value import Value
-from ..naming import as_name, is_number
+from ..naming import as_name, is_number, nodes_behind
 
 
 @dataclass(eq=False)
@@ -64,8 +63,7 @@ class Outline:
 
     def __init__(self, outputs: Sequence[Value]) -> None:
         self.outputs = list(outputs)
-        everything = dict.fromkeys(node for output in outputs for node in topological_order(output))
-        self.nodes = [node for node in everything if not is_number(node) or any(node is o for o in outputs)]
+        self.nodes = [x for x in nodes_behind(outputs) if not is_number(x) or any(x is o for o in outputs)]
         self.users: dict[Value, list[Value]] = {node: [] for node in self.nodes}
         arrays = {node: node._array for node in self.nodes}
         for node in self.nodes:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.python_text import Names, literal, tuple_of
-from ...support.pytrees import tree_leaves
+from ...ir.python_text import Code, Names, literal
+from ...support.pytrees import tree_leaves, tree_map
 from ...support.signatures import parameter_names
 from ...value import Value
 
@@ -61,15 +61,8 @@ class Arguments:
         def is_float(thing: Any) -> bool:
             return isinstance(thing, Value) and thing.dtype.kind == "f"
 
-        def nested(thing: Any) -> str:
-            if isinstance(thing, dict):
-                return f"{{{', '.join(f'{literal(key)}: {nested(x)}' for key, x in thing.items())}}}"
-            if isinstance(thing, list | tuple):
-                items = [nested(x) for x in thing]
-                return tuple_of(items) if isinstance(thing, tuple) else f"[{', '.join(items)}]"
-            return gradient(thing) if is_float(thing) else "None"
-
-        return tuple_of([nested(x) for x in self.traced if any(map(is_float, tree_leaves(x)))])
+        floats = tuple(x for x in self.traced if any(map(is_float, tree_leaves(x))))
+        return literal(tree_map(lambda x: Code(gradient(x)) if is_float(x) else None, floats))
 
 
 def _argument_names(f: Callable[..., Any], examples: Sequence[Any]) -> list[str]:

@@ -62,10 +62,8 @@ def _trace(f: Callable[..., Value], arguments: Arguments) -> _Trace:
             x for x in topological_order(output) if x.is_leaf and x.requires_grad and x not in local
         ]
         given = [*arguments.tensors, *parameters]
-        backward = []
-        for use, rule in trace_rules(
-            output, first_upstream(output), [x for x in given if x.requires_grad], tracer
-        ):
+        wanted, backward = [x for x in given if x.requires_grad], []
+        for use, rule in trace_rules(output, first_upstream(output), wanted, tracer):
             if tracer.escapes:
                 raise TypeError(
                     f"{use.node.op.name}'s rule reads numbers into Python, so it cannot be printed. "
@@ -93,15 +91,15 @@ class _Module:
     def __init__(self, f: Callable[..., Value], arguments: Arguments, trace: _Trace, names: Names) -> None:
         self._arguments, self._trace, self._names = arguments, trace, names
         steps, self._result = trace.forward.steps, trace.forward.outputs[0]
-        wanted = wanted_names(steps, [self._result.value], _closed_over(f))
+        closed_over = outer_variables(f, f.__code__.co_names) if inspect.isfunction(f) else {}
+        wanted = wanted_names(trace.forward, [self._result.value], closed_over)
         self._printer, self._spare = Printer(names, wanted), spare_names(names)
         keys, paths = Labels(), parameter_paths(steps)
         self._keys = {x: repr(keys.fresh(paths.get(x) or wanted.get(x, "w"))) for x in trace.parameters}
         self._named = arguments.tensors | {x: f"parameters[{key}]" for x, key in self._keys.items()}
         self._named |= {step.output.value: names.fresh(wanted[step.output.value]) for step in steps}
-        self._codes = {
-            x: Code(self._named[x.value]) for x in (*trace.forward.inputs, *(s.output for s in steps))
-        }
+        self._variables = {step.output: self._named[step.output.value] for step in steps}
+        self._codes = {x: Code(self._named[x.value]) for x in (*trace.forward.inputs, *self._variables)}
         self._gradients: dict[Value, str] = {}
         self._headings: dict[Value, str] = {}
 
@@ -120,8 +118,7 @@ class _Module:
         varying = set(program.inputs)  # what can differ from one call to the next
         for x in program.inputs:
             yield from self._guard(x)
-        variables = {step.output: self._named[step.output.value] for step in program.steps}
-        for name, code, step in self._printer.write(program, self._codes, variables, self._spare)[0]:
+        for name, code, step in self._printer.write(program, self._codes, self._variables, self._spare)[0]:
             self._headings[step.output.value] = f"{name} = {code}"
             yield f"{name} = {code}  # {step.output.shape}"
             if not varying.isdisjoint(step.inputs):
@@ -176,8 +173,3 @@ class _Module:
             yield "parameters = {}"
         for value, key in self._keys.items():
             yield f"parameters[{key}] = {self._printer.numbers(value._array)}"
-
-
-def _closed_over(f: Callable[..., Value]) -> dict[str, Any]:
-    """The variables that `f` reads from outside itself."""
-    return outer_variables(f, f.__code__.co_names) if inspect.isfunction(f) else {}

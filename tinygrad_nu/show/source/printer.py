@@ -81,7 +81,7 @@ class Printer(Writer):
         """A call of a function that does `body`. Calls that would define the same text have one function."""
         body = remove_dead_code(body)
         parameters = {x: step.op.signature.input_name(n) for n, x in enumerate(body.inputs)}
-        wanted = parameters | assigned_names(body.steps)
+        wanted = parameters | assigned_names(body)
         # A draft shows which of the module's names the function uses, and so must not hide.
         blanks = (f"_{n}" for n in itertools.count())
         draft = self._function(step, body, dict(zip(wanted, blanks)), blanks)
