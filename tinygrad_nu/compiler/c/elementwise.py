@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..loops.expressions import BOOL, Function
-from ..loops.views import DType
+from ..loops.expressions import Function
+from ..loops.views import BOOL, DType
 from .syntax import c_type
 
 _LIBRARY_CYCLES = 400  # a call to math.h takes one entry at a time

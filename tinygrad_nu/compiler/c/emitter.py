@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..loops.nests import Loop
 from ..loops.schedule import Phase
 from ..loops.views import Buffer
-from .kernels import loop_body
+from .kernels import Kernel
 from .matmul import Products
 from .syntax import Pointers, block
 
@@ -34,7 +34,7 @@ def emit(phases: list[Phase], vector_bytes: int) -> Emitted:
 
     def task(loop: Loop) -> Task:
         pointers = Pointers()
-        body = (loop.is_product and products.body(loop, pointers)) or loop_body(loop, pointers)
+        body = (loop.is_product and products.body(loop, pointers)) or Kernel(loop, pointers).lines()
         kernel = kernels.setdefault((*pointers.declarations(), *body), len(kernels))
         labels.setdefault(kernel, loop.label)
         return Task(kernel, pointers.starts)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ..loops.expressions import INT32, Apply, Entry, Expression, Number, cost, entries
+from ..loops.expressions import Apply, Entry, Expression, Number, cost, entries
 from ..loops.nests import Loop, Store
-from ..loops.views import POSITIONS, Axis, View, axes_for
+from ..loops.views import INT32, POSITIONS, Axis, View, axes_for
 from .elementwise import apply
 from .syntax import Pointers, block, c_type, for_header, identity, literal, nested, position
 
@@ -24,7 +24,7 @@ def _innermost(loop: Loop, axes: list[Axis]) -> Axis:
     return min(reversed(axes), key=cycles)
 
 
-class _Kernel:
+class Kernel:
     def __init__(self, loop: Loop, pointers: Pointers) -> None:
         self.loop, self.pointers = loop, pointers
         views = [x.view for store in loop.stores for x in entries(store.target) + entries(store.value)]
@@ -127,7 +127,3 @@ class _Kernel:
         whole = size - size % width
         lines = block(f"for (long k = 0; k < {whole}; k += {width})", segment("k", width))
         return lines + (segment(str(whole), size - whole) if size > whole else [])
-
-
-def loop_body(loop: Loop, pointers: Pointers) -> list[str]:
-    return _Kernel(loop, pointers).lines()

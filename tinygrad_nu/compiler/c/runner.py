@@ -86,10 +86,8 @@ class NativeRunner:
             b: block.view(b.dtype).reshape(b.shape) for b, block in zip(own, self._blocks[len(sizes) :])
         }
         self._state = {buffer: n for n, buffer in enumerate(self._binding.buffers)}
-        self._arguments, self._results = (
-            [self._fixed[b] for b in arguments],
-            [self._fixed[b] for b in results],
-        )
+        self._arguments = [self._fixed[b] for b in arguments]
+        self._results = [self._fixed[b] for b in results]
         self._fault = self._fixed[lowered.fault]
         self._link(phases, emitted.tasks)
 

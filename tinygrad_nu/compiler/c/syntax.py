@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..loops.expressions import BOOL, Number, number
-from ..loops.views import Axis, Buffer, DType, View
+from ..loops.expressions import Number, number
+from ..loops.views import BOOL, Axis, Buffer, DType, View
 
 
 def c_type(dtype: DType) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...ir.program import Program, Tensor
-from .expressions import INT64
+from .views import INT64
 
 
 def known_bounds(program: Program) -> dict[Tensor, int]:

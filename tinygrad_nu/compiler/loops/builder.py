@@ -11,9 +11,6 @@ from ...ir.program import Program, Step, Tensor
 from ...support.dtypes import Shape
 from .bounds import known_bounds
 from .expressions import (
-    BOOL,
-    INT32,
-    INT64,
     Apply,
     Entry,
     Expression,
@@ -27,7 +24,7 @@ from .expressions import (
     viewed,
 )
 from .nests import Call, Loop, Store, Work
-from .views import Buffer, DType
+from .views import BOOL, INT32, INT64, Buffer, DType
 
 _LARGEST_EXPRESSION = 64  # parts
 _CHEAP = 4  # an expression of this cost is computed again by each step that reads it
@@ -73,9 +70,12 @@ class Builder:
 
     def copied(self, tensor: Tensor) -> Entry:
         """The tensor in a new row-major buffer, where all later steps will find it."""
-        target = temporary(tensor.shape, tensor.dtype)
-        self.store(target, self.expression(tensor))
-        self.expressions[tensor] = target
+        self.expressions[tensor] = target = self.computed(self.expression(tensor), tensor.shape, tensor.dtype)
+        return target
+
+    def computed(self, value: Expression, shape: Shape, dtype: DType) -> Entry:
+        """A new buffer that holds `value`."""
+        self.store(target := temporary(shape, dtype), value)
         return target
 
     def settled(self, tensor: Tensor) -> Expression:
@@ -122,16 +122,13 @@ class Builder:
 
     def apply_alone(self, function: str, operand: Expression, output: Tensor) -> None:
         """Store the operand first, so that a costly function runs over contiguous memory."""
-        source, target = temporary(output.shape, operand.dtype), temporary(output.shape, output.dtype)
-        self.store(source, operand)
+        source = self.computed(operand, output.shape, operand.dtype)
+        self.expressions[output] = target = temporary(output.shape, output.dtype)
         store = Store(target, self.apply(function, (source,), output.dtype))
         self.work.append(Loop(output.shape, (store,), self.label, alone=True))
-        self.expressions[output] = target
 
     def filled(self, shape: Shape, dtype: DType, fill: float = 0) -> Entry:
-        target = temporary(shape, dtype)
-        self.store(target, number(fill, dtype))
-        return target
+        return self.computed(number(fill, dtype), shape, dtype)
 
     def check(self, index: Tensor, low: int, high: int) -> None:
         """Raise the fault flag if some entry of `index` is outside [low, high)."""

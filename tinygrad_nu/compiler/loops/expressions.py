@@ -9,8 +9,6 @@ import numpy as np
 
 from .views import DType, View
 
-BOOL, INT32, INT64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
-
 
 class Function(NamedTuple):
     """An elementwise function that the target can compute. The target gives lowering these, by op name."""

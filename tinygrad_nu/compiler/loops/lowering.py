@@ -9,24 +9,12 @@ import numpy as np
 
 from ...ir.program import Program, Step, Tensor
 from ...ops.axes import axes_of, count, kept_shape
-from ...support.dtypes import Array, Shape, float_dtype
+from ...support.dtypes import Shape, float_dtype
 from . import lowering_indices
 from .builder import Builder, temporary
-from .expressions import (
-    BOOL,
-    INT64,
-    Apply,
-    Entry,
-    Expression,
-    Function,
-    Number,
-    cast,
-    entries,
-    number,
-    viewed,
-)
+from .expressions import Apply, Entry, Expression, Function, Number, cast, entries, number, viewed
 from .nests import Loop, Lowered, Store
-from .views import POSITIONS, Buffer, DType, View, axes_for, row_major
+from .views import BOOL, INT64, POSITIONS, Buffer, DType, View, axes_for, row_major
 
 _REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 _LONG_SUM = 1 << 16  # entries; a longer sum is kept in float64, or its rounding errors would pile up
@@ -95,8 +83,7 @@ def _operand_dtypes(step: Step) -> list[DType]:
     if name == "where":
         return [BOOL, dtype, dtype]
     if dtype == BOOL and not name.startswith("logical_"):
-        stand_ins = [np.empty((0,) * len(x.shape), x.dtype) for x in step.inputs]
-        dtype = float_dtype(stand_ins) or np.result_type(*(x.dtype for x in step.inputs))
+        dtype = float_dtype(step.inputs) or np.result_type(*(x.dtype for x in step.inputs))
     return [dtype] * len(step.inputs)
 
 
@@ -143,14 +130,16 @@ def _reshape(builder: Builder, step: Step) -> None:
         builder.below[step.output] = builder.below[x]
 
 
-def _mover(step: Step) -> Callable[[Array], Array]:
-    return lambda array: step.op.forward(array, **step.options)
+def _moved(view: View, step: Step) -> View:
+    """What a step that only moves entries makes of a view."""
+    if step.kind == "getitem":
+        return lowering_indices.sliced(view, step.options["key"])
+    return view.moved(lambda array: step.op.forward(array, **step.options))
 
 
 def _move(builder: Builder, step: Step) -> None:
     """The input is computed in its own order, where neighbouring entries are neighbours in memory."""
-    expression = builder.settled(step.inputs[0])
-    builder.define(step.output, viewed(expression, lambda view: view.moved(_mover(step))))
+    builder.define(step.output, viewed(builder.settled(step.inputs[0]), lambda view: _moved(view, step)))
 
 
 def _reduced(target: Entry, shape: Shape, step: Step) -> View:
@@ -191,9 +180,7 @@ def _matmul(builder: Builder, step: Step) -> None:
 def _operand(builder: Builder, x: Tensor, out: Tensor) -> View:
     if x.dtype == out.dtype:
         return builder.stored(x).view
-    converted = temporary(x.shape, out.dtype)
-    builder.store(converted, cast(builder.expression(x), out.dtype))
-    return converted.view
+    return builder.computed(builder.expression(x), x.shape, out.dtype).view
 
 
 def _product_target(builder: Builder, step: Step) -> View:
@@ -207,7 +194,7 @@ def _product_target(builder: Builder, step: Step) -> View:
             return _reduced(target, out.shape, user)
     axes = View(POSITIONS, (2,) * len(out.shape), tuple(range(len(out.shape))))  # strides that name the axes
     while user and user.kind in _TRANSPOSES:
-        axes, last, user = axes.moved(_mover(user)), user.output, builder.only_user(user.output)
+        axes, last, user = _moved(axes, user), user.output, builder.only_user(user.output)
     order = axes.strides
     if not order or order[-1] < len(order) - 2 or math.prod(out.shape) == 1:
         order, last = tuple(range(len(order))), out
@@ -223,8 +210,7 @@ def _getitem(builder: Builder, step: Step) -> None:
         not isinstance(part, slice) or part.step is None for part in step.options["key"]
     ):
         return _reshape(builder, step)
-    expression, key = builder.settled(step.inputs[0]), step.options["key"]
-    builder.define(step.output, viewed(expression, lambda view: lowering_indices.sliced(view, key)))
+    _move(builder, step)
 
 
 # Any other op is elementwise if the target has a function of its name, and otherwise a call to NumPy.

@@ -15,8 +15,8 @@ from ...ops.sliding import Windows, windows
 from ...ops.subscripts import Key, Slot
 from ...support.dtypes import Shape
 from .builder import Builder, temporary
-from .expressions import BOOL, INT64, Apply, Entry, Expression, cast, number, viewed
-from .views import POSITIONS, View
+from .expressions import Apply, Entry, Expression, cast, number, viewed
+from .views import BOOL, INT32, INT64, POSITIONS, View
 
 
 def sliced(view: View, key: Key) -> View:
@@ -98,45 +98,37 @@ def _check_ids(builder: Builder, step: Step) -> None:
     builder.check(step.output, 0, step.options["size"])
 
 
-def _gather(builder: Builder, step: Step) -> None:
-    x, index = step.inputs
-    axis = step.options["axis"] % len(x.shape)
-    builder.define(step.output, _indexed(builder, builder.stored(x), {axis: index}, axis, wraps=False))
-
-
-def _scatter_add(builder: Builder, step: Step) -> None:
-    (x, index), out = step.inputs, step.output
-    axis = step.options["axis"] % len(out.shape)
-    builder.expressions[out] = sums = builder.filled(out.shape, out.dtype)
-    target = _indexed(builder, sums, {axis: index}, axis, wraps=False)
-    builder.store(target, builder.expression(x), "add", fresh=False)
-
-
-def _along_axis(builder: Builder, x: Entry, index: Tensor, axis: int, shape: Shape) -> Entry:
+def _chosen(builder: Builder, step: Step, x: Entry, shape: Shape) -> Entry:
+    """The entries of x, in `shape`, that `gather` or `take_along_axis` reads and its adjoint adds to."""
+    index, axis = step.inputs[1], step.options["axis"] % len(x.view.shape)
+    if step.kind in ("gather", "scatter_add"):
+        return _indexed(builder, x, {axis: index}, axis, wraps=False)
     position = _position(builder, index, x.view.shape[axis], shape, wraps=True)
     view = x.view.cut(axis, 0, 1).broadcast(shape)
     return Entry(view, x.dtype, position, x.view.strides[axis], x.view.shape[axis])
 
 
-def _take_along_axis(builder: Builder, step: Step) -> None:
-    (x, index), out = step.inputs, step.output
-    axis = step.options["axis"] % len(x.shape)
-    builder.define(out, _along_axis(builder, builder.stored(x), index, axis, out.shape))
+def _gather(builder: Builder, step: Step) -> None:
+    builder.define(step.output, _chosen(builder, step, builder.stored(step.inputs[0]), step.output.shape))
+
+
+def _scatter_add(builder: Builder, step: Step) -> None:
+    x, out = step.inputs[0], step.output
+    builder.expressions[out] = sums = builder.filled(out.shape, out.dtype)
+    builder.store(_chosen(builder, step, sums, x.shape), builder.expression(x), "add", fresh=False)
 
 
 def _add_along_axis(builder: Builder, step: Step) -> None:
     (x, index), out = step.inputs, step.output
-    axis = step.options["axis"] % len(x.shape)
-    if x.shape[axis] == 1:  # each line has one entry that is not 0, and a comparison finds it
-        strides = tuple(int(n == axis and size > 1) for n, size in enumerate(out.shape))
-        position = Entry(View(POSITIONS, out.shape, strides), np.dtype(np.int32))
-        wanted = cast(_position(builder, index, out.shape[axis], out.shape, wraps=True), position.dtype)
-        choices = builder.broadcast(x, out.shape), number(0, out.dtype)
-        return builder.define(
-            out, Apply("where", (Apply("equal", (position, wanted), BOOL), *choices), out.dtype)
-        )
-    builder.expressions[out] = sums = builder.filled(out.shape, out.dtype)
-    builder.store(_along_axis(builder, sums, index, axis, x.shape), builder.expression(x), "add", fresh=False)
+    axis = step.options["axis"] % x.ndim
+    if x.shape[axis] != 1:
+        return _scatter_add(builder, step)
+    # Each line has one entry that is not 0, and a comparison finds it.
+    strides = tuple(int(n == axis and size > 1) for n, size in enumerate(out.shape))
+    wanted = cast(_position(builder, index, out.shape[axis], out.shape, wraps=True), INT32)
+    found = Apply("equal", (Entry(View(POSITIONS, out.shape, strides), INT32), wanted), BOOL)
+    choices = builder.broadcast(x, out.shape), number(0, out.dtype)
+    builder.define(out, Apply("where", (found, *choices), out.dtype))
 
 
 def _join(builder: Builder, step: Step) -> None:
@@ -198,7 +190,7 @@ RULES: dict[str, Callable[[Builder, Step], None]] = {
     "check_ids": _check_ids,
     "gather": _gather,
     "scatter_add": _scatter_add,
-    "take_along_axis": _take_along_axis,
+    "take_along_axis": _gather,
     "add_along_axis": _add_along_axis,
     "concatenate": _join,
     "stack": _join,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -12,21 +13,16 @@ from ...operation import Op
 from ...value import Value
 
 
-def _first(x: Value, best: Value, axis: int | None, keepdims: bool) -> Value:
-    """The position of the first entry that equals `best`, or of the first NaN."""
+def _search(best: Op, x: Value, axis: int | None, keepdims: bool) -> Value:
+    """The position of the first entry that equals its `best`, or of the first NaN."""
     line = x.shape if axis is None or not x.ndim else (x.shape[axis], *[1] * (x.ndim - 1 - axis % x.ndim))
     size = math.prod(line)
     positions = np.arange(size, dtype=np.int32).reshape(line)
-    found = ops.where((x == best) | (x != x), positions, size - 1)
+    found = ops.where((x == best(x, axis=axis, keepdims=True)) | (x != x), positions, size - 1)
     return ops.min(found, axis=axis, keepdims=keepdims).astype(np.int64)
-
-
-_DEFINITIONS: dict[Op, Definition] = {
-    ops.argmax: lambda x, axis, keepdims: _first(x, x.max(axis, keepdims=True), axis, keepdims),
-    ops.argmin: lambda x, axis, keepdims: _first(x, x.min(axis, keepdims=True), axis, keepdims),
-}
 
 
 def definition_for_loops(op: Op) -> Definition | None:
     """What to expand an op into before lowering, if anything."""
-    return _DEFINITIONS.get(op, op.composition)
+    best = {ops.argmax: ops.max, ops.argmin: ops.min}.get(op)
+    return partial(_search, best) if best else op.composition

@@ -14,6 +14,7 @@ from numpy.lib.stride_tricks import as_strided
 from ...support.dtypes import Array, Shape
 
 DType = np.dtype[Any]
+BOOL, INT32, INT64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
 Role = Literal["temporary", "constant", "argument", "result", "state"]
 
 
@@ -39,7 +40,7 @@ class Buffer:
         return View(self, self.shape, row_major(self.shape))
 
 
-POSITIONS = Buffer((), np.dtype(np.int64), "constant")  # takes no memory: its entry i is i
+POSITIONS = Buffer((), INT64, "constant")  # takes no memory: its entry i is i
 
 
 def row_major(shape: Shape) -> Shape:
