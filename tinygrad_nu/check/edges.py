@@ -1,10 +1,10 @@
-"""One use of one rule, taken out of its graph, so that it can run in float64 on any numbers."""
+"""Float64 copies of a graph, or of one edge of it, whose ops and rules can run on any numbers."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,12 @@ from .. import ops
 from ..backward import apply_rule
 from ..operation import CONSTANT, Op, constant
 from ..ops.axes import broadcasts_to
+from ..support import errors
 from ..support.devices import to_host
-from ..support.dtypes import Array, promote
+from ..support.dtypes import Array
+from ..support.modes import setting
 from ..value import Value
-from .rules.finite_differences import nearby, scattered
+from .finite_differences import measure, nearby, random_nonzero, steps_for
 
 
 def widened(array: Array) -> Array:
@@ -32,12 +34,8 @@ def wide_options(op: Op, options: dict[str, Any]) -> dict[str, Any]:
     return {"dtype": np.dtype(np.float64)} if to_float else options
 
 
-def run_forward(op: Op, arrays: Sequence[Array], options: dict[str, Any]) -> Array:
-    return np.asarray(op.forward(*(promote(arrays) if op.broadcasts else arrays), **options))
-
-
 @dataclass(frozen=True, eq=False)
-class Use:
+class Edge:
     """A node's op at some float64 inputs, seen as a function of the input number `position`."""
 
     node: Value
@@ -45,8 +43,11 @@ class Use:
     arrays: tuple[Array, ...]
 
     @classmethod
-    def of(cls, node: Value, position: int) -> Use:
+    def of(cls, node: Value, position: int) -> Edge:
         return cls(node, position, tuple(map(widened, node._read)))
+
+    def __str__(self) -> str:
+        return f"the {self.node.op.name} at {errors.place(self.node)}"
 
     @property
     def name(self) -> str:
@@ -72,26 +73,32 @@ class Use:
         """The op's result with x as this input: all NaN, if the forward refuses it."""
         arrays = [*self.arrays[: self.position], np.asarray(x), *self.arrays[self.position + 1 :]]
         try:
-            out = run_forward(self.node.op, arrays, self.options)
+            out = self.node.op.compute(arrays, self.options)
         except Exception:
             return np.full(self.node.shape, np.nan)
         return widened(out) if out.shape == self.node.shape else np.full(self.node.shape, np.nan)
 
-    def values(self, arrays: Sequence[Array]) -> tuple[Value, ...]:
-        """Stand-ins for the node's inputs."""
+    def jvp(self, direction: Array) -> Array:
+        """The Jacobian times a direction, by finite differences."""
+        derivatives = measure(self.forward, self.x, direction.reshape(1, -1), steps_for(self.x))
+        return derivatives.jvps.reshape(self.node.shape)
+
+    def copy(self, out: Array, arrays: tuple[Array, ...]) -> Value:
+        """A node like this edge's that holds `out`, and whose inputs are new leaves that hold `arrays`."""
+        node = Value._wrap(out)
         wraps = (constant if value.op is CONSTANT else Value._wrap for value in self.node.inputs)
-        return tuple(wrap(array) for wrap, array in zip(wraps, arrays))
+        node.inputs, node._read = tuple(wrap(array) for wrap, array in zip(wraps, arrays)), arrays
+        node.op, node.options = self.node.op, self.options
+        node.scope, node._site = self.node.scope, self.node._site
+        return node
 
     def rule(self, upstream: Array, out: Array, *arrays: Array) -> Array:
         """What the rule returns for any arguments."""
-        node = Value._wrap(out)
-        node.op, node.options = self.node.op, self.options
-        node.inputs, node._read = self.values(arrays), arrays
-        node.scope, node._site = self.node.scope, self.node._site
-        return apply_rule(node, self.position, Value._wrap(np.asarray(upstream)))._array.astype(np.float64)
+        result = apply_rule(self.copy(out, arrays), self.position, Value._wrap(np.asarray(upstream)))
+        return result._array.astype(np.float64)
 
     def summed(self, result: Array) -> Array:
-        """A rule's result, summed to the input's shape where the walk would do that."""
+        """A rule's result, summed to the input's shape where backpropagation would undo broadcasting."""
         if self.node.op.broadcasts and broadcasts_to(self.x.shape, result.shape):
             return ops.sum_to(Value._wrap(result), self.x.shape)._array
         return result
@@ -99,16 +106,43 @@ class Use:
     def gradient(self, upstream: Array) -> Array:
         return self.summed(self.rule(upstream, self.out, *self.arrays))
 
-    def moved(self, rng: np.random.Generator, distance: float) -> Use:
+    def moved(self, rng: np.random.Generator, distance: float) -> Edge:
         """The same op, with the inputs that have gradients moved a little."""
         pairs = zip(self.node.inputs, self.arrays)
         return replace(
             self, arrays=tuple(nearby(a, rng, distance) if v.requires_grad else a for v, a in pairs)
         )
 
-    def redrawn(self, rng: np.random.Generator) -> Use:
+    def redrawn(self, rng: np.random.Generator) -> Edge:
         """The same op, with new floats and masks that may lie outside its domain."""
-        draws = ((a, scattered(rng, a.shape)) for a in self.arrays)
+        draws = ((a, random_nonzero(rng, a.shape)) for a in self.arrays)
         return replace(
             self, arrays=tuple({"f": new, "b": np.asarray(new > 0)}.get(a.dtype.kind, a) for a, new in draws)
         )
+
+
+@Op
+def _hook(x: Array, *, change: Callable[[Value], Value]) -> Array:
+    """The identity, whose gradient goes through `change`."""
+    return x
+
+
+_hook.rule("x")(lambda g, out, x, change: change(g))
+
+
+def float64_copy(
+    nodes: list[Value], hook: Callable[[Value, Value], Value] | None = None
+) -> dict[Value, Value]:
+    """Linked copies of nodes in backward order. `hook(node, gradient)` overrides each one's gradient."""
+    copies: dict[Value, Value] = {}
+    for node in reversed(nodes):
+        if any(value in copies for value in node.inputs):
+            edge = Edge.of(node, 0)
+            copy = edge.copy(edge.out, edge.arrays)
+            copy.inputs = tuple(copies.get(value, leaf) for value, leaf in zip(node.inputs, copy.inputs))
+        else:
+            copy = Value._wrap(widened(node._array))
+        copy.requires_grad = True
+        with setting(recording=True):
+            copies[node] = _hook(copy, change=partial(hook, node)) if hook else copy
+    return copies

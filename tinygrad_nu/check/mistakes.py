@@ -1,43 +1,113 @@
-"""The usual mistakes in a backward pass: the forms that each can take, and the words for it."""
+"""The catalogue of usual mistakes in a backward pass, for both `gradcheck` and `compare_gradients`.
+
+An entry is one function. It makes or undoes its mistake, and yields a diagnosis if that explains the whole
+error. Entries are tried in the order written, on whatever evidence their annotation accepts.
+"""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, get_type_hints
 
 import numpy as np
 
-from ..ops.axes import broadcasts_to
+from .. import ops
+from ..ops.axes import along, broadcast_axes, broadcasts_to
 from ..support.dtypes import Array, Shape
-from .edges import Use
+from .handwritten.answers import Answer, Contribution, is_round
 from .report import Diagnosis
+from .rules.rule_check import RuleCheck
 
-ZERO = Diagnosis("zero", "it is 0 everywhere, but the result does depend on this input")
-SIGN = Diagnosis("sign", "it is the negative of the right gradient")
-UPSTREAM = Diagnosis("upstream", "it ignores the upstream gradient, which the chain rule multiplies it by")
-OVERWRITE = Diagnosis(
-    "overwrite",
-    "an entry that is read more than once keeps one contribution and loses the others. "
-    "Add them up, with scatter_add, .at[index].add or np.add.at",
-)
-UNKNOWN = Diagnosis("unknown", "it matches none of the usual mistakes")
+WrongGradient = RuleCheck | Answer  # the gradient `given` for a tensor of some `shape`
+WrongEdge = RuleCheck | Contribution  # what one op, the `edge`, made of its `upstream` gradient
+Findings = Iterator[Diagnosis]
+Search = Callable[[Any], Findings]
+
+CATALOGUE: list[tuple[Any, Search]] = []
 
 
-def scaled(factor: float, shapes: Sequence[Shape]) -> Diagnosis:
-    """A gradient that is `factor` times the right one. Where that is a count of entries, say of which."""
+def mistake(search: Search) -> Search:
+    """Add a search to the catalogue, with the type of evidence that it takes."""
+    CATALOGUE.append((get_type_hints(search)["wrong"], search))
+    return search
+
+
+def searches_for(evidence: type) -> list[Search]:
+    return [search for accepted, search in CATALOGUE if issubclass(evidence, accepted)]
+
+
+def unexplained(wrong: WrongGradient) -> Diagnosis:
+    """What can be said when no search finds anything."""
+    if wrong.given.shape != wrong.shape:
+        return Diagnosis("unknown", f"it has shape {wrong.given.shape} in place of {wrong.shape}")
+    if not wrong.is_finite:
+        return Diagnosis("unknown", "it holds NaN or infinity where the right gradient is finite")
+    return Diagnosis("unknown", "it matches none of the usual mistakes")
+
+
+# A term or a factor of the chain rule is missing
+
+
+@mistake
+def zero(wrong: WrongGradient) -> Findings:
+    if wrong.is_zero and not wrong.is_right(np.zeros(wrong.shape)):
+        yield Diagnosis("zero", "it is 0 everywhere, but the result does depend on this input")
+
+
+@mistake
+def lost_branch(wrong: Contribution) -> Findings:
+    """A tensor is used several times, and only some of the contributions to its gradient were added."""
+    uses, count, answer = wrong.siblings, len(wrong.siblings), wrong.answer
+    if count < 2 or wrong is not uses[0]:  # one search covers them all
+        return
+    parts = np.array([use.effect(use.gradient) for use in uses])
+    choices = [*np.eye(count, dtype=bool), *~np.eye(count, dtype=bool)]
+    if np.isfinite(parts).all():
+        choices.append(
+            np.linalg.lstsq(parts.reshape(count, -1).T, (answer.expected - answer.given).ravel())[0] > 0.5
+        )
+    for chosen in choices:
+        lost = list(itertools.compress(uses, chosen))
+        if 0 < len(lost) < count and answer.is_given(answer.expected - parts[chosen].sum(0)):
+            tensor = "it" if wrong.is_direct else f"on the way here, {wrong.edge.input.name or 'a value'}"
+            places = " and ".join(list(dict.fromkeys(str(use.edge) for use in lost))[:3])
+            places += f" ({len(lost)} of those uses)" if len(lost) > 1 else ""
+            hint = f"{tensor} is used {count} times, and the gradient that comes back through {places}"
+            hint += " is missing. The gradients from all uses add up"
+            if len(lost) == 1 and np.array_equal(lost[0].gradient, lost[0].upstream):
+                hint += ", and a residual path hands its upstream gradient on unchanged"
+            yield Diagnosis("branch", hint, edge=lost[0].edge)
+
+
+_UPSTREAM = Diagnosis("upstream", "it ignores the upstream gradient, which the chain rule multiplies it by")
+
+
+@mistake
+def wrong_factor(wrong: WrongGradient | WrongEdge) -> Findings:
+    """It is a multiple of the right gradient. Where the factor is a count of entries, say of which."""
+    if not (factor := wrong.factor()):
+        return
+    scalars = [upstream.item() for upstream in wrong.upstreams if upstream.size == 1]
+    if not is_round(factor) and np.isclose(np.multiply(factor, scalars), 1, rtol=1e-4).any():
+        yield _UPSTREAM
     if math.isclose(factor, -1, rel_tol=1e-4):
-        return SIGN
+        yield Diagnosis("sign", "it is the negative of the right gradient")
+    shapes = [wrong.shape, *(upstream.shape for upstream in wrong.upstreams)]
+    shapes[:2] = sorted(shapes[:2], key=math.prod, reverse=True)  # an op sums over the larger of its two
     hints = (hint for number, hint in _miscounts(shapes) if math.isclose(factor, number, rel_tol=1e-4))
     hint = next(hints, f"it is {factor:.6g} times the right gradient")
-    return Diagnosis("factor", hint, factor=float(f"{factor:.6g}"))
+    yield Diagnosis("factor", hint, factor=float(f"{factor:.6g}"))
 
 
-def _miscounts(shapes: Sequence[Shape]) -> Iterator[tuple[float, str]]:
+def _miscounts(shapes: list[Shape]) -> Iterator[tuple[float, str]]:
     """The factors that come of dividing by the wrong count."""
     for shape in shapes:
-        for axes in axis_sets(shape):
-            n, where = math.prod(shape[axis] for axis in axes), f"{in_words(axes)} of {shape}"
+        for axes in _axis_sets(shape):
+            n, where = math.prod(shape[axis] for axis in axes), f"{_in_words(axes)} of {shape}"
             yield n, f"it is {n} times the right gradient, like a sum in place of a mean over {where}"
             yield 1 / n, f"it is 1/{n} of the right gradient, like a mean in place of a sum over {where}"
     for shape in shapes:
@@ -46,100 +116,246 @@ def _miscounts(shapes: Sequence[Shape]) -> Iterator[tuple[float, str]]:
             yield n / max(m, 1), f"it is {n}/{m} of the right gradient, {like}"
 
 
-def axis_sets(shape: Shape) -> Iterator[Shape]:
-    """Every choice among the axes longer than 1, the small choices first."""
-    long = [axis for axis, size in enumerate(shape) if size > 1][:6]
-    for count in range(1, len(long) + 1):
-        yield from itertools.combinations(long, count)
+@mistake
+def ignored_upstream(wrong: WrongEdge) -> Findings:
+    if wrong.ignores_upstream:
+        yield _UPSTREAM
 
 
-def in_words(axes: Shape) -> str:
-    return f"axis {axes[0]}" if len(axes) == 1 else f"axes {axes}"
+# The shape, or the order of the entries, is wrong
 
 
-def missing_sum(axes: Shape, shape: Shape, symptom: str) -> Diagnosis:
-    return Diagnosis(
-        "broadcast", f"{symptom}: the sum over {in_words(axes)} of {shape} is missing", axes=axes
-    )
+@mistake
+def transposed_before_sum(wrong: RuleCheck) -> Findings:
+    """The engine undoes broadcasting for this op, and the rule gave it the right terms in the wrong order."""
+    if wrong.edge.node.op.broadcasts and wrong.raw.size > wrong.edge.x.size:
+        fixes = _reorderings(wrong.raw, wrong.raw.shape)
+        yield from (found for found, fixed in fixes if wrong.is_right(wrong.edge.summed(fixed)))
 
 
-def broadcast_axes(shape: Shape, target: Shape) -> Shape:
-    """The axes of `target` along which broadcasting repeats a tensor of this shape, if it can."""
-    if not broadcasts_to(shape, target):
-        return ()
-    padded = (1,) * (len(target) - len(shape)) + shape
-    return tuple(axis for axis, size in enumerate(target) if size != padded[axis])
-
-
-def single_slices(shape: Shape) -> Iterator[tuple[Diagnosis, Array]]:
-    """Masks that keep the first or the last slice of an upstream gradient, as `g[0]` for `g.sum(0)` does."""
-    for axes, (end, word) in itertools.product(axis_sets(shape), [(0, "first"), (-1, "last")]):
-        mask = np.zeros(shape, bool)
-        mask[tuple(end if axis in axes else slice(None) for axis in range(len(shape)))] = True
-        yield missing_sum(axes, shape, f"it counts only the {word} slice"), mask
-
-
-def misshapen(gradient: Array, shape: Shape, fits: Callable[[Array], bool]) -> Diagnosis | None:
-    """Why a gradient does not have its input's shape, where a sum would make it right."""
-    symptom = f"it has shape {gradient.shape} in place of {shape}"
-    for axes in [broadcast_axes(shape, gradient.shape), *axis_sets(gradient.shape)]:
-        total = gradient.sum(axes)
-        if axes and total.size == math.prod(shape) and fits(total.reshape(shape)):
-            return missing_sum(axes, gradient.shape, symptom)
-    if gradient.size == math.prod(shape) and fits(gradient.reshape(shape)):
-        ones = tuple(axis for axis, size in enumerate(gradient.shape) if size == 1)
-        if ones and gradient.ndim > len(shape):
-            return missing_sum(ones, gradient.shape, symptom)
-        if ones and sorted(gradient.shape) == sorted(shape):
-            return Diagnosis("transpose", f"{symptom}: it is the transpose of the right gradient")
-        return Diagnosis(
+@mistake
+def wrong_shape(wrong: WrongGradient) -> Findings:
+    """A sum or a reshape would give it its tensor's shape, and the right entries."""
+    given, shape = wrong.given, wrong.shape
+    if given.shape == shape:
+        return
+    symptom = f"it has shape {given.shape} in place of {shape}"
+    for axes in [_repeated_axes(shape, given.shape), *_axis_sets(given.shape)]:
+        total = given.sum(axes)
+        if axes and total.size == math.prod(shape) and wrong.is_right(total.reshape(shape)):
+            yield _missing_sum(axes, given.shape, symptom)
+    if given.size == math.prod(shape) and wrong.is_right(given.reshape(shape)):
+        ones = tuple(axis for axis, size in enumerate(given.shape) if size == 1)
+        if ones and given.ndim > len(shape):
+            yield _missing_sum(ones, given.shape, symptom)
+        if ones and sorted(given.shape) == sorted(shape):
+            yield Diagnosis("transpose", f"{symptom}: it is the transpose of the right gradient")
+        yield Diagnosis(
             "unknown", f"{symptom}, with the right entries: reshape it, or sum with keepdims=True"
         )
-    return None
 
 
-def reorderings(gradient: Array, shape: Shape) -> Iterator[tuple[Diagnosis, Array]]:
+@mistake
+def transposed_result(wrong: WrongGradient) -> Findings:
+    if wrong.given.size == math.prod(wrong.shape):
+        yield from (found for found, fixed in _reorderings(wrong.given, wrong.shape) if wrong.is_right(fixed))
+
+
+def _reorderings(gradient: Array, shape: Shape) -> Iterator[tuple[Diagnosis, Array]]:
     """`gradient`, after each way to undo a stray transpose, or a reshape that stood in for one."""
-    if gradient.size != math.prod(shape):
-        return
-    for order in _orders(gradient.ndim):
-        hint = f"its axes are in the wrong order: .transpose{order} makes it right"
-        yield Diagnosis("transpose", hint), gradient.transpose(order)
-        yield Diagnosis("transpose", hint), gradient.transpose(order).reshape(shape)
-    for order in _orders(len(shape)):
+    for order in _permutations(gradient.ndim):
+        found = Diagnosis("transpose", f"its axes are in the wrong order: .transpose{order} makes it right")
+        yield found, gradient.transpose(order)
+        yield found, gradient.transpose(order).reshape(shape)
+    for order in _permutations(len(shape)):
         hint = "it has the right entries in transposed places, as when a reshape stands in for a transpose"
         mixed = gradient.reshape([shape[axis] for axis in order])
         yield Diagnosis("transpose", hint), mixed.transpose(np.argsort(order))
 
 
-def _orders(ndim: int) -> list[Shape]:
+def _permutations(ndim: int) -> list[Shape]:
     """The permutations of the axes, except the identity. Beyond five axes, those of the last five."""
     fixed = tuple(range(max(0, ndim - 5)))
     return [fixed + order for order in itertools.permutations(range(len(fixed), ndim))][1:]
 
 
-def with_transposes(use: Use, upstream: Array) -> Iterator[tuple[tuple[str, ...], Array]]:
-    """What the rule returns when some of its matrices, or its result, are transposed; and which those are."""
-    signature = use.node.op.signature
-    names = ["the upstream gradient", "the output", *map(signature.input_name, range(len(use.arrays)))]
-    arguments = [upstream, use.out, *use.arrays]
-    matrices = [i for i, array in enumerate(arguments) if array.ndim > 1][:6]
-    for count in range(1, len(matrices) + 1):
-        for chosen in itertools.combinations(matrices, count):
-            try:
-                result = use.rule(*(a.mT if i in chosen else a for i, a in enumerate(arguments)))
-            except Exception:  # most of these shapes cannot be combined
-                continue
-            yield tuple(names[i] for i in chosen), use.summed(result)
-            if result.ndim > 1:
-                yield (*(names[i] for i in chosen), "the result"), use.summed(result.mT)
+# Several outputs contribute to one entry, and were not added up
+
+_OVERWRITE = Diagnosis(
+    "overwrite",
+    "an entry that is read more than once keeps one contribution and loses the others. "
+    "Add them up, with scatter_add, .at[index].add or np.add.at",
+)
 
 
-def misplaced(names: tuple[str, ...], use: Use, own_sum: bool) -> Diagnosis:
-    """Words for one of `with_transposes`. One's own sum of a transposed gradient is over the wrong axis."""
-    axes = broadcast_axes(use.x.shape, use.out.shape)
-    if len(names) > 2 and (names[0], names[-1]) == ("the upstream gradient", "the result"):
-        return Diagnosis("unknown", "it does along the rows what belongs along the columns, or the reverse")
-    if own_sum and axes and names[0] == "the upstream gradient":
-        return missing_sum(axes, use.out.shape, "it sums over the wrong axis")
-    return Diagnosis("transpose", f"a transpose of {' and of '.join(names)} is missing, or is one too many")
+@mistake
+def overwritten_index(wrong: WrongEdge) -> Findings:
+    """An index reads a slice twice. Given a copy for each read, the rule shows what each one adds."""
+    edge = wrong.edge
+    indices = [at for at, array in enumerate(edge.arrays) if array.dtype.kind in "iu"]
+    for at, axis in itertools.product(indices, range(edge.x.ndim)):
+        index, arrays = edge.arrays[at].ravel(), list(edge.arrays)
+        with suppress(Exception):  # this is no index into that axis
+            arrays[edge.position] = edge.x.take(index, axis)
+            arrays[at] = np.arange(index.size).reshape(arrays[at].shape)
+            reads = replace(edge, arrays=tuple(arrays)).gradient(wrong.upstream)
+            yield from _overwritten(wrong, edge.x.shape, axis, index, reads)
+    if indices:  # with an index, an overwrite is likelier than the missing sum that comes next
+        yield from overwritten_copy(wrong)
+
+
+@mistake
+def one_slice(wrong: WrongEdge) -> Findings:
+    """It is right for the first or the last slice of the upstream gradient, as `g[0]` for `g.sum(0)` is."""
+    x, shape = wrong.edge.x, wrong.upstream.shape
+    matrix = 2 if wrong.edge.node.op is ops.matmul else 0  # its last axes are not broadcast
+    repeated = _repeated_axes(x.shape[: x.ndim - matrix], shape[: len(shape) - matrix])
+    repeated += tuple(range(len(shape) - x.ndim)) if matrix else ()
+    columns = wrong.columns.values() if isinstance(wrong, RuleCheck) else ()
+    reaches = [(column != 0).reshape(shape) for column in columns]
+    for axes, (end, word) in itertools.product(_axis_sets(shape), [(0, "first"), (-1, "last")]):
+        # The axes are summed over if an entry that reaches one slice along them reaches all the slices.
+        is_summed = reaches and all(np.array_equal(reach.any(axes), reach.all(axes)) for reach in reaches)
+        if is_summed or set(axes) <= set(repeated):
+            mask = np.zeros(shape, bool)
+            mask[tuple(end if axis in axes else slice(None) for axis in range(len(shape)))] = True
+            if wrong.is_right_for(wrong.upstream * mask):
+                yield _missing_sum(axes, shape, f"it counts only the {word} slice")
+
+
+@mistake
+def overwritten_window(wrong: RuleCheck) -> Findings:
+    """The op reads entries twice in some other way, as overlapping windows do. The Jacobian shows where."""
+    axes = tuple(range(wrong.upstream.ndim))
+    # A contribution is one entry of the output, or all those that one index leads to.
+    for kept in filter(None, (_kept(wrong, axes[start:]) for start in range(len(axes), 0, -1))):
+        read = np.concatenate([sources for sources, _ in kept.values()])
+        copies = np.unique(read).size == read.size
+        first, last = (all(one == sources[end] for sources, one in kept.values()) for end in (0, -1))
+        diagonal = wrong.given.size == wrong.upstream.size and all(one == at for at, (_, one) in kept.items())
+        if copies and first and len({sources.size for sources, _ in kept.values()}) == 1:
+            hint = "the op repeats each entry, and only the first copy is counted: their sum is missing"
+            yield Diagnosis("broadcast", hint)
+        elif copies or ((first or last) and not diagonal):
+            yield _OVERWRITE
+
+
+def _kept(wrong: RuleCheck, summed: Shape) -> dict[int, tuple[Array, int]]:
+    """For each entry: which outputs contribute to it, and the one that it kept. Empty unless all kept one."""
+    kept = {}
+    for entry, column in wrong.columns.items():
+        parts = (column.reshape(wrong.upstream.shape) * wrong.upstream).sum(summed).ravel()
+        sources, given = np.flatnonzero(np.abs(parts) > 1e-8), wrong.given.flat[entry]
+        matches = sources[np.isclose(parts[sources], given, rtol=1e-5, atol=1e-9)]
+        if matches.size:
+            kept[entry] = sources, int(matches[0])
+        elif sources.size or not abs(given) <= 1e-8:
+            return {}
+    return kept if any(sources.size > 1 for sources, _ in kept.values()) else {}
+
+
+@mistake
+def overwritten_copy(wrong: WrongEdge) -> Findings:
+    """The op only copies entries, some of them twice. Numbering the entries shows where each one goes."""
+    edge, numbers = wrong.edge, np.arange(1.0, wrong.edge.x.size + 1)
+    moved = edge.forward(numbers.reshape(wrong.shape))
+    copied = np.isin(moved, numbers)
+    if np.array_equal(edge.x.ravel()[moved[copied].astype(int) - 1], edge.out[copied]):
+        for used in (copied, copied & (wrong.upstream != 0)):  # a loop may skip the zeros, as in max pooling
+            index = moved[used].astype(int) - 1
+            yield from _overwritten(wrong, numbers.shape, 0, index, wrong.upstream[used])
+
+
+def _overwritten(wrong: WrongEdge, shape: Shape, axis: int, index: Array, reads: Array) -> Findings:
+    """Adding the `reads` at `index` along an axis is right. Was the first or the last one assigned?"""
+    added, first, last = np.zeros((3, *shape))
+    np.add.at(added, along(axis, index), reads)
+    first[along(axis, index[::-1])], last[along(axis, index)] = np.flip(reads, axis), reads
+    if wrong.is_right(added.reshape(wrong.shape)) and any(map(wrong.is_given, (first, last))):
+        yield _OVERWRITE
+
+
+@mistake
+def wrong_axis(wrong: WrongEdge) -> Findings:
+    """The right gradient is a sum of one term for each output, and these were summed along other axes."""
+    edge, x = wrong.edge, wrong.edge.x
+    if isinstance(wrong, RuleCheck) and edge.node.op.broadcasts and wrong.raw.size >= edge.out.size:
+        return  # the engine does this sum, and not the rule
+    terms = wrong.upstream * edge.jvp(np.ones(x.shape))
+    sums = {axes: terms.sum(axes, keepdims=True) for axes in _axis_sets(terms.shape)}
+    for axes, total in sums.items():
+        if total.size == x.size and wrong.is_right(total.reshape(x.shape)):
+            for other in (other for other in sums if other != axes and wrong.is_given(sums[other])):
+                yield _missing_sum(axes, terms.shape, f"it sums over {_in_words(other)}")
+
+
+# The formula is wrong
+
+
+@mistake
+def transposed_operands(wrong: WrongEdge) -> Findings:
+    """Transposing some arguments of the rule, or its result, makes the mistake or undoes it."""
+    edge = wrong.edge
+    arguments = [wrong.upstream, edge.out, *edge.arrays]
+    names = ["the upstream gradient", "the output"]
+    # One who wrote the rule knows its inputs by the op's names, and one who only called the op by their own.
+    has_wrong_rule = isinstance(wrong, RuleCheck)
+    for at, value in enumerate(edge.node.inputs):
+        names.append((not has_wrong_rule and value.name) or edge.node.op.signature.input_name(at))
+    matrices = [i for i, array in enumerate(arguments) if array.ndim > 1]
+    results = []
+    for chosen in _subsets(matrices):
+        with suppress(Exception):  # most of these shapes cannot be combined
+            result = edge.rule(*(a.mT if i in chosen else a for i, a in enumerate(arguments)))
+            results.append(([names[i] for i in chosen], result))
+            results.append(([names[i] for i in chosen] + ["the result"], result.mT))
+    for changed, result in sorted(results, key=lambda pair: len(pair[0])):
+        gradient = edge.summed(result)
+        if gradient.shape == wrong.shape and (wrong.is_right if has_wrong_rule else wrong.is_given)(gradient):
+            if len(changed) > 2 and (changed[0], changed[-1]) == (names[0], "the result"):
+                yield Diagnosis(
+                    "unknown", "it does along the rows what belongs along the columns, or the reverse"
+                )
+            yield Diagnosis(
+                "transpose", f"a transpose of {' and of '.join(changed)} is missing, or is one too many"
+            )
+
+
+@mistake
+def untransposed_jacobian(wrong: WrongEdge) -> Findings:
+    if wrong.shape == wrong.upstream.shape and wrong.is_given(wrong.edge.jvp(wrong.upstream)):
+        hint = "it multiplies by the Jacobian, as the forward does, in place of the Jacobian's transpose"
+        yield Diagnosis("transpose", hint)
+
+
+@mistake
+def skipped_op(wrong: WrongEdge) -> Findings:
+    if wrong.shape == wrong.upstream.shape and wrong.is_given(wrong.upstream):
+        hint = f"it is the upstream gradient unchanged: {wrong.edge.node.op.name}'s own derivative is missing"
+        yield Diagnosis("unknown", hint)
+
+
+def _missing_sum(axes: Shape, shape: Shape, symptom: str) -> Diagnosis:
+    return Diagnosis(
+        "broadcast", f"{symptom}: the sum over {_in_words(axes)} of {shape} is missing", axes=axes
+    )
+
+
+def _repeated_axes(shape: Shape, target: Shape) -> Shape:
+    """Those of `broadcast_axes` that repeat entries. None, if `shape` does not broadcast to `target`."""
+    axes = broadcast_axes(shape, target) if broadcasts_to(shape, target) else ()
+    return tuple(axis for axis in axes if target[axis] != 1)
+
+
+def _axis_sets(shape: Shape) -> Iterator[Shape]:
+    return _subsets([axis for axis, size in enumerate(shape) if size > 1])
+
+
+def _subsets(numbers: list[int]) -> Iterator[Shape]:
+    """Every choice among the first six numbers, the small choices first."""
+    for count in range(1, 7):
+        yield from itertools.combinations(numbers[:6], count)
+
+
+def _in_words(axes: Shape) -> str:
+    return f"axis {axes[0]}" if len(axes) == 1 else f"axes {axes}"

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import textwrap
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from ..support.dtypes import Shape
+import numpy as np
+
+from ..support.dtypes import Array, Shape
 from ..support.provenance import Source
+from ..value import Value
+from .edges import Edge
 
 Cause = Literal[
     "sign", "factor", "transpose", "broadcast", "overwrite", "upstream", "zero", "branch", "unknown"
@@ -21,6 +25,11 @@ class Diagnosis(NamedTuple):
     hint: str
     factor: float | None = None  # for "factor": the wrong gradient over the right one
     axes: Shape | None = None  # for "broadcast": the axes of the missing sum
+    edge: Edge | None = None  # for a hand-written gradient: where the mistake was made
+
+    def fault(self, node: Value, name: str, **details: Any) -> Fault:
+        place = node.source, str(node.scope or "")
+        return Fault(node.op.name, name, self.cause, self.hint, self.factor, self.axes, *place, **details)
 
 
 class Entry(NamedTuple):
@@ -29,6 +38,14 @@ class Entry(NamedTuple):
     at: Shape
     got: float
     expected: float
+
+    @classmethod
+    def worst(cls, given: Array, expected: Array) -> Entry | None:
+        if given.shape != expected.shape or not given.size:
+            return None
+        gaps = np.nan_to_num(np.abs(given - expected), nan=np.inf)
+        at = tuple(map(int, np.unravel_index(gaps.argmax(), given.shape)))
+        return cls(at, float(given[at]), float(expected[at]))
 
     def __str__(self) -> str:
         where = f" {list(self.at)}" if self.at else ""
@@ -49,7 +66,7 @@ class Fault:
     module: str = ""  # the path of the module that it ran in
     rule: Source | None = None  # where the rule is written
     worst: Entry | None = None
-    order: int = 1  # of the lowest derivative that it spoils
+    order: int = 1  # of the lowest derivative that it affects
     right: tuple[str, ...] = ()  # the op's inputs whose rules passed
 
     def __repr__(self) -> str:
@@ -72,7 +89,7 @@ class Report:
 
     faults: list[Fault]
     right: list[str]  # the inputs, parameters or tensors whose gradients are right
-    consequences: list[str] = field(default_factory=list)  # those that the faults spoil
+    consequences: list[str] = field(default_factory=list)  # those that are wrong as a result
     notes: list[str] = field(default_factory=list)  # what could not be checked
 
     def __bool__(self) -> bool:

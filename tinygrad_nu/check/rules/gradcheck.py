@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,17 +15,17 @@ from ...backward import apply_rule, topological_order
 from ...operation import Op
 from ...support import errors
 from ...support.modes import setting
-from ...support.provenance import Scope, Source
+from ...support.provenance import Source
 from ...support.pytrees import tree_leaves, tree_map
 from ...support.signatures import parameter_names
 from ...value import Value, as_value
-from ..edges import Use, widened
-from ..report import Diagnosis, Fault, Report
-from .diagnosis import diagnose
-from .end_to_end import Whole, pull_back
-from .finite_differences import scattered
+from ..edges import Edge, widened
+from ..finite_differences import random_nonzero
+from ..mistakes import searches_for, unexplained
+from ..report import Diagnosis, Entry, Fault, Report
+from .end_to_end import harmful_cuts, has_needless_nan
 from .float64_trace import Cut, Run, is_tensor
-from .trials import Trial, examine
+from .rule_check import RuleCheck, check_rule
 
 RuleKey = tuple[Op, str]
 
@@ -53,12 +55,12 @@ def gradcheck(f: Callable[..., Any] | Value, *inputs: Any, order: int = 1, seed:
         run = Run(call)
         _require_gradient(run)
         checker = _Checker(np.random.default_rng(seed))
-        spoiled = checker.check(call, run, order, getattr(f, "__name__", "the function"))
+        affected = checker.check(call, run, order, getattr(f, "__name__", "the function"))
     names |= {leaf: name for leaf, name in _leaf_names(run).items() if leaf not in names}
     return Report(
         checker.report(),
-        [name for leaf, name in names.items() if leaf not in spoiled],
-        [name for leaf, name in names.items() if leaf in spoiled],
+        [name for leaf, name in names.items() if leaf not in affected],
+        [name for leaf, name in names.items() if leaf in affected],
         list(checker.notes.values()),
     )
 
@@ -79,81 +81,71 @@ class _Checker:
         return [replace(fault, right=right(key)) for key, fault in self.faults.items()]
 
     def check(
-        self, f: Callable[[], Any], run: Run, orders: int, subject: str | Use, order: int = 1
+        self, f: Callable[[], Any], run: Run, orders: int, subject: str | Edge, order: int = 1
     ) -> set[Value]:
-        """Check `orders` derivatives of one call, and return the nodes whose gradients are spoiled.
+        """Check `orders` derivatives of one call, and return the nodes whose gradients the faults affect.
 
         The call is the user's function, or the rule of `subject` on the way to a derivative of this `order`.
         """
-        uses = _uses(reversed(_graph(run.outputs)))
-        wrong = [use for use in uses if not self._check_rule(use, order)]
-        spoiled = set(_graph(use.input for use in wrong))
-        leaves = [leaf for leaf in run.parameters if leaf not in spoiled]
+        edges = _edges(reversed(_graph(run.outputs)))
+        wrong = [edge for edge in edges if not self._check_edge(edge, order)]
+        affected = set(_graph(edge.input for edge in wrong))
+        leaves = [leaf for leaf in run.parameters if leaf not in affected]
+        # Right rules make a right gradient, unless the graph was cut or a NaN got in.
         if leaves and not wrong:
-            spoiled |= self._check_whole(Whole(f, leaves, self.rng), run, subject, order)
+            if run.cuts and (cuts := harmful_cuts(f, leaves, self.rng)):
+                self._blame(cuts, subject, order)
+                affected |= set(_graph(cut.value for cut in run.cuts))
+            elif isinstance(subject, str) and has_needless_nan(f, run, leaves, self.rng):
+                self.faults[subject] = Fault(subject, "its inputs", "unknown", _NAN)
+                affected |= set(leaves)
         elif run.cuts:
-            spoiled |= set(_graph(cut.value for cut in run.cuts))  # not known to be right
+            affected |= set(_graph(cut.value for cut in run.cuts))  # not known to be right
         if orders > 1:
-            right = [use for use in uses if use not in wrong]
-            deeper = [use for use in right if not self._check_next_order(use, orders, order)]
-            spoiled |= set(_graph(use.input for use in deeper))
-        return spoiled
+            right = [edge for edge in edges if edge not in wrong]
+            deeper = [edge for edge in right if not self._check_next_order(edge, orders, order)]
+            affected |= set(_graph(edge.input for edge in deeper))
+        return affected
 
-    def _check_rule(self, use: Use, order: int) -> bool:
-        """Is the rule right at this use? If not, its fault is noted."""
-        op = use.node.op
-        key = (op, use.name)
+    def _check_edge(self, edge: Edge, order: int) -> bool:
+        """Is the rule right on this edge? If not, its fault is noted."""
+        op = edge.node.op
+        key = (op, edge.name)
         if key in self.faults:
             return False
-        if use.name not in op.rules:
-            hint = f'it has no rule: declare one with @{op.name}.rule("{use.name}"), or detach that input'
-            self.faults[key] = _fault(use, Diagnosis("unknown", hint), order)
+        if edge.name not in op.rules:
+            hint = f'it has no rule: declare one with @{op.name}.rule("{edge.name}"), or detach that input'
+            self.faults[key] = _fault(edge, Diagnosis("unknown", hint), order)
             return False
-        trial = examine(use, self.rng)
-        if not trial.passed:
-            if not self._fails_inside(trial, order):
-                self.faults[key] = replace(_fault(use, diagnose(trial), order), worst=trial.worst())
-        elif trial.coverage or not (use.x.size and use.out.size):
+        check = check_rule(edge, self.rng)
+        if not check.passed:
+            if not self._fails_inside(check, order):
+                self.faults[key] = _fault(edge, _diagnose(check), order, check.worst())
+        elif check.coverage or not (edge.x.size and edge.out.size):
             self.passed[key] = None
         else:
             self.notes[key] = (
-                f"{op.name}'s rule for {use.name} was not checked at {use.node.source}: "
+                f"{op.name}'s rule for {edge.name} was not checked at {edge.node.source}: "
                 "the op is not smooth, not finite or not repeatable there"
             )
-        return trial.passed
+        return check.passed
 
-    def _fails_inside(self, trial: Trial, order: int) -> bool:
-        """A fused op borrows the rules of its composition. If one of those is wrong, that is the fault."""
-        use = trial.use
-        if use.node.op.composition is None:
+    def _fails_inside(self, check: RuleCheck, order: int) -> bool:
+        """A rule that a composite does not declare comes from the ops inside it, and so do its faults."""
+        edge = check.edge
+        if edge.node.op.composition is None or not isinstance(edge.node.op.rules[edge.name], partial):
             return False
-        inputs = use.values(use.arrays)
-        inputs[use.position].requires_grad = True
-        with setting(recording=True, origin=(use.node, use.position)):
-            nodes = topological_order(use.node.op.composition(*inputs, **use.options))
-        passed = [self._check_rule(inner, order) for inner in _uses(nodes)]  # all, to find every fault
+        inputs = edge.copy(edge.out, edge.arrays).inputs
+        inputs[edge.position].requires_grad = True
+        with setting(recording=True, origin=(edge.node, edge.position)):
+            nodes = topological_order(edge.node.op.composition(*inputs, **edge.options))
+        passed = [self._check_edge(inner, order) for inner in _edges(nodes)]  # all, to find every fault
         return not all(passed)
 
-    def _check_whole(self, whole: Whole, run: Run, subject: str | Use, order: int) -> set[Value]:
-        """Right rules make a right gradient, unless the graph was cut or a NaN got in."""
-        if run.cuts and (cuts := whole.harmful_cuts()):
-            self._blame(cuts, subject, order)
-            return set(_graph(cut.value for cut in run.cuts))
-        if isinstance(subject, str):
-            upstream = scattered(self.rng, (sum(out.size for out in run.outputs),))
-            gradient = pull_back(run.outputs, whole.leaves, upstream)
-            if np.isnan(gradient).any() and not whole.is_right(whole.given):
-                hint = (
-                    "every rule is right, yet the gradient is NaN. Run it under tn.detect_nans() to see why"
-                )
-                self.faults[subject] = Fault(subject, "its inputs", "unknown", hint)
-                return set(whole.leaves)
-        return set()
-
-    def _blame(self, cuts: list[Cut], subject: str | Use, order: int) -> None:
+    def _blame(self, cuts: list[Cut], subject: str | Edge, order: int) -> None:
         cut = cuts[0]
         how = _CUTS.get(cut.how, f"{cut.how}, which is not differentiable,")
-        if isinstance(subject, Use):
+        if isinstance(subject, Edge):
             hint = f"{how} at {cut.source} hides a dependence. Write the rule in Value ops only"
             self.faults[subject.node.op, subject.name] = _fault(subject, Diagnosis("branch", hint), order)
             return
@@ -162,34 +154,29 @@ class _Checker:
         hint += f". Its graph is also cut at {', '.join(others)}" if others else ""
         name = errors.operand_name(cut.value, cut.scope) or "its input"
         self.faults[cut.source] = Fault(
-            cut.how, name, "branch", hint, source=cut.source, module=_path(cut.scope)
+            cut.how, name, "branch", hint, source=cut.source, module=str(cut.scope or "")
         )
 
-    def _check_next_order(self, use: Use, orders: int, order: int) -> bool:
+    def _check_next_order(self, edge: Edge, orders: int, order: int) -> bool:
         """The next derivative is that of the rule, so check the rule as a function of its arguments."""
-        node = use.node
-        key = (
-            node.op,
-            use.position,
-            repr(use.options),
-            tuple(a.shape for a in use.arrays),
-            orders,
-            node._site,
-        )
+        node = edge.node
+        shapes = tuple(array.shape for array in edge.arrays)
+        key = node.op, edge.position, repr(edge.options), shapes, orders, node._site
         if key not in self.differentiated:
-            inputs = use.values(use.arrays)
+            inputs = edge.copy(edge.out, edge.arrays).inputs
             for value, original in zip(inputs, node.inputs):
                 value.requires_grad, value.name = original.requires_grad, original.name
-            upstream = Value(scattered(self.rng, node.shape), requires_grad=True)
+            upstream = Value(random_nonzero(self.rng, node.shape), requires_grad=True)
 
             def rule() -> Value:
-                with setting(origin=(node, use.position)):
-                    return apply_rule(node.op(*inputs, **use.options), use.position, upstream)
+                with setting(origin=(node, edge.position)):
+                    return apply_rule(node.op(*inputs, **edge.options), edge.position, upstream)
 
-            self.differentiated[key] = not self.check(rule, Run(rule), orders - 1, use, order + 1)
+            self.differentiated[key] = not self.check(rule, Run(rule), orders - 1, edge, order + 1)
         return self.differentiated[key]
 
 
+_NAN = "every rule is right, yet the gradient is NaN. Run it under tn.detect_nans() to see why"
 _CUTS = {
     "detach": ".detach() or .data",
     "numpy": ".numpy() or .item()",
@@ -199,20 +186,31 @@ _CUTS = {
 }
 
 
-def _fault(use: Use, diagnosis: Diagnosis, order: int) -> Fault:
-    node = use.node
-    code = getattr(node.op.rules.get(use.name), "__code__", None)
+def _diagnose(check: RuleCheck) -> Diagnosis:
+    """The first cause that fits here and at other inputs too, since one number is a multiple of any other."""
+    again = RuleCheck(check.edge.moved(check.rng, 0.2), check.rng)
+    for search in searches_for(RuleCheck):
+        found = next(search(check), None)
+        if found and (again.passed or any(_same(found, other) for other in search(again))):
+            return found
+    if check.error:
+        return Diagnosis("unknown", f"the rule raises {type(check.error).__name__}: {check.error}")
+    return unexplained(check)
+
+
+def _same(one: Diagnosis, other: Diagnosis) -> bool:
+    return one.cause == other.cause and math.isclose(one.factor or 0, other.factor or 0, rel_tol=1e-3)
+
+
+def _fault(edge: Edge, diagnosis: Diagnosis, order: int, worst: Entry | None = None) -> Fault:
+    code = getattr(edge.node.op.rules.get(edge.name), "__code__", None)
     rule = Source(code.co_filename, code.co_firstlineno) if code else None
-    return Fault(node.op.name, use.name, *diagnosis, node.source, _path(node.scope), rule, order=order)
+    return diagnosis.fault(edge.node, edge.name, rule=rule, worst=worst, order=order)
 
 
-def _path(scope: Scope | None) -> str:
-    return str(scope) if scope else ""
-
-
-def _uses(nodes: Iterable[Value]) -> list[Use]:
+def _edges(nodes: Iterable[Value]) -> list[Edge]:
     """One for each rule that a backward pass would run on these nodes."""
-    return [Use.of(node, at) for node in nodes for at, x in enumerate(node.inputs) if x.requires_grad]
+    return [Edge.of(node, at) for node in nodes for at, x in enumerate(node.inputs) if x.requires_grad]
 
 
 def _graph(outputs: Iterable[Value]) -> list[Value]:

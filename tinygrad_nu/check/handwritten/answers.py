@@ -1,0 +1,96 @@
+"""A hand-written gradient and the contributions to it, as evidence for the catalogue of mistakes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...support.dtypes import Array
+from ..edges import Edge
+
+
+class Answer:
+    """A hand-written gradient, the right one, and how far apart rounding can put them."""
+
+    def __init__(self, given: Array, expected: Array, rtol: float, atol: float) -> None:
+        self.given, self.expected, self.rtol, self.atol = given, expected, rtol, atol
+        self.shape, self.is_finite = expected.shape, bool(np.isfinite(given).all())
+        self.is_zero = given.shape == self.shape and not given.any()
+        self.upstreams: list[Array] = []  # those on the way to it, the nearest first
+
+    def is_given(self, gradient: Array) -> bool:
+        return self._close(self.given, gradient)
+
+    def is_right(self, gradient: Array) -> bool:
+        return self._close(gradient, self.expected)
+
+    def _close(self, a: Array, b: Array) -> bool:
+        return a.shape == b.shape and np.allclose(a, b, self.rtol, self.atol, equal_nan=True)
+
+    def factor(self) -> float | None:
+        """The given gradient over the right one, if it is a multiple of it."""
+        factor = self.given.shape == self.shape and self.ratio(self.given, self.expected)
+        return factor if factor and self.is_right(self.given / factor) else None
+
+    def ratio(self, part: Array, unit: Array) -> float | None:
+        """The multiple of `unit` nearest to `part`. Between single numbers, only a round one counts."""
+        significant = np.count_nonzero(np.abs(unit) > 10 * self.atol)
+        if not significant or not math.isfinite(ratio := float(np.vdot(part, unit) / np.vdot(unit, unit))):
+            return None
+        return ratio if significant > 1 or is_round(ratio) else None
+
+
+@dataclass(eq=False)
+class Contribution:
+    """What one edge adds to the gradient of the answer's tensor, or of a tensor on the way to that one."""
+
+    answer: Answer
+    edge: Edge
+    upstream: Array
+    siblings: list[Contribution]  # all those to the same gradient, with this one
+    effect: Callable[[Array], Array]  # what a change in it does to the answer
+    is_direct: bool  # is it to the answer's own tensor?
+
+    def __post_init__(self) -> None:
+        self.shape, self.upstreams = self.edge.x.shape, [self.upstream]
+
+    @cached_property
+    def gradient(self) -> Array:
+        return self.edge.gradient(self.upstream)
+
+    def is_right(self, gradient: Array) -> bool:
+        return np.allclose(gradient, self.gradient, 1e-6, 1e-7 * np.abs(self.gradient).max(initial=0))
+
+    def is_given(self, gradient: Array) -> bool:
+        """Would the answer follow, were this the contribution? Only its entries count, and not its shape."""
+        answer, given = self.answer, self.answer.given
+        if given.shape != answer.shape:
+            return gradient.size == given.size and answer.is_given(gradient.reshape(given.shape))
+        if gradient.size != self.gradient.size or self.is_right(gradient := gradient.reshape(self.shape)):
+            return False
+        return answer.is_given(answer.expected + self.effect(gradient - self.gradient))
+
+    def is_right_for(self, upstream: Array) -> bool:
+        return self.is_given(self.edge.gradient(upstream))
+
+    @property
+    def ignores_upstream(self) -> bool:
+        return self.is_right_for(np.ones(self.upstream.shape))
+
+    def factor(self) -> float | None:
+        if len(self.siblings) == 1:  # it is a whole gradient, and the sum of the contributions before it
+            return None
+        part = self.effect(self.gradient)
+        rest = self.answer.expected - part
+        factor = self.answer.ratio(self.answer.given - rest, part)
+        return factor if factor and self.answer.is_given(rest + factor * part) else None
+
+
+def is_round(ratio: float) -> bool:
+    """Is it a whole number, or the inverse of one?"""
+    size = max(abs(ratio), 1 / abs(ratio)) if ratio else 1
+    return size < 1e3 and abs(size - round(size)) < 1e-3
