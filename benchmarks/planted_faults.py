@@ -34,7 +34,7 @@ class Plant(NamedTuple):
     form: str
     rule: object
     factor: float | None = None
-    broadcasts: bool = True  # False takes away the sum that the walk does for the op
+    broadcasts: bool = True  # False takes away the sum that backpropagation does for the op
 
 
 def plants(op, name, x, rng):
@@ -192,13 +192,13 @@ def trial(case, rng):
 
             if used_once and isinstance(wrong, list):
                 report = tn.compare_gradients(loss, dict(zip(leaves, wrong)))
-                spoiled = sum(not _is_same([a], [b]) for a, b in zip(wrong, right))
-                blamed = max(0, len(report.faults) - spoiled)
+                affected = sum(not _is_same([a], [b]) for a, b in zip(wrong, right))
+                blamed = max(0, len(report.faults) - affected)
                 yield Outcome("compare_gradients", *where, _verdict(report.faults, plant), blamed, report)
 
 
 def _gradients_or_error(out, leaves, weights, op, name):
-    """What the walk gives with the planted rule. None if that cannot run, or if another rule fails first."""
+    """The gradients with the planted rule. None if that cannot run, or if another rule fails first."""
     try:
         return tn.gradients(out, leaves, weights)
     except (ValueError, IndexError) as error:
@@ -231,8 +231,8 @@ def table(outcomes):
 
     def row(title, chosen):
         counts = Counter(outcome.verdict for outcome in chosen)
-        shares = (f"{counts[v] / len(chosen):.1%}" for v in ("right", "unknown", "wrong"))
-        return f"| {title} | {len(chosen):,} | {counts['missed']} | {' | '.join(shares)} |"
+        rates = (f"{counts[v] / len(chosen):.1%}" for v in ("right", "unknown", "wrong"))
+        return f"| {title} | {len(chosen):,} | {counts['missed']} | {' | '.join(rates)} |"
 
     planted = [outcome for outcome in outcomes if outcome.rule]
     named = [outcome for outcome in planted if outcome.cause != "unknown"]

@@ -22,8 +22,10 @@ from .handwritten.answers import Answer, Contribution, is_round
 from .report import Diagnosis
 from .rules.rule_check import RuleCheck
 
-WrongGradient = RuleCheck | Answer  # the gradient `given` for a tensor of some `shape`
-WrongEdge = RuleCheck | Contribution  # what one op, the `edge`, made of its `upstream` gradient
+# A tensor's gradient as it was `given`. `is_right(gradient)` tests an attempt to undo the mistake.
+WrongGradient = RuleCheck | Answer
+# What one `edge` made of its `upstream` gradient. `is_given(gradient)` tests an attempt to make the mistake.
+WrongEdge = RuleCheck | Contribution
 Findings = Iterator[Diagnosis]
 Search = Callable[[Any], Findings]
 
@@ -150,9 +152,8 @@ def wrong_shape(wrong: WrongGradient) -> Findings:
             yield _missing_sum(ones, given.shape, symptom)
         if ones and sorted(given.shape) == sorted(shape):
             yield Diagnosis("transpose", f"{symptom}: it is the transpose of the right gradient")
-        yield Diagnosis(
-            "unknown", f"{symptom}, with the right entries: reshape it, or sum with keepdims=True"
-        )
+        hint = f"{symptom}, with the right entries: reshape it, or sum with keepdims=True"
+        yield Diagnosis("unknown", hint)
 
 
 @mistake
@@ -210,9 +211,11 @@ def one_slice(wrong: WrongEdge) -> Findings:
     x, shape = wrong.edge.x, wrong.upstream.shape
     matrix = 2 if wrong.edge.node.op is ops.matmul else 0  # its last axes are not broadcast
     repeated = _repeated_axes(x.shape[: x.ndim - matrix], shape[: len(shape) - matrix])
-    repeated += tuple(range(len(shape) - x.ndim)) if matrix else ()
-    columns = wrong.columns.values() if isinstance(wrong, RuleCheck) else ()
-    reaches = [(column != 0).reshape(shape) for column in columns]
+    reaches = []
+    if isinstance(wrong, RuleCheck):
+        reaches = [(column != 0).reshape(shape) for column in wrong.columns.values()]
+    else:  # with no Jacobian to look at, any extra leading axes are taken to be a batch
+        repeated += tuple(range(len(shape) - x.ndim))
     for axes, (end, word) in itertools.product(_axis_sets(shape), [(0, "first"), (-1, "last")]):
         # The axes are summed over if an entry that reaches one slice along them reaches all the slices.
         is_summed = reaches and all(np.array_equal(reach.any(axes), reach.all(axes)) for reach in reaches)
@@ -313,12 +316,10 @@ def transposed_operands(wrong: WrongEdge) -> Findings:
         gradient = edge.summed(result)
         if gradient.shape == wrong.shape and (wrong.is_right if has_wrong_rule else wrong.is_given)(gradient):
             if len(changed) > 2 and (changed[0], changed[-1]) == (names[0], "the result"):
-                yield Diagnosis(
-                    "unknown", "it does along the rows what belongs along the columns, or the reverse"
-                )
-            yield Diagnosis(
-                "transpose", f"a transpose of {' and of '.join(changed)} is missing, or is one too many"
-            )
+                hint = "it does along the rows what belongs along the columns, or the reverse"
+                yield Diagnosis("unknown", hint)
+            hint = f"a transpose of {' and of '.join(changed)} is missing, or is one too many"
+            yield Diagnosis("transpose", hint)
 
 
 @mistake
@@ -336,9 +337,8 @@ def skipped_op(wrong: WrongEdge) -> Findings:
 
 
 def _missing_sum(axes: Shape, shape: Shape, symptom: str) -> Diagnosis:
-    return Diagnosis(
-        "broadcast", f"{symptom}: the sum over {_in_words(axes)} of {shape} is missing", axes=axes
-    )
+    hint = f"{symptom}: the sum over {_in_words(axes)} of {shape} is missing"
+    return Diagnosis("broadcast", hint, axes=axes)
 
 
 def _repeated_axes(shape: Shape, target: Shape) -> Shape:

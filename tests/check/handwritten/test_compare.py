@@ -1,4 +1,4 @@
-"""`compare_gradients` on a backward pass written in NumPy, with one slip at a time."""
+"""`compare_gradients` on a backward pass written in NumPy, with one mistake at a time."""
 
 import numpy as np
 import pytest
@@ -23,8 +23,8 @@ def network(dtype=np.float64, seed=0):
     return {name: value.named(name) for name, value in v.items()}, loss
 
 
-def by_hand(values, **slips):
-    """Each step is a function of the arrays `a` and the gradients so far `d`. A slip takes a step's place."""
+def by_hand(values, **mistakes):
+    """Each step is a function of the arrays `a` and the gradients so far `d`. A mistake replaces a step."""
     a, d = {name: value.numpy() for name, value in values.items()}, {}
     a["p"] = np.exp(a["logits"]) / np.exp(a["logits"]).sum(1, keepdims=True)
     a["hot"], a["read"] = np.eye(5, dtype=a["p"].dtype)[[TARGETS, IDS]]
@@ -38,7 +38,7 @@ def by_hand(values, **slips):
         "x": lambda a, d: d["h"] + d["z"] @ a["w"].T,
         "table": lambda a, d: a["read"].T @ d["x"],
     }
-    for name, step in (steps | slips).items():
+    for name, step in (steps | mistakes).items():
         d[name] = step(a, d)
     return {values[name]: gradient for name, gradient in d.items()}
 
@@ -51,7 +51,7 @@ def assigned(a, d):
 
 BELOW_Z = {"b", "w", "x", "table"}
 # Each row: the tensor, its wrong gradient, the cause, and the tensors that are wrong as a result.
-SLIPS = [
+MISTAKES = [
     ("logits", lambda a, d: (a["p"] - a["hot"]) / 30, "factor", {"head", "h", "z", *BELOW_Z}),
     ("logits", lambda a, d: (a["hot"] - a["p"]) / 6, "sign", {"head", "h", "z", *BELOW_Z}),
     ("head", lambda a, d: d["logits"].T @ a["h"], "transpose", set()),
@@ -88,16 +88,16 @@ def test_a_right_pass_is_listed_in_backward_order(dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(("name", "slip", "cause", "consequences"), SLIPS)
-def test_a_slip_is_told_from_its_consequences(name, slip, cause, consequences, dtype):
+@pytest.mark.parametrize(("name", "mistake", "cause", "consequences"), MISTAKES)
+def test_a_mistake_is_told_from_its_consequences(name, mistake, cause, consequences, dtype):
     values, loss = network(dtype)
-    report = tn.compare_gradients(loss, by_hand(values, **{name: slip}))
+    report = tn.compare_gradients(loss, by_hand(values, **{name: mistake}))
     assert found(report) == [(name, cause)]
     assert set(report.consequences) == consequences
     assert set(report.right) == set(values) - consequences - {name}
 
 
-def test_a_second_slip_is_found_below_the_first():
+def test_a_second_mistake_is_found_below_the_first():
     values, loss = network()
     mine = by_hand(values, logits=lambda a, d: a["p"] - a["hot"], x=lambda a, d: d["z"] @ a["w"].T)
     report = tn.compare_gradients(loss, mine)
@@ -107,30 +107,30 @@ def test_a_second_slip_is_found_below_the_first():
 
 
 @pytest.mark.parametrize(
-    ("slip", "cause"),
+    ("mistake", "cause"),
     [(lambda a, d: d["z"] @ a["w"].T, "branch"), (lambda a, d: d["h"] + d["z"] @ a["w"], "transpose")],
 )
-def test_a_slip_is_found_in_a_tensor_that_was_not_handed_in(slip, cause):
+def test_a_mistake_is_found_in_a_tensor_that_was_not_handed_in(mistake, cause):
     values, loss = network()
-    mine = {value: gradient for value, gradient in by_hand(values, x=slip).items() if value.is_leaf}
+    mine = {value: gradient for value, gradient in by_hand(values, x=mistake).items() if value.is_leaf}
     assert found(tn.compare_gradients(loss, mine)) == [("table", cause)]
 
 
 @pytest.mark.parametrize(
-    ("slips", "faults", "consequences"),
+    ("mistakes", "faults", "consequences"),
     [
         ({"logits": lambda a, d: (a["p"] - a["hot"]) / 30}, [("head", "factor")], {"w", "b", "table"}),
         ({"z": lambda a, d: 1 - np.tanh(a["z"]) ** 2}, [("b", "upstream")], {"w", "table"}),
-        (  # the table's gradient shows that z's is right, so these are two slips
+        (  # the table's gradient shows that z's is right, so these are two mistakes
             {"b": lambda a, d: -d["z"].sum(0), "w": lambda a, d: -a["x"].T @ d["z"]},
             [("b", "sign"), ("w", "sign")],
             set(),
         ),
     ],
 )
-def test_one_slip_is_one_fault_though_only_parameters_are_handed_in(slips, faults, consequences):
+def test_one_mistake_is_one_fault_though_only_parameters_are_handed_in(mistakes, faults, consequences):
     values, loss = network()
-    mine = by_hand(values, **slips)
+    mine = by_hand(values, **mistakes)
     report = tn.compare_gradients(loss, {value: mine[value] for value in mine if value.is_leaf})
     assert (found(report), set(report.consequences)) == (faults, consequences)
 
@@ -190,3 +190,11 @@ def test_a_transpose_in_an_outer_product_is_not_called_a_missing_sum():
     value = Value(u, requires_grad=True)
     (fault,) = tn.compare_gradients(outer(value, v), {value: v @ g}, np.array(g)).faults
     assert fault.cause == "transpose"
+
+
+def test_a_leaf_that_was_updated_since_is_graded_as_it_was_read():
+    w = Value([1.0, 2.0], requires_grad=True)
+    loss = (w * w).sum()
+    w.data = Value([5.0, 7.0])
+    assert tn.compare_gradients(loss, {w: [2.0, 4.0]})
+    assert not tn.compare_gradients(loss, {w: [10.0, 14.0]})

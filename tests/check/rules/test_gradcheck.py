@@ -250,3 +250,15 @@ def test_only_the_values_that_ask_for_a_gradient_are_checked():
 def test_nothing_to_check_is_an_error_and_not_a_pass(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_a_composite_is_blamed_for_its_own_rule_and_not_for_the_ops_inside():
+    wrong = declare(sine, x=lambda g, out, x: -g * tn.cos(x))
+
+    @tn.composite
+    def twice(x):
+        return 2 * wrong(x)
+
+    assert found(tn.gradcheck(twice, [1.0, 2.0])) == [("sine", "x", "sign")]
+    twice.rule("x")(lambda g, out, x: g * tn.cos(x))
+    assert found(tn.gradcheck(twice, [1.0, 2.0])) == [("twice", "x", "factor")]

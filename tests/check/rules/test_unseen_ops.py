@@ -1,4 +1,4 @@
-"""The checker on ops that are not ours. `python -m tests.check.test_unseen_ops 20` prints its rates."""
+"""The checker on ops that are not ours. `python -m tests.check.rules.test_unseen_ops 20` prints its rates."""
 
 import sys
 from collections import Counter

@@ -95,7 +95,7 @@ class RuleCheck:
 
     @cached_property
     def _constant_results(self) -> list[Array]:
-        """The rule's results at several inputs, as a mask may be 0 by chance. None, if they vary with g."""
+        """The rule's results at several inputs, as a mask may be 0 by chance. Empty if they vary with g."""
         if np.isnan(self.given).all():
             return []
         results = []
