@@ -32,4 +32,6 @@ def test_every_rule():
     require_targets(outcomes)
     modules = [module for name, module in sys.modules.items() if name.startswith("tinygrad_nu.ops.")]
     ops = {op for module in modules for op in vars(module).values() if isinstance(op, tn.Op)}
-    assert {f"{op.name}.{name}" for op in ops for name in op.rules} <= {outcome.rule for outcome in outcomes}
+    rules = {f"{op.name}.{name}" for op in ops for name in op.rules}
+    # A composite gets a rule for each input, but that of a boolean mask can never run.
+    assert rules - {outcome.rule for outcome in outcomes} == {"masked_softmax.mask"}
