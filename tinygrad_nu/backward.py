@@ -129,9 +129,9 @@ def gradients(output: Value, inputs: Sequence[Value], upstream: Any = None) -> l
     errors.check_differentiable(inputs)
     totals = {output: first_upstream(output, upstream)}
     wanted = set(inputs)
-    for step in backpropagate(output, totals[output], wanted):
-        if step.input in wanted:
-            totals[step.input] = step.total
+    for contribution in backpropagate(output, totals[output], wanted):
+        if contribution.input in wanted:
+            totals[contribution.input] = contribution.total
     return [totals[value] if value in totals else ops.zeros_like(value) for value in inputs]
 
 
@@ -141,9 +141,10 @@ def fill_grads(output: Value, upstream: Any, keep_inner: bool) -> None:
         raise errors.no_graph()
     with setting(recording=False):
         totals = {output: first_upstream(output, upstream)}
-        for step in backpropagate(output, totals[output]):
-            if keep_inner or step.input.is_leaf:
-                totals[step.input] = step.total
+        for contribution in backpropagate(output, totals[output]):
+            x = contribution.input
+            if keep_inner or not x.inputs:
+                totals[x] = contribution.total
         for value, total in totals.items():
             if value.is_leaf:
                 earlier = value.grad

@@ -52,17 +52,13 @@ class Op:
         return declare
 
     def __call__(self, *arguments: Any, **options: Any) -> Value:
-        operands, options = self.signature.bind(arguments, options)  # tensors, and settings such as `axis`
-        return self.apply(operands, options)
+        """`op(x, axis=0)` is `op.apply((x,), {"axis": 0})`, with defaults for the options not given."""
+        inputs, options = self.signature.bind(arguments, options)
+        return self.apply(inputs, options)
 
     def apply(self, inputs: tuple[Any, ...], options: dict[str, Any]) -> Value:
         """Compute the result and, if an input requires a gradient, record how: that makes it a graph node."""
-        inputs = leaves.as_inputs(self, inputs)  # numbers and arrays become constant Values
-        arrays, requires_grad = [], False
-        for x in inputs:
-            arrays.append(x._array)
-            requires_grad = requires_grad or x.requires_grad
-
+        inputs, arrays, requires_grad = leaves.unpack(self, inputs)  # numbers and arrays become constants
         try:
             out = Value._wrap(self.compute(arrays, options))
         except (ValueError, TypeError, IndexError) as error:
@@ -79,7 +75,8 @@ class Op:
 
     def compute(self, arrays: Sequence[Array], options: dict[str, Any]) -> Array:
         """The forward on bare arrays. An op that broadcasts also gets them in one float dtype."""
-        result: Array = self.forward(*(promote(arrays) if self.broadcasts else arrays), **options)
+        arrays = promote(arrays) if self.broadcasts else arrays
+        result: Array = self.forward(*arrays, **options) if options else self.forward(*arrays)
         if type(result) is not np.ndarray and device_of(result) == "cpu":
             return np.asarray(result)  # NumPy gives a scalar in place of a 0-d array
         return result

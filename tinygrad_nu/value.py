@@ -159,49 +159,49 @@ class Value(Conversions):
         self.name = name
         return self
 
-    # Each of the remaining methods only calls an op.
+    # Each of the remaining methods only applies an op.
 
     def __add__(self, other: Any) -> Value:
-        return ops.add(self, other)
+        return ops.add.apply((self, other), {})
 
     def __sub__(self, other: Any) -> Value:
-        return ops.subtract(self, other)
+        return ops.subtract.apply((self, other), {})
 
     def __mul__(self, other: Any) -> Value:
-        return ops.multiply(self, other)
+        return ops.multiply.apply((self, other), {})
 
     def __truediv__(self, other: Any) -> Value:
-        return ops.divide(self, other)
+        return ops.divide.apply((self, other), {})
 
     def __pow__(self, other: Any) -> Value:
-        return ops.power(self, other)
+        return ops.power.apply((self, other), {})
 
     def __matmul__(self, other: Any) -> Value:
-        return ops.matmul(self, other)
+        return ops.matmul.apply((self, other), {})
 
     def __floordiv__(self, other: Any) -> Value:
-        return ops.floor_divide(self, other)
+        return ops.floor_divide.apply((self, other), {})
 
     def __mod__(self, other: Any) -> Value:
-        return ops.remainder(self, other)
+        return ops.remainder.apply((self, other), {})
 
     def __and__(self, other: Any) -> Value:
-        return ops.logical_and(self, other)
+        return ops.logical_and.apply((self, other), {})
 
     def __or__(self, other: Any) -> Value:
-        return ops.logical_or(self, other)
+        return ops.logical_or.apply((self, other), {})
 
     def __lt__(self, other: Any) -> Value:
-        return ops.less(self, other)
+        return ops.less.apply((self, other), {})
 
     def __le__(self, other: Any) -> Value:
-        return ops.less_equal(self, other)
+        return ops.less_equal.apply((self, other), {})
 
     def __gt__(self, other: Any) -> Value:
-        return ops.greater(self, other)
+        return ops.greater.apply((self, other), {})
 
     def __ge__(self, other: Any) -> Value:
-        return ops.greater_equal(self, other)
+        return ops.greater_equal.apply((self, other), {})
 
     def __eq__(self, other: Any) -> Value:  # type: ignore[override]
         return NotImplemented if other is None or isinstance(other, str) else ops.equal(self, other)
@@ -305,16 +305,16 @@ class Value(Conversions):
         return ops.transpose(self, axes=axes[0] if len(axes) == 1 else axes or None)
 
     def swapaxes(self, axis1: int, axis2: int) -> Value:
-        return ops.swapaxes(self, axis1=operator.index(axis1), axis2=operator.index(axis2))
+        return ops.swapaxes.apply((self,), {"axis1": operator.index(axis1), "axis2": operator.index(axis2)})
 
     @property
     def T(self) -> Value:
-        return ops.transpose(self)
+        return ops.transpose.apply((self,), {"axes": None})
 
     @property
     def mT(self) -> Value:
         """Each matrix of a batch, transposed."""
-        return ops.swapaxes(self, axis1=-1, axis2=-2)
+        return ops.swapaxes.apply((self,), {"axis1": -1, "axis2": -2})
 
     def __getitem__(self, subscript: Any) -> Value:
         return ops.getitem(self, subscript)
@@ -333,34 +333,34 @@ class Value(Conversions):
     # `2 * x` and the like, where the Value is on the right
 
     def __radd__(self, other: Any) -> Value:
-        return ops.add(other, self)
+        return ops.add.apply((other, self), {})
 
     def __rsub__(self, other: Any) -> Value:
-        return ops.subtract(other, self)
+        return ops.subtract.apply((other, self), {})
 
     def __rmul__(self, other: Any) -> Value:
-        return ops.multiply(other, self)
+        return ops.multiply.apply((other, self), {})
 
     def __rtruediv__(self, other: Any) -> Value:
-        return ops.divide(other, self)
+        return ops.divide.apply((other, self), {})
 
     def __rpow__(self, other: Any) -> Value:
-        return ops.power(other, self)
+        return ops.power.apply((other, self), {})
 
     def __rmatmul__(self, other: Any) -> Value:
-        return ops.matmul(other, self)
+        return ops.matmul.apply((other, self), {})
 
     def __rfloordiv__(self, other: Any) -> Value:
-        return ops.floor_divide(other, self)
+        return ops.floor_divide.apply((other, self), {})
 
     def __rmod__(self, other: Any) -> Value:
-        return ops.remainder(other, self)
+        return ops.remainder.apply((other, self), {})
 
     def __rand__(self, other: Any) -> Value:
-        return ops.logical_and(other, self)
+        return ops.logical_and.apply((other, self), {})
 
     def __ror__(self, other: Any) -> Value:
-        return ops.logical_or(other, self)
+        return ops.logical_or.apply((other, self), {})
 
     # `w -= step` and the like
 

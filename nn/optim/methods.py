@@ -39,7 +39,7 @@ class SGD(Optimizer):
             b = state["momentum_buffer"]
             b.data = momentum * b + g
             g = g + momentum * b if settings["nesterov"] else b
-        w.data = updates.descend(w, g, settings["lr"])
+        w.data = updates.descend.apply((w, g, settings["lr"]), {})
 
 
 class RMSprop(Optimizer):
@@ -60,11 +60,11 @@ class RMSprop(Optimizer):
 
     def update(self, w: Value, g: Value, state: dict[str, Value], settings: dict[str, Any]) -> None:
         g, v, b = _with_decay(g, w, settings), state["square_avg"], state["momentum_buffer"]
-        v.data = updates.average_square(v, g, beta=settings["alpha"])
+        v.data = updates.average_square.apply((v, g), {"beta": settings["alpha"]})
         g = g / (ops.sqrt(v) + settings["eps"])
         if settings["momentum"]:
             b.data = g = settings["momentum"] * b + g
-        w.data = updates.descend(w, g, settings["lr"])
+        w.data = updates.descend.apply((w, g, settings["lr"]), {})
 
 
 class Adam(Optimizer):
@@ -88,9 +88,10 @@ class Adam(Optimizer):
     def _adapt(self, w: Value, g: Value, state: dict[str, Value], settings: dict[str, Any]) -> None:
         t, m, v, betas = state["step"], state["exp_avg"], state["exp_avg_sq"], settings["betas"]
         t.data = t + 1
-        m.data = updates.average(m, g, beta=betas[0])
-        v.data = updates.average_square(v, g, beta=betas[1])
-        w.data = updates.adam_step(w, m, v, t, settings["lr"], betas=betas, eps=settings["eps"])
+        m.data = updates.average.apply((m, g), {"beta": betas[0]})
+        v.data = updates.average_square.apply((v, g), {"beta": betas[1]})
+        options = {"betas": betas, "eps": settings["eps"]}
+        w.data = updates.adam_step.apply((w, m, v, t, settings["lr"]), options)
 
 
 class AdamW(Adam):

@@ -103,8 +103,8 @@ class _PurityCheck(Observer):
             if x not in self.own and x.op is not CONSTANT:
                 used = "random numbers" if x.name == "key" else f"{x.name or 'a Value'} of shape {x.shape}"
                 raise mistake(
-                    f"the composite {self.name} uses {used}, which it was not given. Pass it every Value that "
-                    "it needs as an argument",
+                    f"the composite {self.name} uses {used}, which it was not given. Pass it every Value "
+                    "that it needs as an argument",
                     RuntimeError,
                 )
 

@@ -85,10 +85,10 @@ def unreduced(reduced: Value, x: Value, axis: Axes) -> Value:
 
 def sum_to(x: Value, shape: Shape) -> Value:
     """Undo broadcasting: sum x over the axes along which a tensor of `shape` was repeated."""
-    if x.shape == shape:
+    if (whole := x.shape) == shape:
         return x
-    if (added := x.ndim - len(shape)) < 0:  # `shape` has extra leading 1s, which `.at[...]` allows
+    if (added := len(whole) - len(shape)) < 0:  # `shape` has extra leading 1s, which `.at[...]` allows
         return sum_to(x, shape[-added:]).reshape(shape)
-    axes = broadcast_axes(shape, x.shape)
-    total = sum(x, axis=axes, keepdims=len(axes) > added)
-    return total if total.shape == shape else total.reshape(shape)
+    axes = broadcast_axes(shape, whole)
+    total = sum.apply((x,), {"axis": axes, "keepdims": len(axes) > added})
+    return total.reshape(shape) if 0 < added < len(axes) else total

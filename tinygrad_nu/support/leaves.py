@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
+from numpy import ndarray
 from numpy.typing import DTypeLike
 
 from .. import operation, ops
@@ -22,21 +22,27 @@ def array_of(data: Any, dtype: DTypeLike | None = None) -> Array:
         raise errors.mistake(str(error), TypeError if isinstance(error, TypeError) else ValueError) from None
 
 
-def as_inputs(op: operation.Op, operands: tuple[Any, ...]) -> tuple[Value, ...]:
-    """An op's operands as `Value`s on one device."""
-    for operand in operands:
-        if not isinstance(operand, Value):
-            return as_inputs(op, _with_constants(operands, SCALARS if op.broadcasts else FLOATS))
-        if type(operand._array) is not np.ndarray and all(isinstance(x, Value) for x in operands):
-            return _on_the_gpu(op, operands)
-    return operands
+def unpack(op: operation.Op, operands: tuple[Any, ...]) -> tuple[tuple[Value, ...], list[Array], bool]:
+    """An op's operands as `Value`s on one device, their arrays, and whether any requires a gradient."""
+    arrays, requires_grad, on_gpu = [], False, False
+    for x in operands:
+        if not isinstance(x, Value):
+            return unpack(op, _with_constants(operands, SCALARS if op.broadcasts else FLOATS))
+        arrays.append(array := x._array)
+        requires_grad = requires_grad or x.requires_grad
+        on_gpu = on_gpu or type(array) is not ndarray
+    if on_gpu and len({x.device for x in operands}) > 1:
+        return unpack(op, _on_the_gpu(op, operands))
+    return operands, arrays, requires_grad
 
 
 def _with_constants(operands: tuple[Any, ...], weak: tuple[type, ...]) -> tuple[Value, ...]:
     """A number of a `weak` type takes the dtype of the tensors beside it. Another may be an index."""
     values, arrays, numbers = list(operands), [], []
     for position, operand in enumerate(operands):
-        if isinstance(operand, weak) and type(operand) is not bool:
+        if isinstance(operand, Value):
+            arrays.append(operand._array)
+        elif isinstance(operand, weak) and type(operand) is not bool:
             numbers.append(position)
         else:
             values[position] = value = as_value(operand)

@@ -25,7 +25,7 @@ def _row_max(x: Array, axis: Axes) -> Result:
 
 def _softmax_in_place(shifted: Array, axis: Axes) -> Array:
     np.exp(shifted, out=shifted)
-    shifted /= np.maximum(quick_sum(shifted, axis), 1)
+    shifted /= np.maximum(quick_sum(shifted, axis=axis, keepdims=True), 1)
     return shifted
 
 
@@ -52,16 +52,16 @@ def _(x: Array, *, axis: Axes) -> Result:
     if not _has_float_rows(x):
         return log_softmax.plain_forward(x, axis=axis)
     shifted = x - _row_max(x, axis)
-    shifted -= np.log(np.maximum(quick_sum(np.exp(shifted), axis), 1))
+    shifted -= np.log(np.maximum(quick_sum(np.exp(shifted), axis=axis, keepdims=True), 1))
     return shifted
 
 
 def _row_dots(a: Array, b: Array) -> Result:
-    return np.vecdot(a, b)[..., None] if type(a) is np.ndarray else quick_sum(a * b, -1)
+    return np.vecdot(a, b)[..., None] if type(a) is np.ndarray else quick_sum(a * b, axis=-1, keepdims=True)
 
 
 def _standardize(x: Array, eps: float) -> tuple[Array, Array]:
-    centred = x - quick_sum(x, -1) / x.shape[-1]
+    centred = x - quick_sum(x, axis=-1, keepdims=True) / x.shape[-1]
     scale = (_row_dots(centred, centred) / x.shape[-1] + float(eps)) ** -0.5
     centred *= scale
     return centred, scale
@@ -84,6 +84,6 @@ def _(g: Array, x: Array, *, eps: float) -> Array:
     out, scale = _standardize(x.astype(g.dtype, copy=False), eps)
     out *= _row_dots(g, out) / -x.shape[-1]
     out += g
-    out -= quick_sum(g, -1) / x.shape[-1]
+    out -= quick_sum(g, axis=-1, keepdims=True) / x.shape[-1]
     out *= scale
     return out

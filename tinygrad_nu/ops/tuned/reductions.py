@@ -16,11 +16,7 @@ from .tuning import tunes
 
 
 @tunes(sum)
-def _(x: Array, *, axis: Axes, keepdims: bool) -> Result:
-    return quick_sum(x, axis, keepdims)
-
-
-def quick_sum(x: Array, axis: Axes, keepdims: bool = True) -> Result:
+def quick_sum(x: Array, *, axis: Axes, keepdims: bool) -> Result:
     """Where it can, this multiplies by ones, with BLAS."""
     suited = x.size >= 256 and type(x) is np.ndarray and x.flags.c_contiguous
     plan = suited and _sum_as_product(x.shape, x.dtype, axis, keepdims)
@@ -54,7 +50,7 @@ def _sum_as_product(
 def _(x: Array, *, axis: Axes, keepdims: bool) -> Result:
     if x.dtype.char not in "fd":
         return mean.plain_forward(x, axis=axis, keepdims=keepdims)
-    return quick_sum(x, axis, keepdims) / count(x.shape, axis)
+    return quick_sum(x, axis=axis, keepdims=keepdims) / count(x.shape, axis)
 
 
 @tunes(argmax)
