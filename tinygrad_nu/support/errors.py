@@ -64,7 +64,7 @@ def describe_call(op: Op, inputs: Sequence[Value], scope: Scope | None) -> str:
         f"{operand_name(value, scope) or op.signature.input_name(position)} {value.shape}"
         for position, value in enumerate(inputs)
     ]
-    if op.name in SYMBOLS and len(operands) == 2:
+    if op.built_in and op.name in SYMBOLS:
         return f" {SYMBOLS[op.name]} ".join(operands)
     return f"{op.name}({', '.join(operands)})"
 
@@ -96,23 +96,19 @@ def _unknown_option(op: Op, options: dict[str, Any]) -> str | None:
 
 def _clash(op: Op, inputs: Sequence[Value], options: dict[str, Any]) -> str | None:
     """The two sizes that do not fit, where the op multiplies matrices or broadcasts."""
-    shapes = [value.shape for value in inputs]
-    if op.name == "matmul":
+    shapes, name = [value.shape for value in inputs], op.built_in and op.name
+    if name == "matmul":
         if not all(shapes):
             return "a matrix product needs at least one axis on each side; multiply by a scalar with *"
         left, right = shapes[0][-1], shapes[1][-2:][0]
         if left != right:
             return f"{left} != {right}"
         shapes = [shape[:-2] for shape in shapes]
-    if (
-        op.name == "transpose"
-        and isinstance(axes := options.get("axes"), tuple)
-        and len(axes) < len(shapes[0])
-    ):
+    if name == "transpose" and isinstance(axes := options.get("axes"), tuple) and len(axes) < len(shapes[0]):
         return f"give the new order of all {len(shapes[0])} axes, not {axes}. To exchange two, use swapaxes"
-    if op.name == "broadcast_to" and isinstance(options.get("shape"), tuple):
+    if name == "broadcast_to" and isinstance(options.get("shape"), tuple):
         return f"{shapes[0]} does not broadcast to {options['shape']}: only a size of 1 is repeated"
-    if op.broadcasts or op.name == "masked_softmax":
+    if op.broadcasts or name == "masked_softmax":
         for back in range(1, max(map(len, shapes), default=0) + 1):
             sizes = list(dict.fromkeys(s[-back] for s in shapes if len(s) >= back and s[-back] != 1))
             if len(sizes) > 1:

@@ -4,11 +4,6 @@ One takes the usual case, and leaves bad input and odd cases to the op's `plain_
 indices also serve CuPy, whose `add.at` is narrower than NumPy's.
 """
 
-from . import arithmetic as arithmetic
-from . import indexing as indexing
-from . import normalization as normalization
-from . import reductions as reductions
-from . import sliding as sliding
-from . import updates as updates
+from . import arithmetic, indexing, normalization, reductions, sliding, updates  # noqa: F401
 
 __all__: list[str] = []
