@@ -16,7 +16,7 @@ with setting(declaring_built_ins=True):
         remainder,
         subtract,
     )
-    from .contraction import einsum
+    from .contraction import dot, einsum, outer
     from .copies import astype, full_like, ones_like, zeros_like
     from .copies import detach as detach
     from .copies import identity as identity
@@ -41,7 +41,6 @@ with setting(declaring_built_ins=True):
     )
     from .noise import uniform as uniform
     from .normalization import layernorm, log_softmax, logsumexp, masked_softmax, softmax
-    from .products import dot, outer
     from .reductions import all, any, argmax, argmin, cumsum, max, mean, min, prod, std, var
     from .shapes import (
         concatenate,

@@ -9,7 +9,7 @@ from typing import Any
 
 _OLD_MODULES = (
     "modes", "places", "randomness", "check.checker", "check.grading", "compiler.compiled", "show.drawing",
-    "show.stepping",
+    "show.stepping", "ops.products",
 )  # fmt: skip
 _CLASSES = {"Compiled": "tinygrad_nu.compiler", "Source": "tinygrad_nu.support.provenance"}  # not in `tn`
 

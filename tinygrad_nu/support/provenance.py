@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import linecache
 import os
 import sys
@@ -48,6 +49,14 @@ def current() -> tuple[Scope | None, Site | None, Origin | None]:
     if origin := state.origin:
         return origin[0].scope, origin[0]._site, origin
     return state.scope, user_site(), None
+
+
+def instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    """Those of some code, and of the functions and comprehensions inside it."""
+    yield from dis.get_instructions(code)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from instructions(inner)
 
 
 class Source(NamedTuple):

@@ -8,9 +8,10 @@ from typing import Any
 from .dtypes import SCALARS
 
 
-def _only_numbers(tree: Any) -> bool:
-    return isinstance(tree, SCALARS) or (
-        isinstance(tree, list) and bool(tree) and all(map(_only_numbers, tree))
+def is_numbers(tree: Any) -> bool:
+    """Is this a list of bare numbers, or of such lists?"""
+    return (
+        isinstance(tree, list) and bool(tree) and all(isinstance(x, SCALARS) or is_numbers(x) for x in tree)
     )
 
 
@@ -18,7 +19,7 @@ def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
     """The same nesting with `function` applied to each leaf. A list of bare numbers is one leaf, a tensor."""
     if isinstance(tree, dict):
         return {key: tree_map(function, branch) for key, branch in tree.items()}
-    if isinstance(tree, list | tuple) and not _only_numbers(tree):
+    if isinstance(tree, list | tuple) and not is_numbers(tree):
         branches = (tree_map(function, branch) for branch in tree)
         return getattr(tree, "_make", type(tree))(branches)  # `_make` builds a named tuple
     return function(tree)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ...support.devices import device_of
-from ...support.dtypes import SCALARS, Array, copy_in
+from ...support.dtypes import Array, copy_in
 from ...support.modes import state
-from ...support.pytrees import tree_map
+from ...support.pytrees import is_numbers, tree_map
 from ...value import Value
 from .conditions import Conditions
 
@@ -64,7 +64,7 @@ class Arguments:
             return item not in self._pinned
         if isinstance(item, np.ndarray) or device_of(item) == "cuda":
             return True
-        return not self._fixed_numbers and (isinstance(item, float | np.generic) or _is_numbers(item))
+        return not self._fixed_numbers and (isinstance(item, float | np.generic) or is_numbers(item))
 
     def recogniser(self) -> Callable[[tuple[Any, ...]], bool | None]:
         """A quick test of positional arguments, for the commonest call: plain arrays like these."""
@@ -81,10 +81,3 @@ class Arguments:
     def with_tensors(self, replace: Callable[[], Value]) -> Any:
         """The positional and the named arguments, with `replace()` for each tensor in turn."""
         return tree_map(lambda item: replace() if self._is_tensor(item) else item, self.tree)
-
-
-def _is_numbers(item: Any) -> bool:
-    """A list of bare numbers, or of such lists, is one tensor."""
-    return (
-        isinstance(item, list) and bool(item) and all(isinstance(x, SCALARS) or _is_numbers(x) for x in item)
-    )

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import dis
 import sys
 import sysconfig
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
-from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
-from ...support.provenance import is_library
+from ...support.provenance import instructions, is_library
 from ...value import Value
 from .guards import Variable
 
@@ -77,8 +76,10 @@ class _Search:
                     self.visit(cell.cell_contents)
         if users:
             self.visit((function.__defaults__, function.__kwdefaults__))
-            for is_global, name in _mentions(function.__code__):
-                if not is_global:
+            for load in instructions(function.__code__):
+                if load.opname not in _LOADS or not isinstance(name := load.argval, str):
+                    continue
+                if load.opname != "LOAD_GLOBAL":
                     self.names.add(name)
                 elif name in function.__globals__:
                     self.watch(function.__globals__, name, partial(function.__globals__.get, name))
@@ -113,12 +114,3 @@ class _Search:
         for _, module in model.named_modules():
             if self.is_users(type(module).__module__):
                 self.visit(module)
-
-
-def _mentions(code: CodeType) -> Iterator[tuple[bool, str]]:
-    """Each global, attribute and string in some code, and whether it is a global."""
-    for instruction in dis.get_instructions(code):
-        if isinstance(instruction.argval, CodeType):
-            yield from _mentions(instruction.argval)
-        elif instruction.opname in _LOADS and isinstance(instruction.argval, str):
-            yield instruction.opname == "LOAD_GLOBAL", instruction.argval

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import ast
-import dis
 import inspect
-from collections.abc import Iterable
 from contextlib import suppress
 from copy import deepcopy
 from types import CodeType, FunctionType, ModuleType
@@ -15,7 +13,7 @@ import numpy as np
 
 from ...ir.python_text import Names, literal
 from ...support.dtypes import Array
-from ...support.provenance import is_library
+from ...support.provenance import instructions, is_library
 
 SPELLED_OUT = 64  # an array with more entries is stored as its bytes
 
@@ -87,7 +85,7 @@ class Definitions:
         assert isinstance(copy, ast.FunctionDef)
         copy.name, copy.args, copy.body = name, deepcopy(node.args), deepcopy(statements)
         used = _names_in(copy)
-        outside = outer_variables(function, [key for key in _globals(function.__code__) if key in used])
+        outside = {key: thing for key, thing in outer_variables(function).items() if key in used}
         local = used - outside.keys()
         renamed = {key: self._unhidden(self.name_of(thing, key), local) for key, thing in outside.items()}
         for part in ast.walk(copy):
@@ -119,9 +117,10 @@ class Definitions:
         return ast.parse(text, mode="eval").body
 
 
-def outer_variables(function: FunctionType, global_names: Iterable[str]) -> dict[str, Any]:
-    """What these globals of `function` hold, and the variables that it closes over."""
-    variables = {name: function.__globals__[name] for name in global_names if name in function.__globals__}
+def outer_variables(function: FunctionType) -> dict[str, Any]:
+    """The globals that `function` reads, and the variables that it closes over."""
+    names = [load.argval for load in instructions(function.__code__) if load.opname == "LOAD_GLOBAL"]
+    variables = {name: function.__globals__[name] for name in names if name in function.__globals__}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
         with suppress(ValueError):  # never assigned: only a branch that is not taken can read it
             variables[name] = cell.cell_contents
@@ -146,9 +145,3 @@ def _constant(thing: Any, name: str) -> str:
             f"it uses {name}, a {type(thing).__name__}, but only functions, numbers, arrays and other "
             "packages' modules can be copied. Write the forward with those"
         ) from None
-
-
-def _globals(code: CodeType) -> list[str]:
-    """The global names that `code` reads, also in the functions and comprehensions inside it."""
-    own = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
-    return own + [name for inner in code.co_consts if isinstance(inner, CodeType) for name in _globals(inner)]

@@ -91,7 +91,7 @@ class _Module:
     def __init__(self, f: Callable[..., Value], arguments: Arguments, trace: _Trace, names: Names) -> None:
         self._arguments, self._trace, self._names = arguments, trace, names
         steps, self._result = trace.forward.steps, trace.forward.outputs[0]
-        closed_over = outer_variables(f, f.__code__.co_names) if inspect.isfunction(f) else {}
+        closed_over = outer_variables(f) if inspect.isfunction(f) else {}
         wanted = wanted_names(trace.forward, [self._result.value], closed_over)
         self._printer, self._spare = Printer(names, wanted), spare_names(names)
         keys, paths = Labels(), parameter_paths(steps)
