@@ -1,7 +1,5 @@
 """Building a model from its configuration."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any

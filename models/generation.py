@@ -1,7 +1,5 @@
 """Continuing a sequence with any language model: by sampling, one token at a time, or by beam search."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """What the language models share: a tokenizer, a loss, and generation."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from .. import nn

@@ -1,7 +1,5 @@
 """A model, with its tokenizer or labels, from a checkpoint alone."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from .. import nn

@@ -1,7 +1,5 @@
 """From a model's logits to the distribution that the next token is drawn from."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

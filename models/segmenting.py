@@ -5,8 +5,6 @@ see only the pieces of text that hold another kind, such as an accent or a vowel
 A piece begins at a space or after a line end, as a token always does.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator

@@ -1,7 +1,5 @@
 """Convolutional networks for 1-D signals: the `ConvNet` builder and the ready-made `SignalClassifier`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, Self

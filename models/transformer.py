@@ -1,7 +1,5 @@
 """`MiniTransformer`: a decoder-only language model."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

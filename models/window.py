@@ -1,7 +1,5 @@
 """`WindowTransformer`, which reads a fixed window and predicts one token, and the windows it trains on."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Activation functions and dropout, as layers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

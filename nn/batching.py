@@ -1,7 +1,5 @@
 """Cutting a data set into batches."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Saving a model and the state of its training, and loading them again. See docs/checkpoints.md."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any

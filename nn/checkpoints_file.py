@@ -1,7 +1,5 @@
 """The checkpoint file: tensors in safetensors format, with one JSON description in its metadata."""
 
-from __future__ import annotations
-
 import json
 import os
 import zlib

@@ -1,7 +1,5 @@
 """Gradient clipping, between `backward()` and the optimizer's step."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import reduce
 

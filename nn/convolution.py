@@ -1,7 +1,5 @@
 """Convolution is a matrix product: `im2col` lays the windows out as columns, and the filters are the rows."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """Initial weights. Each function refills a leaf, follows `tn.seed`, and returns the leaf."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Dense layers and lookup tables."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

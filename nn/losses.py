@@ -1,7 +1,5 @@
 """Loss functions. `reduction` is "mean", "sum" or "none"."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

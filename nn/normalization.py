@@ -1,7 +1,5 @@
 """Layer normalisation, of each sample by itself, and batch normalisation, of each channel over the batch."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """Pooling: the windows are laid out along one axis, and each is reduced to its largest entry or its mean."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

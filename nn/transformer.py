@@ -1,7 +1,5 @@
 """Attention, positions and the Pre-LN transformer block."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 from typing import Any

@@ -1,7 +1,5 @@
 """Transposed convolution runs a convolution's two steps backwards: a matrix product, then `col2im`."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Backpropagation, or reverse-mode autodiff: the chain rule, applied from an output back to its inputs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """What commands tell the user beside their result. It goes to standard error, so results can be piped."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable
 

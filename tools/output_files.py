@@ -1,7 +1,5 @@
 """Checking, before any work is done, that its result can be written."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path

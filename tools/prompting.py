@@ -1,7 +1,5 @@
 """From a saved language model and a prompt to text."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

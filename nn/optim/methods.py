@@ -1,7 +1,5 @@
 """SGD, RMSprop, Adam and AdamW, with PyTorch's formulas and defaults."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ... import ops

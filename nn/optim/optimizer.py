@@ -1,7 +1,5 @@
 """The optimizers' base class. An update is made of `Value` ops and assignments, so `jit` can trace it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """Learning-rate schedules. They count steps in a tensor, so `step()` works inside a compiled function too."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Finite differences that know their own error, so that neither a kink nor rounding looks like a fault."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

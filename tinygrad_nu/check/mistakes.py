@@ -4,8 +4,6 @@ An entry is one function. It makes or undoes its mistake, and yields a diagnosis
 error. Entries are tried in the order written, on whatever evidence their annotation accepts.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """`detect_nans`: stop at the op that makes a NaN or an infinity, and not at the loss that it spoils."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any

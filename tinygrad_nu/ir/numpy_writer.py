@@ -1,7 +1,5 @@
 """Writing a program as NumPy. `jit`, `to_source` and `steps` each adapt `Writer` a little."""
 
-from __future__ import annotations
-
 import itertools
 from abc import ABC, abstractmethod
 from collections import Counter

@@ -1,7 +1,5 @@
 """The tracer: it runs a function eagerly, writes down its ops, and undoes what it did to any `Value`."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager

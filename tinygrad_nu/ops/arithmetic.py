@@ -1,7 +1,5 @@
 """Arithmetic beyond the sums and products of `core.py`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Bookkeeping for axes and shapes."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 from typing import Any

@@ -1,7 +1,5 @@
 """Composites: ops that are defined as functions of other ops, and show as one node."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any, overload

@@ -1,7 +1,5 @@
 """Ops that keep a tensor's numbers, and change its dtype, its device or its place in the graph."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

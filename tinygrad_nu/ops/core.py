@@ -5,8 +5,6 @@ from g = dL/d(out) it computes dL/d(input), in `Value` ops. Where an op `broadca
 since backpropagation sums its result back to the input's shape.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Elementary functions of one tensor, applied entry by entry."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..operation import op

@@ -1,7 +1,5 @@
 """Reading entries by index, and the adjoint of each way to read: adding entries by index."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

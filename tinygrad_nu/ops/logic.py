@@ -1,7 +1,5 @@
 """Comparisons and masks, which have no gradient, and `where`, which lets a mask steer one."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

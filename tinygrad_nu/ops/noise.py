@@ -1,7 +1,5 @@
 """Counter-based random numbers: entry i is a hash of the key and i, so every back end draws the same ones."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..operation import op

@@ -1,7 +1,5 @@
 """Ops that normalise each row: softmax, its masked and logarithmic forms, and layernorm."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

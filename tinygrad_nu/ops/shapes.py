@@ -1,7 +1,5 @@
 """Ops that move entries without changing them. Each rule moves the gradient back the opposite way."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any

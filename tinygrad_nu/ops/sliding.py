@@ -1,7 +1,5 @@
 """Sliding windows: `im2col` copies each into a column, and its adjoint `col2im` sums the columns back."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 from typing import Any, NamedTuple

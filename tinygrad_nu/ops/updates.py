@@ -1,7 +1,5 @@
 """The arithmetic of the optimizers. Each is one op, since it runs for every parameter on every step."""
 
-from __future__ import annotations
-
 from ..value import Value
 from .composition import composite
 from .elementary import sqrt

@@ -1,7 +1,5 @@
 """Which nodes of a graph are the outputs of its layers, and which are attention weights."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """What to call each value of a computation: the user's own word for it, wherever there is one."""
 
-from __future__ import annotations
-
 import dis
 import inspect
 import itertools

@@ -1,7 +1,5 @@
 """Ops and numbers as people read them: as a user of the library would type them, and never run."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -3,8 +3,6 @@
 Each function returns a matplotlib `Figure`, and writes it to `path` (.png, .svg or .pdf) if there is one.
 """
 
-from __future__ import annotations
-
 import io
 import os
 from collections.abc import Iterator, Mapping, Sequence

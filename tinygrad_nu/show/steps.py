@@ -1,7 +1,5 @@
 """`steps`: the backward pass, one rule at a time."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence

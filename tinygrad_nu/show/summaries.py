@@ -1,7 +1,5 @@
 """What a picture says about an array: its numbers if they are few, or else statistics and a heat map."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..support.dtypes import Array

@@ -1,7 +1,5 @@
 """Writing a file in one step: whatever happens, its path holds the whole old file or the whole new one."""
 
-from __future__ import annotations
-
 import os
 import secrets
 import shutil

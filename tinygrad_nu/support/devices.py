@@ -3,8 +3,6 @@
 NumPy's functions hand CuPy arrays over to CuPy, so the same forwards serve both.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The three tricks that rely on how CPython, glibc or NumPy work inside. Each only buys speed."""
 
-from __future__ import annotations
-
 import importlib
 import sys
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """What a NumPy function does when it is given a `Value`."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Sequence
 from functools import cache, partial

@@ -1,7 +1,5 @@
 """Nested lists, tuples and dicts of tensors, as `grad` and `jit` take and return them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import Any
 

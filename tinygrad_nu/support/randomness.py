@@ -1,7 +1,5 @@
 """Random tensors. The only state is a key, which is a tensor, so compiled steps draw fresh numbers too."""
 
-from __future__ import annotations
-
 import threading
 from typing import Any
 

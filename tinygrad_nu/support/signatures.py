@@ -1,7 +1,5 @@
 """Sorting the arguments of an op's call into tensors and options."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Who takes part, and the environment that each runs in."""
 
-from __future__ import annotations
-
 import importlib
 import importlib.util
 import os

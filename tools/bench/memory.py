@@ -1,7 +1,5 @@
 """Memory must stay flat over a long training run, and grow in proportion to the graph."""
 
-from __future__ import annotations
-
 import sys
 import tracemalloc
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The workloads written once for the peers that imitate NumPy. Each overrides what it does better."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable

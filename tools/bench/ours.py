@@ -1,7 +1,5 @@
 """Our side of the benchmark: the library's own models and optimizers, used as the manual shows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Starting a worker, asking it things, and making sure that it ends."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import re

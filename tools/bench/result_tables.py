@@ -1,7 +1,5 @@
 """The results as plain data, for `--json`, and that data as text."""
 
-from __future__ import annotations
-
 import importlib.metadata
 import os
 import platform

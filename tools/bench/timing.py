@@ -1,7 +1,5 @@
 """One workload, every contestant: start each, check that they agree, then time them in turn."""
 
-from __future__ import annotations
-
 import contextlib
 import statistics
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """The workloads in HIPS autograd."""
 
-from __future__ import annotations
-
 import autograd
 import autograd.numpy as anp
 import numpy as np

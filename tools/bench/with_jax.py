@@ -1,7 +1,5 @@
 """The workloads in JAX: the whole step under `jit`, with the weights and the optimizer's state donated."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import jax

@@ -1,7 +1,5 @@
 """The workloads in MyGrad, with its own layers and losses, and without its guard on arrays."""
 
-from __future__ import annotations
-
 import mygrad
 import numpy as np
 from mygrad import nnet

@@ -1,7 +1,5 @@
 """The workloads in PyTorch, with fused optimizers, its attention kernel and one product for q, k and v."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

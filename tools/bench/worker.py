@@ -1,7 +1,5 @@
 """The process that one contestant runs in. It answers requests, one line of JSON each."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import os

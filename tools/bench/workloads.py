@@ -1,7 +1,5 @@
 """The models that are timed, described as plain data, with the weights and batches that everyone gets."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What is compared: each hand-written function or model beside the library's, on random float64 tensors."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from collections.abc import Callable, Iterator

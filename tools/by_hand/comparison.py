@@ -1,7 +1,5 @@
 """Three ways to the same gradient: autodiff, the derivation by hand, and finite differences."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The whole of `ConvNet` in plain NumPy."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from . import layers

@@ -1,7 +1,5 @@
 """Layers and losses in plain NumPy. Each backward pass reverses its forward pass, last step first."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

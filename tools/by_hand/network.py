@@ -1,7 +1,5 @@
 """The bookkeeping that a hand-written network needs, and that a graph does by itself."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from . import layers

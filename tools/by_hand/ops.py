@@ -4,8 +4,6 @@
 gradients for those arguments. The derivations are in docs/course/.
 """
 
-from __future__ import annotations
-
 import itertools
 from typing import Any
 

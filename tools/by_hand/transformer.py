@@ -1,7 +1,5 @@
 """The whole of `MiniTransformer` in plain NumPy. Read each backward method beside the one above it."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from . import layers, ops

@@ -1,7 +1,5 @@
 """The `tinygrad-nu` command. Each subcommand is the function `command` of a module in `commands`."""
 
-from __future__ import annotations
-
 import importlib
 import io
 import re

@@ -1,7 +1,5 @@
 """Cutting a text's token ids into batches. The end of the text is held out."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

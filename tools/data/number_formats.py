@@ -1,7 +1,5 @@
 """Numbers as people write them: 0.5 or 0,5, and 1,234.5 or 1.234,5."""
 
-from __future__ import annotations
-
 import re
 from enum import StrEnum
 

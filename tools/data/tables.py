@@ -1,7 +1,5 @@
 """Finding the table in a text: its separator, its header, and its rows below any title."""
 
-from __future__ import annotations
-
 import csv
 import io
 from collections import Counter

@@ -1,7 +1,5 @@
 """From a user's file to text."""
 
-from __future__ import annotations
-
 import io
 from pathlib import Path
 

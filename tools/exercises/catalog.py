@@ -1,7 +1,5 @@
 """The exercises, and the inputs that each is graded on."""
 
-from __future__ import annotations
-
 import importlib
 import inspect
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Running a student's file, and handing what it computes to the checkers."""
 
-from __future__ import annotations
-
 import inspect
 import runpy
 import traceback

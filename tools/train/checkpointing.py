@@ -1,7 +1,5 @@
 """When a run writes its checkpoint."""
 
-from __future__ import annotations
-
 import math
 import time
 

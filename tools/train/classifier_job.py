@@ -1,7 +1,5 @@
 """From files of labelled signals to a training job, and from a file to a trained model's input."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import unicodedata

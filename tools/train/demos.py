@@ -1,7 +1,5 @@
 """The two demos: their data, their models and their training jobs."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ... import models

@@ -1,7 +1,5 @@
 """How a run has gone so far. It is saved with each checkpoint, so a resumed run reports the whole of it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, Self
 

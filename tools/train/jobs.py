@@ -1,7 +1,5 @@
 """What a trainer hands to the training loop: a `Job`, usually built from a `Recipe`."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace

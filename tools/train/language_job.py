@@ -1,7 +1,5 @@
 """From a text file to a training job."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The one training loop: a compiled step, resuming, Ctrl-C and divergence."""
 
-from __future__ import annotations
-
 import math
 import signal
 import threading

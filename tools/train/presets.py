@@ -1,7 +1,5 @@
 """The sizes and recipes behind `train-lm --preset`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

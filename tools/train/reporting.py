@@ -1,7 +1,5 @@
 """What the user sees of a run: the parameters, the progress, the curve and the result."""
 
-from __future__ import annotations
-
 import json
 import sys
 import time

@@ -1,7 +1,5 @@
 """Where and how a job runs, as against what it trains."""
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """`compare_gradients`: grade a backward pass that was written by hand, one tensor at a time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from functools import partial

@@ -1,7 +1,5 @@
 """Gradients that go wrong between the rules: lost where the graph was cut, or NaN behind a `where`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

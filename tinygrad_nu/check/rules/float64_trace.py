@@ -1,7 +1,5 @@
 """Calling the user's function in float64, any number of times, and leaving no trace of it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """`gradcheck`: try every rule in a graph by itself, which traces a wrong gradient to the op that made it."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable, Iterable, Sequence

@@ -1,7 +1,5 @@
 """One rule of one node, checked against finite differences of the op's own forward."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from functools import cached_property
 

@@ -4,8 +4,6 @@ No array that someone can see is ever written into. An array that only its own l
 place, and any other is first replaced by a copy. `support/interpreter.py` tells which is which.
 """
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Callable
 from typing import Any

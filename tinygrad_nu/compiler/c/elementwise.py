@@ -1,7 +1,5 @@
 """The elementwise functions of the C target, one row each. An op with no row is called through NumPy."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

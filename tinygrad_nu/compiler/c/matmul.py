@@ -1,7 +1,5 @@
 """A matrix product as C. It is cut into tiles of the result that are small enough to stay in registers."""
 
-from __future__ import annotations
-
 import platform
 from importlib.resources import files
 

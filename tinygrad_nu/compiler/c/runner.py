@@ -1,7 +1,5 @@
 """The "c" back end: take a trace through the passes, build the C, and call it."""
 
-from __future__ import annotations
-
 import ctypes
 import itertools
 import os

@@ -1,7 +1,5 @@
 """How dtypes, numbers, addresses and blocks are written in C. No user's text ever becomes code."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

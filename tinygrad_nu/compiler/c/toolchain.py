@@ -1,7 +1,5 @@
 """Finding a C compiler, and building with it into a cache that belongs to the user."""
 
-from __future__ import annotations
-
 import ctypes
 import hashlib
 import importlib.util

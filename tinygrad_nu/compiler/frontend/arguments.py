@@ -1,7 +1,5 @@
 """Sorting a compiled function's arguments into tensors, which vary, and the rest, which select a trace."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container, Hashable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The back ends: what each must do, and which one a function gets."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from functools import cache

@@ -1,7 +1,5 @@
 """`jit`, and the callable that it returns: find or make the trace that fits a call, and run it."""
 
-from __future__ import annotations
-
 import functools
 import threading
 import warnings

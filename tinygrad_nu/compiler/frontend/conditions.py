@@ -1,7 +1,5 @@
 """Checks that run before every compiled call. They are much quicker when written out as one expression."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

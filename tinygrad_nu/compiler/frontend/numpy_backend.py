@@ -3,8 +3,6 @@
 On CuPy's arrays, the same function is the "cuda" back end.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

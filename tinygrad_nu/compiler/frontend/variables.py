@@ -1,7 +1,5 @@
 """Finding the Python variables that a function may read, by following the names in the user's code."""
 
-from __future__ import annotations
-
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """One compiled version of a function: its trace, its code, and the way from arguments to returned Values."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn

@@ -1,7 +1,5 @@
 """Finds the indices that cannot be out of range, such as those from `argmax`, and so need no check."""
 
-from __future__ import annotations
-
 from ...ir.program import Program, Tensor
 from .views import INT64
 

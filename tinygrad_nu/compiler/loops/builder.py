@@ -1,7 +1,5 @@
 """Keeps an expression for each tensor while a program is lowered, and decides when to store one."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 

@@ -1,7 +1,5 @@
 """Lowering: from ops on tensors to loops over buffers. A step that cannot be lowered calls NumPy."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 

@@ -1,7 +1,5 @@
 """Lowering for the ops that choose entries by position: indexing, joining, padding and sliding windows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Any

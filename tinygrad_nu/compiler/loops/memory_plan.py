@@ -1,7 +1,5 @@
 """The buffer plan: every temporary gets its place once, and takes over that of one which is finished with."""
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Sorting work into phases. Within a phase no thread's chunk depends on another's, so none waits."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """`argmax` and `argmin` as reductions, which loops have."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 

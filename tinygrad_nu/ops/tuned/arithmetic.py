@@ -1,7 +1,5 @@
 """Tuned forwards of products, powers, broadcasting and activations."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...support.dtypes import Array, Result, Shape, promote

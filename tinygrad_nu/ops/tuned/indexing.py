@@ -1,7 +1,5 @@
 """Tuned forwards of indexing. `np.add.at` is quick only on flat arrays, and CuPy's takes no others."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 from typing import Any

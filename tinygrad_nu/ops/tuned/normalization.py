@@ -1,7 +1,5 @@
 """Tuned forwards of softmax and layernorm: quicker sums and maxima, and fewer temporaries."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...support.dtypes import Array, Result

@@ -1,7 +1,5 @@
 """Tuned forwards of reductions. NumPy is slow on short rows, which it takes one by one."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 from typing import Any

@@ -1,7 +1,5 @@
 """Tuned forwards of `im2col` and `col2im`: one strided copy for each entry of the kernel."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from functools import lru_cache

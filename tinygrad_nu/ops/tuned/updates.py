@@ -4,8 +4,6 @@ A dense layer's gradient is laid out as the transpose of w, and arithmetic acros
 average starts from g, and only the final subtraction mixes the layouts.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

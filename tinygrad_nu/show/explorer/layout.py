@@ -4,8 +4,6 @@ Each box is laid out by itself, with the boxes inside it folded. The page unfold
 layout, so a few small layouts serve every way of folding the graph.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from functools import lru_cache

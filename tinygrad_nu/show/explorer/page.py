@@ -1,7 +1,5 @@
 """`tn.explore`: one web page, with nothing to fetch, for browsing a graph and stepping through its pass."""
 
-from __future__ import annotations
-
 import base64
 import html
 import json

@@ -1,7 +1,5 @@
 """The words on a node: the names that `tn.steps` uses, cut short where a box already says the rest."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

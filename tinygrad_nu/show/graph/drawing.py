@@ -1,7 +1,5 @@
 """`tn.draw`: the graph as a Graphviz picture, with the backward pass on its edges if you ask."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import os

@@ -1,7 +1,5 @@
 """One node of a drawing, as one of Graphviz's HTML-like tables. Text gets in only through `text`."""
 
-from __future__ import annotations
-
 import html
 
 from ...ir import python_text

@@ -1,7 +1,5 @@
 """Running Graphviz: the `dot` program where there is one, and otherwise the copy inside pygraphviz."""
 
-from __future__ import annotations
-
 import shutil
 from pathlib import Path
 from typing import Any

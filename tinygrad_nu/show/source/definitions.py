@@ -1,7 +1,5 @@
 """What a printed module needs besides its main function: copies of forwards, and the numbers it holds."""
 
-from __future__ import annotations
-
 import ast
 import inspect
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The example arguments of `to_source`: leaves to trace with, and the lines that receive them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

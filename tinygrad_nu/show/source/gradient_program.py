@@ -1,7 +1,5 @@
 """`to_source`: a function and its gradient, printed as a module of plain NumPy."""
 
-from __future__ import annotations
-
 import inspect
 import textwrap
 from collections import ChainMap

@@ -1,7 +1,5 @@
 """`Printer`: writes traced ops as NumPy that stands alone, with the functions and numbers that it needs."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Iterator, Mapping

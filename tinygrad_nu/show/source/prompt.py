@@ -1,7 +1,5 @@
 """Tracing a user's forward whose text Python has not kept, as at the interactive prompt."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any

@@ -1,7 +1,5 @@
 """`tinygrad-nu bench`"""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Collection
 from typing import Annotated

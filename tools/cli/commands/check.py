@@ -1,7 +1,5 @@
 """`tinygrad-nu check`"""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`tinygrad-nu cnn-seq`"""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer

@@ -1,7 +1,5 @@
 """`tinygrad-nu exercise`"""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import shlex

@@ -1,7 +1,5 @@
 """`tinygrad-nu generate`"""
 
-from __future__ import annotations
-
 from typing import Annotated, Any
 
 import numpy as np

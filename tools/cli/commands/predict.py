@@ -1,7 +1,5 @@
 """`tinygrad-nu predict`"""
 
-from __future__ import annotations
-
 import csv
 import io
 import sys
