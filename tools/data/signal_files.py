@@ -14,11 +14,14 @@ import numpy as np
 
 from ...support.dtypes import Array
 from ..messages import listed, note, quoted
+from . import column_hints
 from .number_formats import Mark, marks, number
-from .tables import LABEL_NAMES, MISSING, PREVIEW, Row, Table
+from .tables import LABEL_NAMES, MISSING, Row, Table
 from .text_files import MAX_BYTES, read_bytes
 
 LARGEST = float(np.finfo(np.float32).max)
+SURE_LABELS = set(LABEL_NAMES) - {"y"}  # which may be a coordinate
+DWARFS = "is on a far larger scale than the others, as a timestamp or an id is, and will drown them out"
 
 
 @dataclass(frozen=True)
@@ -93,11 +96,29 @@ def read_signals(
                 raise table.mistake(row.line, label, "the label is missing. Fill it in or remove the row.")
     names = table.names and [table.names[column] for column in columns]
     x = np.frombuffer(values, np.float32).reshape(-1, len(columns))
-    if samples is None and len(x) > 4:
-        for index in np.flatnonzero((np.diff(x[:PREVIEW], axis=0) == 1).all(0))[:1]:
-            column = columns[index] + 1
-            note(f"{path}: column {column} counts the rows. If it is no sample, add --ignore {column}.")
+    if samples is None and label is not None:
+        _note_odd_columns(table, columns, x)
+        guessed = layout.label is None and table.name(label).lower() not in SURE_LABELS
+        if guessed and (found := column_hints.likelier_label(labels, mark, x)) is not None:
+            _note_likelier_label(table, label, columns[found], len(set(labels)))
     return Signals(x, labels or None, names)
+
+
+def _note_odd_columns(table: Table, columns: list[int], x: Array) -> None:
+    """Sample columns that are probably no part of the signal."""
+    doubts = dict.fromkeys(column_hints.dwarfing_columns(x), DWARFS)
+    doubts |= dict.fromkeys(column_hints.row_counters(x)[:1], "counts the rows")
+    for index, doubt in doubts.items():
+        column = columns[index]
+        note(f"{table.path}: {table.title(column)} {doubt}. If it is no sample, add --ignore {column + 1}.")
+
+
+def _note_likelier_label(table: Table, guess: int, column: int, distinct: int) -> None:
+    note(
+        f"{table.path}: the labels, taken from {table.title(guess)}, have {distinct:,} distinct values, "
+        f"as measurements or ids do. If the classes are in {table.title(column)}, "
+        f"add --label {'last' if column == table.width - 1 else column + 1}."
+    )
 
 
 def _margin(table: Table) -> set[int]:
@@ -221,6 +242,8 @@ def _read_npz(path: Path, labelled: bool) -> Signals:
     if not (finite := np.isfinite(samples)).all():
         index = tuple(map(int, np.unravel_index(finite.argmin(), x.shape)))
         raise ValueError(f"{path}: {signals[0]}{list(index)} is {x[index]}. Fix it or remove the row.")
+    for column in column_hints.dwarfing_columns(samples) if labelled and x.ndim == 2 else []:
+        note(f"{path}: {signals[0]}[:, {column}] {DWARFS}. If it is no sample, save the array without it.")
     return Signals(samples, _npz_labels(path, arrays[labels[0]], len(x)) if labels else None)
 
 

@@ -42,11 +42,16 @@ class Table:
             if row.line >= self.preview[0].line and not self._is_comment(row):
                 yield self._checked(row)
 
+    def name(self, column: int) -> str:
+        return self.names[column] if self.names and column < len(self.names) else ""
+
+    def title(self, column: int) -> str:
+        """For messages. `column` counts from 0, and is shown counting from 1."""
+        return f"column {column + 1}" + (f" ({quoted(name)})" if (name := self.name(column)) else "")
+
     def mistake(self, line: int, column: int, problem: str) -> ValueError:
-        """An error that points at a cell. `column` counts from 0, and is shown counting from 1."""
-        named = self.names and column < len(self.names) and self.names[column]
-        name = f" ({quoted(named)})" if named else ""
-        return ValueError(f"{self.path}, line {line}, column {column + 1}{name}: {problem}")
+        """An error that points at a cell."""
+        return ValueError(f"{self.path}, line {line}, {self.title(column)}: {problem}")
 
     def _rows(self) -> Iterator[Row]:
         lines = _lines(self._pieces)
