@@ -1,6 +1,7 @@
 """A write that fails part-way names its file, and leaves the earlier one and nothing else."""
 
 import os
+import time
 from contextlib import contextmanager
 
 import numpy as np
@@ -58,6 +59,16 @@ def test_a_full_disk_leaves_the_old_predictions(tmp_path):
         tmp_path / "labels.csv",
         lambda path: predict.command(tmp_path / "model.safetensors", tmp_path / "new.npz", out=path),
     )
+
+
+def test_a_write_removes_old_leftovers_but_not_work_in_progress_or_a_users_folder(tmp_path):
+    days = {".partial-0123456789ab": 2, ".partial-ba9876543210": 0, ".partial-results": 2}
+    for name, age in days.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "new").write_text("half")
+        os.utime(tmp_path / name, (time.time() - age * 86400,) * 2)
+    nn.save(tmp_path / "model", nn.Linear(8, 8))
+    assert sorted(os.listdir(tmp_path)) == [".partial-ba9876543210", ".partial-results", "model"]
 
 
 @pytest.mark.parametrize("name", WRITERS)

@@ -5,7 +5,7 @@ import json
 import subprocess
 import sys
 import time
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from tinygrad_nu import nn
 from tinygrad_nu.tools.cli import app
 from tinygrad_nu.tools.train import demos
 
-PROGRAM = [sys.executable, "-m", "tinygrad_nu.tools.cli"]
+PROGRAM = [sys.executable, "-W", "error", "-m", "tinygrad_nu.tools.cli"]
 TINY_LM = ["--context", 8, "--width", 8, "--heads", 2, "--layers", 1, "--batch", 5, "--length", 10]
 TINY_CNN = ["--width", 4, "--batch", 7]
 
@@ -25,6 +25,16 @@ class Ending(NamedTuple):
     status: int
     out: str
     err: str
+
+
+@contextmanager
+def running(*arguments, **settings):
+    """A command in another process, which does not outlive the block."""
+    with start(*arguments, **settings) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def attempt(*arguments):
@@ -52,11 +62,12 @@ def refusal(*arguments):
     return ending.err
 
 
-def start(*arguments, launcher=()):
+def start(*arguments, launcher=(), **settings):
     """Run a command in another process."""
     words = list(map(str, [*launcher, *PROGRAM, *arguments]))
     pipe = subprocess.PIPE
-    return subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, encoding="utf-8")
+    streams = {"stdin": subprocess.DEVNULL, "stdout": pipe, "stderr": pipe}
+    return subprocess.Popen(words, encoding="utf-8", **streams | settings)
 
 
 def saved_step(path):
@@ -65,7 +76,7 @@ def saved_step(path):
 
 def wait_for_step(process, path, step):
     while not (path.exists() and saved_step(path) >= step):
-        assert process.poll() is None, process.stderr.read()
+        assert process.poll() is None, process.stderr and process.stderr.read()
         time.sleep(0.005)
 
 

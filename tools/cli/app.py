@@ -1,7 +1,6 @@
 """The `tinygrad-nu` command. Each subcommand is the function `command` of a module in `commands`."""
 
 import importlib
-import io
 import re
 import sys
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ import typer
 
 from ... import __version__
 from .. import ranks
+from .streams import standard_streams
 
 COMMANDS = {
     "tour": "Train, cross-check and draw the two demo models.",
@@ -27,10 +27,10 @@ COMMANDS = {
 MISTAKE = 2  # the exit status
 
 
+@standard_streams()
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit. A user's mistake is one message, without a traceback."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    _write_utf8()
     try:
         _app(chosen=next((word for word in arguments if word in COMMANDS), None))(arguments, "tinygrad-nu")
     except (ValueError, OSError, ImportError, MemoryError) as mistake:
@@ -72,13 +72,6 @@ def _options(
     ),
 ) -> None:
     """Tensor autodiff that you can read, see and compile. Start with `tinygrad-nu tour`."""
-
-
-def _write_utf8() -> None:
-    """Text in any script must survive a pipe, whatever the locale."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def _explain(mistake: Exception) -> str:

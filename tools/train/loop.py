@@ -1,4 +1,4 @@
-"""The one training loop: a compiled step, resuming, Ctrl-C and divergence."""
+"""The one training loop: a compiled step, resuming, signals and divergence."""
 
 import math
 import signal
@@ -18,6 +18,7 @@ from ...support.dtypes import Array
 from ...value import Value
 from .. import ranks
 from ..messages import note
+from ..output_files import locked
 from .checkpointing import Checkpointer
 from .history import History
 from .jobs import Job
@@ -27,6 +28,8 @@ from .runs import Run
 POINTS = 50  # on the curve of a run that has no epochs
 REPORTS = 10
 PATIENCE = 20  # steps with an exploded loss before a run counts as diverged
+# Ctrl-C, `kill`, a terminal that hangs up, and Windows's Ctrl-Break.
+STOPS = [stop for stop in signal.Signals if stop.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")]
 
 
 def train_and_report(job: Job, run: Run, as_json: bool, sample: Callable[[], str] | None = None) -> None:
@@ -38,17 +41,19 @@ def train_and_report(job: Job, run: Run, as_json: bool, sample: Callable[[], str
 
 def train(job: Job, run: Run) -> dict[str, Any]:
     """Take the job's remaining steps, evaluate it, and return what `--json` prints."""
-    started, history = time.perf_counter(), run.history
+    started = time.perf_counter()
     job.model.to(run.device).train()
-    if run.resume:
-        _restore(job, run, run.resume)
-    with np.errstate(all="ignore"):  # divergence is reported once, with advice
-        _take_steps(job, run, _step(job, run))
-        scores = job.evaluate(True)
-    if not all(map(math.isfinite, scores.values())):
-        raise ValueError("the model's held-out loss is not finite. Try a lower learning rate.")
-    if run.plot:
-        plot_losses(history, run.plot)
+    with locked(run.out, "--out"), locked(run.plot, "--plot"):
+        if run.resume:
+            _restore(job, run, run.resume)
+        with np.errstate(all="ignore"):  # divergence is reported once, with advice
+            _take_steps(job, run, _step(job, run))
+            scores = job.evaluate(True)
+        if not all(map(math.isfinite, scores.values())):
+            raise ValueError("the model's held-out loss is not finite. Try a lower learning rate.")
+        if run.plot:
+            plot_losses(run.history, run.plot)
+    history = run.history
     result = {"steps": history.step, "seconds": time.perf_counter() - started, "backend": run.backend_name}
     return {**result, "train_loss": history.loss, **scores}
 
@@ -80,7 +85,10 @@ def _restore(job: Job, run: Run, path: Path) -> None:
         raise ValueError(f"{path} was trained on other data. Resume with the same file, or start a new run.")
     if not 0 <= history.step <= job.steps:
         raise ValueError(f"{path} has taken {history.step:,} steps already: --steps cannot be {job.steps:,}.")
-    nn.load(path, job.model, job.model.optimizer, schedule=job.schedule)
+    if nn.load(path, job.model, job.model.optimizer, schedule=job.schedule) != run.saved:
+        raise ValueError(
+            f"{path} changed while this command was starting. Stop its trainer, or resume a copy."
+        )
     note(f"Resuming {path} at step {history.step:,} of {job.steps:,}.")
     if history.setting != run.setting:
         note(f"It ran on {history.setting}. On {run.setting} it will not continue bit for bit.")
@@ -91,8 +99,7 @@ def _take_steps(job: Job, run: Run, step: Callable[[Array, Array], Value | float
     period = job.epoch or max(1, job.steps // POINTS)
     report_period = period * max(1, job.steps // period // REPORTS)
     with _deferred_signals() as caught, progress_bar(job.steps, history.step) as advance:
-        if run.out and not run.out.exists():
-            checkpoints.save()
+        checkpoints.begin()
         stop = 0
         while history.step < job.steps and not (stop := _agreed(caught)):
             loss = float(step(*job.batch(history.step)))
@@ -103,7 +110,11 @@ def _take_steps(job: Job, run: Run, step: Callable[[Array, Array], Value | float
             if remaining % period == 0:
                 history.close_period()
             if remaining % report_period == 0:
-                _report(job, history)
+                try:
+                    _report(job, history)
+                except Exception:  # such as a compiler that got the same Ctrl-C. The weights are whole.
+                    checkpoints.save()
+                    raise
             if checkpoints.is_due():
                 checkpoints.save()
             advance(history.step)
@@ -113,13 +124,13 @@ def _take_steps(job: Job, run: Run, step: Callable[[Array, Array], Value | float
         note(f"Stopped at step {history.step:,} of {job.steps:,}. {checkpoints.whereabouts()}")
         raise typer.Exit(128 + stop)
     if run.out:
-        note(f"Saved {run.out}.")
+        note(f"Saved {run.out}.{checkpoints.earlier}")
 
 
 def _agreed(caught: list[int]) -> int:
     """The signal that any rank has caught, or 0. Ranks must stop after the same step."""
-    interrupted, terminated = ranks.total(signal.SIGINT in caught, signal.SIGTERM in caught)
-    return signal.SIGINT if interrupted else signal.SIGTERM if terminated else 0
+    counts = ranks.total(*(stop in caught for stop in STOPS))
+    return next((stop for stop, count in zip(STOPS, counts) if count), 0)
 
 
 def _report(job: Job, history: History) -> None:
@@ -131,22 +142,24 @@ def _report(job: Job, history: History) -> None:
 
 @contextmanager
 def _deferred_signals() -> Iterator[list[int]]:
-    """Ctrl-C and `kill` are noted and wait for the step to end. A second one acts at once."""
+    """A signal to stop is noted, and waits for the step to end. Only a second Ctrl-C acts at once.
+
+    The others often come twice: a hang-up, for one, from both the terminal and the shell.
+    """
     caught: list[int] = []
     allowed = threading.current_thread() is threading.main_thread()
-    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if allowed}
-
-    def restore() -> None:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    before = {stop: signal.getsignal(stop) for stop in STOPS if allowed}
 
     def catch(number: int, frame: object) -> None:
         caught.append(number)
-        restore()
+        if number == signal.SIGINT:
+            signal.signal(number, before[signal.SIGINT])
 
-    for number in before:
-        signal.signal(number, catch)
+    for stop, handler in before.items():
+        if not (stop.name == "SIGHUP" and handler == signal.SIG_IGN):  # under nohup, the run goes on
+            signal.signal(stop, catch)
     try:
         yield caught
     finally:
-        restore()
+        for stop, handler in before.items():
+            signal.signal(stop, handler)

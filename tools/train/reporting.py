@@ -16,6 +16,7 @@ import tinygrad_nu as tn
 from ... import nn
 from .. import ranks
 from ..messages import note
+from ..output_files import PLOT, back_up_unless_marked
 from .history import History
 from .jobs import Job
 
@@ -86,5 +87,6 @@ def print_result(result: Mapping[str, Any], as_json: bool = False) -> None:
 def plot_losses(history: History, path: Path) -> None:
     curves = {"train": history.train, "held out": history.held_out}
     points = {name: np.reshape(curve, (-1, 2)) for name, curve in curves.items()}
+    back_up_unless_marked(path, PLOT)
     tn.plots.losses({name: (curve[:, 0], curve[:, 1]) for name, curve in points.items()}, path)
     note(f"Drew {path}.")

@@ -190,6 +190,22 @@ def test_a_mistake_ends_the_job_with_one_message(folder, options, message):
 
 
 @mpi
+def test_two_ranks_make_one_backup_and_keep_others_off_their_file(folder):
+    command, tiny = tiny_command("train-cnn", folder)
+    options = [*command, *tiny, "--backend", "numpy", "--out", "cnn"]
+    succeed(*options, "--steps", 2)
+    process = start(*options, "--steps", 10**6, "--save-every", 1, "--distributed", launcher=mpiexec(2))
+    try:
+        wait_for_step(process, folder / "cnn", 3)
+        assert "still running" in refusal(*options)
+    finally:
+        process.terminate()
+    assert "Stopped at step" in finish(process)[2]
+    assert sorted(os.listdir()) == ["cnn", "cnn.earlier-1", "signals.csv"]
+    assert saved_step("cnn.earlier-1") == 2
+
+
+@mpi
 def test_the_example_in_the_manual_learns(folder):
     page = (Path(__file__).parents[3] / "docs" / "distributed.md").read_text("utf-8")
     status, out, err = run_script(page.split("```python no-run\n")[1].split("```")[0])

@@ -20,7 +20,7 @@ from tests.tools.trainers import (
     wait_for_step,
 )
 from tinygrad_nu import models, nn
-from tinygrad_nu.tools.train import checkpointing
+from tinygrad_nu.tools.train import checkpointing, loop
 from tinygrad_nu.tools.train.history import History
 
 NUMPY, EAGER = ["--backend", "numpy"], ["--backend", "eager"]
@@ -61,6 +61,35 @@ def test_a_stopped_run_resumes_bit_for_bit(folder, monkeypatch, name, stop, back
     resumed = result(*command, *backend, "--resume", "parts")
     assert_same_tensors("whole", "parts")
     assert all(resumed[key] == whole[key] for key in ("steps", "train_loss", "val_loss"))
+
+
+def test_only_a_second_ctrl_c_does_not_wait_for_the_save(folder, monkeypatch):
+    command, tiny = tiny_command("train-cnn", folder)
+    signals = [signal.SIGTERM, signal.SIGTERM]
+    after_step(monkeypatch, 3, lambda: [signal.raise_signal(stop) for stop in signals])
+    assert attempt(*command, *tiny, *EAGER, "--out", "terminated").status == 143
+    signals[:] = [signal.SIGINT, signal.SIGINT]
+    assert attempt(*command, *tiny, *EAGER, "--out", "interrupted").status != 0
+    assert (saved_step("terminated"), saved_step("interrupted")) == (3, 0)
+
+
+def test_a_failed_evaluation_comes_after_a_save(folder, monkeypatch):
+    command, tiny = tiny_command("train-cnn", folder)
+
+    def fail(model, x):
+        raise MemoryError
+
+    monkeypatch.setattr(models.SignalClassifier, "predict", fail)
+    assert "out of memory" in refusal(*command, *tiny, *EAGER, "--steps", 40, "--out", "cnn")
+    assert saved_step("cnn") == 4
+
+
+def test_a_checkpoint_that_changes_while_it_is_read_is_refused(folder, monkeypatch):
+    command, tiny = tiny_command("train-cnn", folder)
+    for steps in (2, 3):
+        succeed(*command, *tiny, *EAGER, "--steps", steps, "--out", steps)
+    monkeypatch.setattr(loop, "summarize", lambda model: os.replace("3", "2"))
+    assert "changed while" in refusal(*command, *EAGER, "--resume", "2", "--steps", 5, "--out", "next")
 
 
 def test_a_cuda_checkpoint_resumes_on_the_cpu_and_back(folder, cuda):

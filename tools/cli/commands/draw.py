@@ -11,7 +11,7 @@ import tinygrad_nu as tn
 from .... import models
 from ....support.dtypes import Array
 from ....value import Value
-from ...output_files import require_writable
+from ...output_files import GRAPH, require_writable, writing
 from ...prompting import tokenizer_of
 from ...train import demos
 from ...train.jobs import Job
@@ -46,11 +46,16 @@ def command(
     if text is not None:
         x, y = _from_text(network, text)
     loss = example_loss(network, x, y)
-    if out.suffix.lower() == ".html":
-        tn.explore(loss, out)
-    else:
-        tn.draw(loss, out, depth, backward)
+    write(loss, out, depth, backward)
     print(out)
+
+
+def write(loss: Value, out: Path, depth: int | None = None, backward: bool = False) -> None:
+    with writing(out, "--out", GRAPH):
+        if out.suffix.lower() == ".html":
+            tn.explore(loss, out)
+        else:
+            tn.draw(loss, out, depth, backward)
 
 
 def example_loss(model: models.Model, x: Array, y: Array) -> Value:

@@ -16,7 +16,7 @@ from ....support.dtypes import Array
 from ...data.number_formats import marks
 from ...data.signal_files import Layout, texts_or_none
 from ...messages import note
-from ...output_files import require_writable
+from ...output_files import PREDICTIONS, require_writable, writing
 from ...train.classifier_job import class_ids, outputs, read_inputs
 from .. import options
 
@@ -54,7 +54,7 @@ def command(
         classes, kind = texts_or_none(saved.get("labels")) or list(map(str, range(values.shape[1]))), "output"
     table = _csv(classes, kind, values)
     if out:
-        with replacing(out, "table") as partial:
+        with writing(out, "--out", PREDICTIONS), replacing(out, "table") as partial:
             partial.write_text(table, "utf-8")
     else:
         sys.stdout.write(table)

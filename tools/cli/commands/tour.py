@@ -5,8 +5,6 @@ from typing import Annotated
 
 from typer import Option
 
-import tinygrad_nu as tn
-
 from .... import nn
 from ....value import Value
 from ...output_files import require_writable
@@ -48,7 +46,7 @@ def command(
     try:
         for stem, loss in losses.items():
             _draw(loss, stem, ".svg")
-            tn.explore(loss, page := stem.with_suffix(".html"))
+            draw.write(loss, page := stem.with_suffix(".html"))
             print(f"{page}  (open it in a browser to step through the backward pass)")
     except ImportError:
         for stem, loss in losses.items():
@@ -62,6 +60,6 @@ def _heading(title: str) -> None:
 
 def _draw(loss: Value, stem: Path, suffix: str) -> None:
     forward, backward = stem.with_suffix(suffix), stem.with_name(f"{stem.name}-backward{suffix}")
-    tn.draw(loss, forward)
-    tn.draw(loss, backward, backward=True)
+    draw.write(loss, forward)
+    draw.write(loss, backward, backward=True)
     print(f"{forward}, {backward}")
