@@ -5,15 +5,37 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import tinygrad_nu as tn
 
 from .. import nn
-from ..support.modes import consult, no_grad
+from ..nn.checks import warn
+from ..nn.module import Assignments, this_thread
+from ..support.modes import consult, no_grad, state
 from ..value import Value, holds_values
+
+
+class _Census:
+    """The parameters that a model had when it was given its optimizer, which does not train later ones."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self.known = {parameter for _, parameter in model.named_parameters()}
+        self.checked_at = -1  # the search is repeated only when some module has gained a part
+
+    def check(self, model: Model) -> None:
+        if self.checked_at == Assignments.count and not state.observers:
+            return
+        trained = self.known.union(*(group["params"] for group in model.optimizer.param_groups))
+        if new := [name for name, p in model.named_parameters() if p.requires_grad and p not in trained]:
+            warn(
+                f"{', '.join(new)} joined the model after its optimizer was made, and will not be trained. "
+                "Make a new one, as in model.optimizer = nn.optim.Adam(model.parameters()), or freeze them "
+                "with requires_grad_(False)"
+            )
+        self.checked_at = Assignments.count
 
 
 class Model(nn.Module):
@@ -27,6 +49,14 @@ class Model(nn.Module):
     backend: str | None = None
     _settings: dict[str, Any]  # the constructor's arguments
     _compiled: tuple[str, Callable[..., Value]] | None = None
+    _census: _Census | None = None
+
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name: str, new: Any) -> None:
+            super().__setattr__(name, new)
+            if name == "optimizer":
+                self._census = _Census(self)
 
     def loss(self, x: Any, y: Any) -> Value:
         raise NotImplementedError
@@ -44,6 +74,8 @@ class Model(nn.Module):
 
     def _step(self, x: Any, y: Any) -> Value:
         consult(vars(self))
+        if self._census and isinstance(self.optimizer, nn.optim.Optimizer):
+            self._census.check(self)
         self.optimizer.zero_grad()
         loss = self.loss(x, y)
         loss.backward(keep_inner=False)
@@ -68,7 +100,10 @@ class Model(nn.Module):
 
     def _describe(self) -> dict[str, Any]:
         """What `nn.save` stores beside the weights."""
-        return {"model": self.config()}
+        return {"model": self.config(), "modules": self._module_types()}
+
+    def _module_types(self) -> dict[str, str]:
+        return {path: type(module).__name__ for path, module in self.named_modules()}
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy compiles its own step: this one's would go on training the original."""
@@ -82,16 +117,17 @@ def _tensor(data: Any) -> Any:
 
 @contextmanager
 def evaluating(model: nn.Module | list[nn.Module]) -> Iterator[None]:
-    """No graph, no dropout and no batch statistics inside the block; afterwards each module is as it was.
+    """No graph, no dropout and no batch statistics inside the block. Other threads see no change.
 
     A caller that comes often passes `model.modules()`, which saves finding them each time.
     """
-    training = [part for part in (model if isinstance(model, list) else model.modules()) if part.training]
-    for part in training:
-        part.training = False
+    modes = this_thread.training
+    consult(modes)
+    before = modes.copy()
+    modes.update((id(part), False) for part in (model if isinstance(model, list) else model.modules()))
     try:
         with no_grad():
             yield
     finally:
-        for part in training:
-            part.training = True
+        modes.clear()
+        modes.update(before)

@@ -14,6 +14,7 @@ from ..support.randomness import generator
 from ..value import Value, as_value
 from .base import evaluating
 from .sampling import Sampler
+from .tokenizer import Tokenizer
 
 
 class Options(TypedDict, total=False):
@@ -87,7 +88,11 @@ class _Generation:
         else:
             self.next_logits = partial(_from_window, model, seq_len or getattr(model, "seq_len", None), pad)
         end = getattr(model, "end_id", None)
-        stop = end if stop is None else stop
+        tokenizer = getattr(model, "tokenizer", None)
+        self.decodable = tokenizer.vocab_size if isinstance(tokenizer, Tokenizer) else None
+        if stop is None:
+            ends = getattr(tokenizer, "_end_ids", ())
+            stop = ends if end in ends else end
         self.stops = set(stop) if isinstance(stop, Iterable) else {stop}
         require(
             all(isinstance(token, int | np.integer) for token in self.stops - {None}),
@@ -99,7 +104,12 @@ class _Generation:
     def logits(self, sequences: Array) -> Array:
         """Ids (N, T) to the next token's logits (N, vocab)."""
         with evaluating(self.parts):
-            return self.next_logits(sequences, self.caches if self.cache else []).numpy()
+            logits = self.next_logits(sequences, self.caches if self.cache else []).numpy()
+        if self.decodable is None or self.decodable >= logits.shape[-1]:
+            return logits
+        ids = np.arange(logits.shape[-1])  # the model's vocabulary is padded beyond the tokenizer's
+        stops = [stop for stop in self.stops if stop is not None]
+        return np.where((ids < self.decodable) | np.isin(ids, stops), logits, -np.inf)
 
     def sample(self) -> Iterator[int]:
         follows_seed = self.rng is None and self.sampler.temperature > 0

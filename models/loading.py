@@ -5,6 +5,7 @@ from typing import Any
 from .. import nn
 from ..nn.checkpoints import model_shapes, restore
 from ..nn.checkpoints_file import PathLike, reading
+from ..nn.checks import warn
 from .base import Model
 from .building import build_for
 from .pretrained import BytePairTokenizer
@@ -27,6 +28,12 @@ def load(path: PathLike) -> Any:
         model = build_for(description["model"], model_shapes(file))
         optimizer = _optimizer(description.get("optimizer"), model)
         restore(file, model, optimizer)
+        built, saved = model._module_types(), description.get("modules", {})
+        if other := [name for name, kind in saved.items() if built.get(name) != kind]:
+            warn(
+                f"{path} was saved with other modules in {', '.join(other)}, and models.load builds the "
+                "usual ones. To get yours, build the model as before and fill it with nn.load(path, model)"
+            )
         if optimizer is not None:
             model.optimizer = optimizer
         if "tokenizer" in description:
@@ -36,13 +43,11 @@ def load(path: PathLike) -> Any:
 
 
 def _optimizer(saved: dict[str, Any] | None, model: Model) -> nn.optim.Optimizer | None:
-    """One with the saved groups. A class of the user's own cannot be made here, and needs `nn.load`."""
+    """One with the saved groups, for `restore` to fill. A class of the user's own needs `nn.load`."""
     if saved is None or saved["type"] not in _OPTIMIZERS:
         return None
     parameters = dict(model.named_parameters())
-    groups = [
-        {**group, "params": [parameters[name] for name in group["params"]]} for group in saved["groups"]
-    ]
+    groups = [{"params": [parameters[name] for name in group["params"]]} for group in saved["groups"]]
     return _OPTIMIZERS[saved["type"]](groups)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,8 @@ _FIXED = {
 }  # fmt: skip
 _DEFAULTS: dict[str, Any] = {
     "vocab_size": 50257, "n_positions": 1024, "n_embd": 768, "n_head": 12, "n_inner": 0, "n_layer": 12,
-    "activation_function": "gelu_new", "resid_pdrop": 0.1, "layer_norm_epsilon": 1e-5,
+    "activation_function": "gelu_new", "layer_norm_epsilon": 1e-5,
+    "resid_pdrop": 0.1, "attn_pdrop": 0.1, "embd_pdrop": 0.1,
 }  # fmt: skip
 _BLOCK_PARTS = {
     "ln_1": ["attention_norm"],
@@ -46,8 +47,8 @@ def from_pretrained(name: PathLike) -> tuple[MiniTransformer, Tokenizer]:
     `name` is a folder, or a name on the Hugging Face hub such as "distilbert/distilgpt2".
     """
     folder = Path(name) if Path(name).is_dir() else _download(os.fspath(name))
-    config = _config(folder / "config.json")
-    tokenizer = _tokenizer(folder)
+    config, end_ids = _config(folder / "config.json")
+    tokenizer = _tokenizer(folder, end_ids)
     with reading(_existing(folder / "model.safetensors")) as file:
         model = build_for(config, file.shapes)
         model.load_state_dict({key: Value._wrap(array) for key, array in _weights(file, config["layers"])})
@@ -84,8 +85,8 @@ def _existing(path: Path) -> Path:
     return path
 
 
-def _config(path: Path) -> dict[str, Any]:
-    """The transformers library's configuration as a `MiniTransformer`'s."""
+def _config(path: Path) -> tuple[dict[str, Any], list[int]]:
+    """The transformers library's configuration as a `MiniTransformer`'s, and the ids that end a text."""
     try:
         given = {**json.loads(_existing(path).read_bytes())}
     except (ValueError, TypeError) as error:
@@ -100,7 +101,11 @@ def _config(path: Path) -> dict[str, Any]:
             raise ValueError(
                 f"{path} sets {key} to {setting!r}, which MiniTransformer lacks: use a standard GPT-2"
             )
-    return {
+    ends = given.get("eos_token_id", [])
+    ends = ends if isinstance(ends, list) else [ends]
+    if not all(type(end) is int for end in ends):
+        raise ValueError(f"{path} sets eos_token_id to {given['eos_token_id']!r}, not a token id or a list")
+    config = {
         "type": "MiniTransformer",
         "vocab_size": given["vocab_size"],
         "seq_len": given["n_positions"],
@@ -110,9 +115,12 @@ def _config(path: Path) -> dict[str, Any]:
         "layers": given["n_layer"],
         "activation": _ACTIVATIONS[given["activation_function"]],
         "dropout": given["resid_pdrop"],
+        "attention_dropout": given["attn_pdrop"],
+        "embedding_dropout": given["embd_pdrop"],
         "eps": given["layer_norm_epsilon"],
         **dict.fromkeys(["learned_positions", "final_norm", "tied_head", "bias"], True),
     }
+    return config, [end for end in ends if 0 <= end < given["vocab_size"]]  # small models keep GPT-2's 50256
 
 
 def _weights(file: File, layers: int) -> Iterator[tuple[str, Array]]:
@@ -138,17 +146,17 @@ def _weights(file: File, layers: int) -> Iterator[tuple[str, Array]]:
                     yield f"blocks.{layer}.{part}.{role}", np.ascontiguousarray(array)
 
 
-def _tokenizer(folder: Path) -> Tokenizer:
+def _tokenizer(folder: Path, end_ids: list[int]) -> Tokenizer:
     library, whole = _needed("tokenizers"), folder / "tokenizer.json"
     parts = [] if whole.is_file() else [_existing(folder / name) for name in ("vocab.json", "merges.txt")]
     try:
         if not parts:
-            return BytePairTokenizer(whole.read_text("utf-8-sig"))
+            return BytePairTokenizer(whole.read_text("utf-8-sig"), end_ids)
         assembled = library.ByteLevelBPETokenizer(*map(str, parts))
     except Exception as error:  # the library raises nothing narrower
         raise ValueError(f"the tokenizer in {folder} is damaged ({error}): use another copy") from None
     assembled.add_special_tokens([_END] if assembled.token_to_id(_END) is not None else [])
-    return BytePairTokenizer(assembled.to_str())
+    return BytePairTokenizer(assembled.to_str(), end_ids)
 
 
 class BytePairTokenizer(Tokenizer):
@@ -156,7 +164,7 @@ class BytePairTokenizer(Tokenizer):
 
     kind = "bpe"
 
-    def __init__(self, definition: str) -> None:
+    def __init__(self, definition: str, end_ids: Sequence[int] = ()) -> None:
         library = _needed("tokenizers")
         try:
             self._inner = library.Tokenizer.from_str(definition)
@@ -165,10 +173,11 @@ class BytePairTokenizer(Tokenizer):
         self._inner.no_truncation()
         self._inner.no_padding()
         self.vocab_size, self.end_id = self._inner.get_vocab_size(), self._inner.token_to_id(_END)
-        self._definition = definition
+        self._definition, self._end_ids = definition, tuple(end_ids)
+        self.end_id = end_ids[0] if end_ids else self.end_id
 
     def config(self) -> dict[str, Any]:
-        return {"kind": self.kind, "definition": self._definition}
+        return {"kind": self.kind, "definition": self._definition, "end_ids": list(self._end_ids)}
 
     def _encode(self, text: str) -> Iterator[Array]:
         for block in segmenting.blocks(text):

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from .. import nn, ops
 from ..nn.activations import activation_named
 from ..nn.checks import cast_like, mistake, require, require_non_negative, require_sizes
+from ..nn.replaced import cast_for
 from ..support.dtypes import Array
 from ..value import Value, as_value
 from .base import Model, evaluating
@@ -113,7 +114,7 @@ class ConvNet(Model):
     def forward(self, x: Any) -> Value:
         """One signal to (outputs,), or a batch to (N, outputs)."""
         self._require_head()
-        x = _as_signals(cast_like(x, self.head[0].weight), self.channels, self.length)
+        x = _as_signals(cast_for(x, self, self.head[0]), self.channels, self.length)
         for layer, settings in zip(self.features, self._settings["features"]):
             x = activation_named(settings.get("activation", "linear"))(layer(x))
         x = x.reshape(*x.shape[:-2], self.flat_feature_size)
@@ -130,7 +131,7 @@ class ConvNet(Model):
     def loss(self, x: Any, y: Any) -> Value:
         """The mean squared error, over outputs and signals."""
         prediction = self(x)
-        y = cast_like(y, prediction)
+        y = as_value(y)
         if y.shape == (1, *prediction.shape):  # x (1, length) was a batch of one, not one channel
             y = y.reshape(prediction.shape)
         return nn.functional.mse_loss(prediction, y)

@@ -28,6 +28,7 @@ class Tokenizer:
     pad_id: int | None = None  # fills a window on the left
     end_id: int | None = None  # closes a sequence
     unk_id: int | None = None  # stands for whatever the vocabulary lacks
+    _end_ids: tuple[int, ...] = ()  # `end_id` and any others that close a sequence, if a file lists them
 
     @staticmethod
     def fit(

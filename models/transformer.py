@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import nn
-from ..nn.checks import cast_like, mistake, require_sizes
+from ..nn.checks import mistake, require_probability, require_sizes
+from ..nn.replaced import POSITIONWISE, cast_for
+from ..nn.transformer import FeedForward
 from ..support.dtypes import Array
 from ..value import Value, as_value
 from .language import LanguageModel
@@ -36,6 +38,8 @@ class MiniTransformer(LanguageModel):
         tied_head: bool = False,
         bias: bool = True,
         dropout: float = 0.0,
+        attention_dropout: float | None = None,
+        embedding_dropout: float | None = None,
         eps: float = 1e-5,
         init_std: float | None = None,
         dtype: DTypeLike = np.float32,
@@ -48,12 +52,18 @@ class MiniTransformer(LanguageModel):
         self._settings = {**sizes, **block, "lr": lr, "learned_positions": learned_positions}
         self._settings |= {"final_norm": final_norm, "tied_head": tied_head, "init_std": init_std}
         self._settings["dtype"] = np.dtype(dtype).name
+        for name, p in [("attention_dropout", attention_dropout), ("embedding_dropout", embedding_dropout)]:
+            if p is not None:
+                require_probability(p, name)
+                self._settings[name] = p
         self.vocab_size, self.seq_len, self.backend = vocab_size, seq_len, backend
 
         self.embedding = nn.Embedding(vocab_size, d_model, dtype=dtype)
         self.positions = nn.PositionalEmbedding(seq_len, d_model, learned_positions, dtype=dtype)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = nn.Dropout(self._settings.get("embedding_dropout", dropout))
         self.blocks = [nn.TransformerBlock(d_model, heads, d_ff, **block, dtype=dtype) for _ in range(layers)]
+        for each in self.blocks:
+            each.attention.dropout = self._settings.get("attention_dropout", dropout)
         self.norm = nn.LayerNorm(d_model, eps, bias=bias, dtype=dtype) if final_norm else nn.Identity()
         self.head = None if tied_head else nn.Linear(d_model, vocab_size, bias, dtype=dtype)
         if init_std is not None:
@@ -78,22 +88,40 @@ class MiniTransformer(LanguageModel):
 
     def from_embeddings(self, x: Any) -> Value:
         """The logits for token embeddings (..., T, d_model). Unlike ids, these have a gradient."""
-        x = self.dropout(self.positions(cast_like(x, self.embedding.weight)))
+        x = self.dropout(self.positions(cast_for(x, self, self.embedding)))
         for block in self.blocks:
             x = block(x)
         return self._logits(x)
 
     def _logits(self, x: Value) -> Value:
         x = self.norm(x)
-        return nn.functional.linear(x, self.embedding.weight) if self.head is None else self.head(x)
+        if self.head is not None:
+            return self.head(x)
+        table = getattr(self.embedding, "weight", None)  # a replacement may have none
+        return nn.functional.linear(x, self.embedding(np.arange(self.vocab_size)) if table is None else table)
+
+    def _can_cache(self) -> bool:
+        """A module of another kind may look at other positions, which a cached step does not compute."""
+        known = {*POSITIONWISE, FeedForward, nn.SelfAttention, nn.TransformerBlock}
+        parts = [self.embedding, self.dropout, *self.blocks, self.norm, self.head]
+        modules = (module for part in parts if isinstance(part, nn.Module) for module in part.modules())
+        return (
+            len(self.blocks) > 0
+            and type(self.positions) is nn.PositionalEmbedding
+            and all(type(module) in known and getattr(module, "causal", True) for module in modules)
+            and all(type(getattr(block, "attention", None)) is nn.SelfAttention for block in self.blocks)
+        )
 
     def _next_logits(self, sequences: Array, caches: list[nn.KeyValueCache]) -> Value:
         if sequences.shape[1] > self.seq_len:
             caches.clear()  # the window has slid: every token has a new position, so new keys and values
         if not caches:
+            if not self._can_cache():
+                return self(sequences[:, -self.seq_len :])[:, -1]
             caches += [nn.KeyValueCache() for _ in self.blocks]
         known = caches[0].length
         x = self.positions(self.embedding(sequences[:, -self.seq_len :][:, known:]), start=known)
+        x = self.dropout(x)
         for block, cache in zip(self.blocks, caches):
             x = block(x, cache=cache)
         return self._logits(x[:, -1])

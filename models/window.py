@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike
 
 from .. import nn
 from ..nn.checks import mistake, require, require_sizes
+from ..nn.replaced import call_with_mask
 from ..support.dtypes import Array
 from ..value import Value, as_value
 from .generation import context_window
@@ -80,7 +81,7 @@ class WindowTransformer(LanguageModel):
         mask = None if self.pad_id is None else (tokens != self.pad_id)[..., None, :]  # (..., 1, T): the keys
         x = self.positions(self.embedding(tokens))
         for block in self.blocks:
-            x = block(x, mask=mask)
+            x = call_with_mask(block, x, mask)
         return self.head(self.flatten(x))
 
     def fit(

@@ -23,6 +23,7 @@ from .module import Buffer, Module, Parameter, Sequential
 from .normalization import BatchNorm1d, BatchNorm2d, LayerNorm
 from .pooling import AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
 from .recurrent import GRU, LSTM, RNN
+from .substitution import functional_call
 from .transformer import KeyValueCache, PositionalEmbedding, SelfAttention, TransformerBlock
 from .transposed import ConvTranspose1d, ConvTranspose2d
 
@@ -38,5 +39,5 @@ __all__ = [
     "GRU", "LSTM", "RNN",
     "KeyValueCache", "PositionalEmbedding", "SelfAttention", "TransformerBlock",
     "BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "HingeLoss", "MSELoss",
-    "batches", "clip_grad_norm", "clip_grad_value", "load", "save",
+    "batches", "clip_grad_norm", "clip_grad_value", "functional_call", "load", "save",
 ]  # fmt: skip

@@ -105,11 +105,12 @@ def _part(file: File, role: str, receiver: object) -> Any:
 def _names(model: Module, optimizer: Optimizer) -> list[str]:
     """The model's name for each of the optimizer's parameters, in the optimizer's order."""
     names = {parameter: name for name, parameter in model.named_parameters()}
-    if not all(parameter in names for parameter in optimizer.state):
+    trained = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    if not all(parameter in names for parameter in trained):
         raise ValueError(
             "the optimizer trains parameters that are not in the model: put them all in one Module"
         )
-    return [names[parameter] for parameter in optimizer.state]
+    return [names[parameter] for parameter in trained]
 
 
 def _numbered(

@@ -27,6 +27,12 @@ def write(path: PathLike, tensors: Mapping[str, Array], description: Mapping[str
     from safetensors.numpy import save_file
 
     tensors = {name: np.asarray(array, order="C") for name, array in tensors.items()}
+    for name, array in tensors.items():
+        if array.itemsize > 8:
+            raise ValueError(
+                f"cannot save {path}: {name} has dtype {array.dtype}, which safetensors lacks. "
+                "Convert the model first, with model.astype(np.float64)"
+            )
     plain = json.loads(json.dumps({"version": VERSION, **description}, default=_as_plain))
     plain["tensors_crc32"] = _tensors_checksum(tensors)
     metadata = {_KEY: json.dumps({**plain, "crc32": _checksum(plain)})}

@@ -1,5 +1,7 @@
 """Argument checks for layers, losses and optimizers."""
 
+import sys
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,8 +9,18 @@ import numpy as np
 from ..operation import CONSTANT
 from ..ops.sliding import Sizes, per_axis
 from ..support.dtypes import Shape
+from ..support.errors import here
 from ..support.errors import mistake as mistake
+from ..support.provenance import is_library
 from ..value import Value, as_value, holds_values
+
+
+def warn(message: str) -> None:
+    """A warning that is attributed to the user's line."""
+    frame, level = sys._getframe(), 1
+    while is_library(frame.f_globals.get("__name__", "")) and frame.f_back:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(f"{here()}: {message}", stacklevel=level)
 
 
 def require(holds: bool, message: str) -> None:
@@ -50,14 +62,35 @@ def sizes_per_axis(axes: int, least: int, **sizes: Sizes) -> list[Shape]:
         raise mistake(str(error)) from None
 
 
+def is_unclaimed(value: Value) -> bool:
+    """Did this come from an op, `.data` or `.detach()`, with nobody saying since whether it is trained?"""
+    return "requires_grad" not in vars(value)
+
+
+def as_input(x: Any) -> Value:
+    if type(x) is tuple and holds_values(x):
+        raise mistake(
+            "this is a tuple of Values, not one tensor. Unpack it, as in `output, state = lstm(x)`", TypeError
+        )
+    return as_value(x)
+
+
 def cast_like(x: Any, weight: Value) -> Value:
     """A layer's input in the dtype of its weights, so that float64 data does not widen a float32 model.
 
     A bare array also goes to their device. A `Value` stays where its owner put it.
     """
-    if type(x) is tuple and holds_values(x):
-        raise mistake(
-            "this is a tuple of Values, not one tensor. Unpack it, as in `output, state = lstm(x)`", TypeError
-        )
-    value = as_value(x)
+    value = x if isinstance(x, Value) else as_input(x)
     return (value.to(weight.device) if value.op is CONSTANT else value).astype(weight.dtype)
+
+
+def widened(x: Value) -> Value:
+    """x in a dtype for squares and sums: integers would wrap around, and float16 overflows at 65,504."""
+    if x.dtype.kind != "f":
+        return x.astype(np.float64)
+    return x.astype(np.float32) if x.dtype.itemsize == 2 else x
+
+
+def for_product(x: Value, other: Value) -> Value:
+    """x for a matrix product with `other`. That of two small integer or boolean tensors would wrap around."""
+    return x if x.dtype.kind == "f" or other.dtype.kind == "f" else x.astype(np.int64)

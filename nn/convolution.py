@@ -10,7 +10,7 @@ from .. import ops
 from ..ops.sliding import Sizes, Windows, windows
 from ..support.dtypes import Shape
 from ..value import Value, as_value
-from .checks import cast_like, mistake, require_sizes, sizes_per_axis
+from .checks import cast_like, for_product, mistake, require_sizes, sizes_per_axis
 from .init import fan_in_parameter
 from .module import Module
 
@@ -61,7 +61,7 @@ def _convolve(
     axes: int, x: Any, weight: Any, bias: Any, stride: Sizes, padding: Sizes | str, dilation: Sizes
 ) -> Value:
     x, weight = as_value(x), as_value(weight)
-    batch = as_batch(x, axes)
+    batch = as_batch(for_product(x, weight), axes)
     require_channels(x, weight, axes, ("out", "in"))
     filters, kernel = weight.shape[0], weight.shape[2:]
     if isinstance(padding, str):

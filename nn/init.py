@@ -1,18 +1,22 @@
-"""Initial weights. Each function refills a leaf, follows `tn.seed`, and returns the leaf."""
+"""Initial weights. Each function refills a tensor, follows `tn.seed`, and returns the tensor."""
 
+import gc
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import ops
+from ..backward import gradients
+from ..operation import CONSTANT
 from ..support.dtypes import Array, Shape
 from ..support.randomness import generator
 from ..value import Value
-from .checks import require
+from .checks import is_unclaimed, mistake, require, warn
 from .module import Buffer, Parameter
 
 __all__ = [
@@ -34,9 +38,50 @@ def skipped() -> Iterator[None]:
 
 
 def _fill(tensor: Value, numbers: Callable[[Shape], Array]) -> Value:
+    if not isinstance(tensor, Value):
+        raise mistake(f"nn.init fills a Value, such as layer.weight, not {type(tensor).__name__}", TypeError)
     if not _skipping.get():
-        tensor.data = numbers(tensor.shape)
+        _write(tensor, Value._wrap(np.asarray(numbers(tensor.shape), tensor.dtype)).to(tensor.device))
     return tensor
+
+
+def _write(tensor: Value, new: Value) -> None:
+    """Give `tensor` these numbers, and also the leaf of which it is the `.data` or a recorded view."""
+    owner = tensor._data_of() if tensor._data_of else None
+    if tensor.inputs and tensor.op.name in ("getitem", "reshape", "transpose"):
+        whole = tensor.inputs[0]  # backpropagation carries each number to its entry of the whole
+        counts, sums = (gradients(tensor, [whole], g)[0] for g in (ops.ones_like(new), new))
+        _write(whole, ops.where(counts > 0, sums / ops.maximum(counts, 1), _current(whole)).detach())
+        tensor._array = new._array
+        return
+    if owner is not None and owner.is_leaf and owner._array is tensor._array and is_unclaimed(tensor):
+        _write(owner, new)
+    elif is_unclaimed(tensor) and tensor.op is not CONSTANT and _is_view_of_another(tensor):
+        warn(
+            "this fills a copy. The tensor that it was detached, sliced or transposed from does not change. "
+            "Give nn.init the parameter, or a slice of it outside no_grad(), or write "
+            "w.data = w.at[index].set(numbers). To fill a copy, pass Value(copy)"
+        )
+    tensor.data = new
+
+
+def _current(view: Value) -> Value:
+    """A recorded view, taken again from its leaf as that is now."""
+    return view.op.apply((_current(view.inputs[0]), *view.inputs[1:]), view.options) if view.inputs else view
+
+
+def _is_view_of_another(tensor: Value) -> bool:
+    """An unrecorded view does not know its source, so look for a living Value with the same memory."""
+
+    def memory(value: Value) -> Any:
+        return value._array if (base := getattr(value._array, "base", None)) is None else base
+
+    values = [item for item in gc.get_objects() if issubclass(type(item), Value) and hasattr(item, "_array")]
+    grads = [value._grad for value in values if value._grad is not None]
+    if any(grad is tensor for grad in grads):
+        return False
+    owners = [value for value in values if value.is_leaf and not is_unclaimed(value)] + grads
+    return not tensor.ndim or any(memory(owner) is memory(tensor) for owner in owners)  # x[0] is a 0-d copy
 
 
 def constant_(tensor: Value, val: float) -> Value:

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from .. import ops
 from ..value import Value, as_value
 from . import init
-from .checks import cast_like, mistake, require_sizes
+from .checks import cast_like, for_product, mistake, require_sizes
 from .module import Module
 
 
@@ -21,6 +21,7 @@ def linear(x: Any, weight: Any, bias: Any = None) -> Value:
         raise mistake(f"x {given} must be (..., in), and weight {taken[::-1]} must be (out, in)")
     if given[-1] != taken[0]:
         raise mistake(f"x {given} @ weight {taken}: {given[-1]} != {taken[0]}")
+    rows = for_product(rows, matrix)
     y: Value = rows @ matrix if bias is None else rows @ matrix + bias
     return y
 

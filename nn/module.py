@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, Self, TypeVar, cast
@@ -44,8 +45,22 @@ class _Device:
     """Where a module's first parameter or buffer is. Unlike a property, it lets `self.device = ...` be."""
 
     def __get__(self, module: Module | None, kind: type) -> str:
-        members = () if module is None else module._members()
-        return next((x.device for _, x in members if isinstance(x, Value) and _is_state(x)), "cpu")
+        leaf = None if module is None else module._first_leaf()
+        return "cpu" if leaf is None else leaf.device
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.training: dict[int, bool] = {}  # by a module's id: its mode for this thread alone
+
+
+this_thread = _Thread()
+
+
+class Assignments:
+    """How often any module has been given a submodule or a parameter."""
+
+    count = 0
 
 
 class Module:
@@ -54,8 +69,20 @@ class Module:
     Parameters are found in attributes, and in lists, tuples and dicts there. Nothing needs registering.
     """
 
-    training: bool = True
     device = _Device()
+    _temporary = False  # True in `functional_call`'s copies, which `jit` need not watch
+
+    @property
+    def training(self) -> bool:
+        """False in evaluation mode: after `eval()`, or while this thread predicts or generates with it."""
+        consult(this_thread.training)
+        return this_thread.training.get(id(self), vars(self).get("training", True))
+
+    @training.setter
+    def training(self, mode: bool) -> None:
+        vars(self)["training"] = mode
+        if id(self) in this_thread.training:
+            this_thread.training[id(self)] = mode
 
     def forward(self, *arguments: Any, **options: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
@@ -67,7 +94,7 @@ class Module:
         outer = state.scope
         if state.observers and outer is None:
             list(module._members())  # consults every submodule, also those whose `forward` is called directly
-        elif state.observers:
+        elif state.observers and not module._temporary:
             consult(vars(self))
         state.scope = Scope(module, outer)
         try:
@@ -88,6 +115,8 @@ class Module:
                     f"is neither trained nor saved. To update it, assign to {name}.data",
                     stacklevel=2,
                 )
+            if isinstance(new, Module | Parameter):
+                Assignments.count += 1
             super().__setattr__(name, new)
 
     def _members(self, repeats: bool = False) -> Iterator[tuple[str, Module | Value]]:
@@ -95,23 +124,27 @@ class Module:
         seen: set[int] = set()
 
         def visit(path: str, item: Any) -> Iterator[tuple[str, Module | Value]]:
-            if not isinstance(item, Module | Value | list | tuple | dict) or id(item) in seen:
-                return
             seen.add(id(item))
             if isinstance(item, Module | Value):
                 yield path, item
             if not isinstance(item, Value):
                 contents = vars(item) if isinstance(item, Module) else item
-                if not isinstance(contents, tuple):
+                if not isinstance(contents, tuple) and not self._temporary:
                     consult(contents)
                 for key, part in list(
                     contents.items() if isinstance(contents, dict) else enumerate(contents)
                 ):
-                    yield from visit(f"{path}.{key}" if path else str(key), part)
+                    if isinstance(part, (Module, Value, list, tuple, dict)) and id(part) not in seen:
+                        yield from visit(f"{path}.{key}" if path else str(key), part)
             if repeats:
                 seen.remove(id(item))
 
         return visit("", self)
+
+    def _first_leaf(self, floats: bool = False) -> Value | None:
+        """The first parameter or buffer, or the first of those that are floats."""
+        leaves = (item for _, item in self._members() if isinstance(item, Value) and _is_state(item))
+        return next((leaf for leaf in leaves if leaf.dtype.kind == "f" or not floats), None)
 
     def named_modules(self) -> Iterator[tuple[str, Module]]:
         """This module, named "", and all inside it."""
@@ -252,6 +285,14 @@ def as_module(function: Callable[Arguments, Result]) -> Callable[Arguments, Resu
     return functools.wraps(function)(lambda *arguments, **options: part(*arguments, **options))
 
 
+def _checked_layer(layer: Any) -> Any:
+    if not callable(layer):
+        raise TypeError(f"a layer must be callable, not {type(layer).__name__}: unpack a list with *layers")
+    if isinstance(layer, type) and issubclass(layer, Module):
+        raise TypeError(f"{layer.__name__} is a class: make a layer of it with {layer.__name__}(...)")
+    return layer
+
+
 class Sequential(Module):
     """Applies its layers in order. They are named 0, 1, 2 and so on, and may be plain functions."""
 
@@ -260,14 +301,11 @@ class Sequential(Module):
             self.append(layer)
 
     def append(self, layer: Any) -> Self:
-        if not callable(layer):
-            raise TypeError(
-                f"a layer must be callable, not {type(layer).__name__}: unpack a list with *layers"
-            )
-        if isinstance(layer, type) and issubclass(layer, Module):
-            raise TypeError(f"{layer.__name__} is a class: make a layer of it with {layer.__name__}(...)")
-        setattr(self, str(len(self)), layer)
+        setattr(self, str(len(self)), _checked_layer(layer))
         return self
+
+    def __setitem__(self, index: int, layer: Any) -> None:
+        setattr(self, [name for name in vars(self) if name.isdigit()][index], _checked_layer(layer))
 
     def __iter__(self) -> Iterator[Any]:
         return iter([layer for name, layer in vars(self).items() if name.isdigit()])

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import ops
+from ..support.devices import to_host
 from ..value import Value, as_value
-from .checks import cast_like, mistake, require_sizes
+from .checks import cast_like, mistake, require_sizes, warn, widened
 from .init import blank, ones_, zeros_
 from .module import Buffer, Module
 
@@ -35,11 +36,13 @@ class LayerNorm(Module):
         axes = len(self.normalized_shape)
         if x.shape[-axes:] != self.normalized_shape:
             raise mistake(f"x {x.shape} must end in the normalised shape {self.normalized_shape}")
-        if axes == 1:
-            return ops.layernorm(x, self.weight, self.bias, eps=self.eps)
-        weight, bias = (p if p is None else p.ravel() for p in (self.weight, self.bias))
-        rows = x.reshape(*x.shape[:-axes], math.prod(self.normalized_shape))
-        return ops.layernorm(rows, weight, bias, eps=self.eps).reshape(x.shape)
+        rows, weight, bias = widened(x), self.weight, self.bias
+        if axes > 1:
+            weight, bias = (p if p is None else p.ravel() for p in (weight, bias))
+            rows = rows.reshape(*x.shape[:-axes], math.prod(self.normalized_shape))
+        y = ops.layernorm(rows, weight, bias, eps=self.eps)
+        y = y.reshape(x.shape) if axes > 1 else y
+        return y.astype(x.dtype) if x.dtype == np.float16 else y
 
 
 class _BatchNorm(Module):
@@ -62,7 +65,7 @@ class _BatchNorm(Module):
         self.num_batches_tracked = Buffer(0)
 
     def forward(self, x: Any) -> Value:
-        x = cast_like(x, self.running_mean)
+        x = widened(cast_like(x, self.running_mean))
         if x.ndim not in self._layouts or x.shape[1] != self.num_features:
             raise mistake(
                 f"x {x.shape} must be {' or '.join(self._layouts.values())}, with C = {self.num_features}"
@@ -79,14 +82,17 @@ class _BatchNorm(Module):
             var = (centred * centred).mean(others)
             self._track(mean.detach(), var.detach(), count)
         else:
-            centred, var = x - self.running_mean.reshape(per_channel), self.running_var
+            centred, var = x - self.running_mean.reshape(per_channel), widened(self.running_var)
         scale = (1 if self.weight is None else self.weight) / ops.sqrt(var + self.eps)
         y: Value = centred * scale.reshape(per_channel)
-        return y if self.bias is None else y + self.bias.reshape(per_channel)
+        y = y if self.bias is None else y + self.bias.reshape(per_channel)
+        return y.astype(np.float16) if self.running_mean.dtype == np.float16 else y
 
     def _track(self, mean: Value, var: Value, n: int) -> None:
         self.num_batches_tracked.data += 1
         rate = 1 / self.num_batches_tracked if self.momentum is None else self.momentum  # None: a plain mean
+        if self.running_var.dtype == np.float16 and to_host(var._array).max() > np.finfo(np.float16).max:
+            warn("the running variance overflows float16. Scale the input, or keep this layer in float32")
         self.running_mean.data += rate * (mean - self.running_mean)
         self.running_var.data += rate * (var * (n / (n - 1)) - self.running_var)
 

@@ -1,6 +1,7 @@
 """Attention, positions and the Pre-LN transformer block."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -10,15 +11,26 @@ from numpy.typing import DTypeLike
 from .. import ops
 from ..operation import constant
 from ..ops.axes import broadcasts_to
+from ..support.devices import to_host
 from ..support.dtypes import Array, Shape, read_only
 from ..support.modes import consult
 from ..value import Value, as_value
 from . import init
 from .activations import Dropout, activation_named, dropout
-from .checks import cast_like, mistake, require, require_probability, require_sizes
+from .checks import (
+    cast_like,
+    for_product,
+    mistake,
+    require,
+    require_probability,
+    require_sizes,
+    warn,
+    widened,
+)
 from .linear import Linear
 from .module import Module
 from .normalization import LayerNorm
+from .replaced import call_with_mask, cast_for
 
 
 def attention(
@@ -31,14 +43,23 @@ def attention(
     """
     q, k, v = as_value(q), as_value(k), as_value(v)
     _require_sequences(q.shape, k.shape, v.shape)
-    scores = (q @ k.mT) * (1 / math.sqrt(q.shape[-1]))
+    if dropout_p is True or 0 < (causal or 0) < 1:
+        raise mistake("causal comes before dropout_p, unlike in PyTorch: pass them by name", TypeError)
     if mask is not None:
-        mask = _checked_mask(mask, scores.shape)
+        batch = np.broadcast_shapes(q.shape[:-2], k.shape[:-2])
+        mask = _checked_mask(mask, (*batch, q.shape[-2], k.shape[-2]))
+    return _attend(q, k, v, mask, causal, dropout_p)
+
+
+def _attend(q: Value, k: Value, v: Value, mask: Value | None, causal: bool, dropout_p: float) -> Value:
+    half = q.dtype == v.dtype == np.float16
+    scores = ((widened(q) if half else for_product(q, k)) @ k.mT) * (1 / math.sqrt(q.shape[-1]))
     if causal and q.shape[-2] > 1:  # a lone query is the last position, and sees every key
         earlier = constant(_causal_mask(*scores.shape[-2:])).named("causal")
         mask = earlier if mask is None else ops.logical_and(mask, earlier)
     weights = ops.softmax(scores) if mask is None else ops.masked_softmax(scores, mask)
-    return ops.matmul(dropout(weights.named("attention_weights"), dropout_p), v)
+    y = ops.matmul(dropout(weights.named("attention_weights"), dropout_p), v)
+    return y.astype(np.float16) if half else y
 
 
 def _require_sequences(q: Shape, k: Shape, v: Shape) -> None:
@@ -58,7 +79,20 @@ def _checked_mask(data: Any, scores: Shape) -> Value:
         )
     if not broadcasts_to(mask.shape, scores):
         raise mistake(f"mask {mask.shape} does not broadcast to {scores}, which is (..., queries, keys)")
+    if 1 < mask.ndim < len(scores) and mask.shape[0] == scores[0] > 1 and not _is_causal(mask):
+        axis = "query" if mask.ndim == 2 else "head"
+        warn(
+            f"mask {mask.shape} is ambiguous for {scores}, which is (batch, ..., queries, keys). Its first "
+            f"axis is as long as the batch, but broadcasts as one entry for each {axis}. For one entry for "
+            f"each sequence, as with padding, pass mask[:{', None' * (len(scores) - mask.ndim)}]. "
+            f"To keep this reading, pass mask[{', '.join(['None'] * (len(scores) - mask.ndim))}]"
+        )
     return mask
+
+
+def _is_causal(mask: Value) -> bool:
+    """A large triangle is no padding mask: the sequences would have lengths 1, 2, 3 and so on, in order."""
+    return mask.ndim == 2 and len(mask) >= 8 and np.array_equal(to_host(mask._array), np.tri(len(mask)))
 
 
 @lru_cache(maxsize=8)
@@ -103,6 +137,8 @@ class SelfAttention(Module):
     the mask's last axis covers the whole.
     """
 
+    _takes_mask = True
+
     def __init__(
         self,
         d_model: int,
@@ -123,17 +159,23 @@ class SelfAttention(Module):
         self.output = Linear(d_model, d_model, bias, dtype)
 
     def forward(self, x: Any, mask: Any = None, cache: KeyValueCache | None = None) -> Value:
-        x = cast_like(x, self.query.weight)
+        x = cast_for(x, self, self.query)
         if x.ndim < 2 or x.shape[-1] != self.d_model:
             raise mistake(f"x {x.shape} must be a sequence (..., T, {self.d_model})")
+        if mask is not None:  # checked before the cache is extended
+            mask = self._mask_per_head(as_value(mask), x.shape, 0 if cache is None else cache.length)
         q, k, v = self._split(self.query(x)), self._split(self.key(x)), self._split(self.value(x))
         if cache is not None:
             k, v = cache.extend(k, v)
-        if mask is not None and 2 < (mask := as_value(mask)).ndim <= x.ndim:
-            mask = _checked_mask(mask, (*x.shape[:-1], k.shape[-2]))
-            mask = ops.expand_dims(mask, -3)  # the same for every head
-        y = attention(q, k, v, mask, self.causal, self.dropout if self.training else 0.0)
+        y = _attend(q, k, v, mask, self.causal, self.dropout if self.training else 0.0)
         return self.output(y.swapaxes(-3, -2).reshape(x.shape))  # (..., heads, T, d_k) to (..., T, d_model)
+
+    def _mask_per_head(self, mask: Value, x: Shape, cached: int) -> Value:
+        *batch, queries, _ = x
+        if mask.ndim > len(x):
+            return _checked_mask(mask, (*batch, self.heads, queries, cached + queries))
+        mask = _checked_mask(mask, (*batch, queries, cached + queries))
+        return ops.expand_dims(mask, -3) if mask.ndim > 2 else mask  # the same for every head
 
     def _split(self, x: Value) -> Value:
         """(..., T, d_model) to (..., heads, T, d_k)"""
@@ -152,16 +194,19 @@ class FeedForward(Module):
         dtype: DTypeLike = np.float32,
     ) -> None:
         activation_named(activation)
-        self.activation = activation
+        self.activation: str | Callable[[Value], Value] = activation
         self.up = Linear(d_model, d_ff, bias, dtype)
         self.down = Linear(d_ff, d_model, bias, dtype)
 
     def forward(self, x: Any) -> Value:
-        return self.down(activation_named(self.activation)(self.up(x)))
+        activation = self.activation if callable(self.activation) else activation_named(self.activation)
+        return self.down(activation(self.up(x)))
 
 
 class TransformerBlock(Module):
     """The Pre-LN block on (..., T, d_model): each half reads a normalised x and adds its result to x."""
+
+    _takes_mask = True
 
     def __init__(
         self,
@@ -183,8 +228,8 @@ class TransformerBlock(Module):
         self.dropout = Dropout(dropout)
 
     def forward(self, x: Any, mask: Any = None, cache: KeyValueCache | None = None) -> Value:
-        h = cast_like(x, self.attention.query.weight)
-        h = h + self.dropout(self.attention(self.attention_norm(h), mask, cache))
+        h = cast_for(x, self, getattr(self.attention, "query", None))
+        h = h + self.dropout(call_with_mask(self.attention, self.attention_norm(h), mask, cache))
         return h + self.dropout(self.feed_forward(self.feed_forward_norm(h)))
 
 

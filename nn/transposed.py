@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from .. import ops
 from ..ops.sliding import Sizes
 from ..value import Value, as_value
-from .checks import cast_like, mistake, sizes_per_axis
+from .checks import cast_like, for_product, mistake, sizes_per_axis
 from .convolution import _Conv, add_bias, as_batch, require_channels, shaped
 
 
@@ -17,7 +17,7 @@ def _conv_transpose(
     axes: int, x: Any, weight: Any, bias: Any, stride: Sizes, padding: Sizes, extra: Sizes, dilation: Sizes
 ) -> Value:
     x, weight = as_value(x), as_value(weight)
-    batch = as_batch(x, axes)
+    batch = as_batch(for_product(x, weight), axes)
     samples, channels = batch.shape[:2]
     require_channels(x, weight, axes, ("in", "out"))
     filters, kernel = weight.shape[1], weight.shape[2:]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import weakref
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Never, NoReturn, Self
 
@@ -34,6 +35,7 @@ class Value(Conversions):
     _grad: Value | None = None
     requires_grad: bool = False
     name: str | None = None
+    _data_of: weakref.ref[Value] | None = None
 
     # How the node was computed: `op(*inputs, **options)`. `Op.apply` fills these in, and a leaf has none.
     op: Op
@@ -106,7 +108,9 @@ class Value(Conversions):
     @property
     def data(self) -> Value:
         """The same numbers without the graph. Assigning to it updates a leaf, as an optimizer does."""
-        return self.detach()
+        data = self.detach()
+        data._data_of = weakref.ref(self)  # so that `nn.init` can fill `w.data`
+        return data
 
     @data.setter
     def data(self, data: Any) -> None:

@@ -5,12 +5,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ... import ops
 from ...support.devices import move
 from ...support.modes import consult, no_grad
 from ...value import Value, as_value
-from ..checks import require, require_non_negative, require_parameters
+from ..checks import is_unclaimed, require, require_non_negative, require_parameters, warn
 
 Params = Iterable[Value] | Iterable[Mapping[str, Any]]
+_MASTER = "master_weight"  # in the state of a float16 parameter: its float32 copy
 
 
 class Group(MutableMapping[str, Any]):
@@ -46,6 +48,16 @@ class Group(MutableMapping[str, Any]):
         return len(self.settings)
 
 
+def _master(w: Value, state: dict[str, Value]) -> Value:
+    """The float32 copy of w. The first call also widens any state that was made in float16."""
+    if _MASTER not in state:
+        state[_MASTER] = Value._wrap(w._array)
+        for kept in state.values():
+            if kept.dtype == np.float16:
+                kept._array = kept._array.astype(np.float32)
+    return state[_MASTER]
+
+
 class Optimizer:
     """`params` is a list of parameters, or of groups: dicts with "params" and the settings that differ.
 
@@ -72,13 +84,19 @@ class Optimizer:
             all(isinstance(p, Value) and p.is_leaf for p in params),
             "an optimizer can only update leaf Values: do any arithmetic first, as in nn.Parameter(0.01 * x)",
         )
-        require(
-            len(set(params) - set(self.state)) == len(params), "a parameter was given to the optimizer twice"
-        )
+        held = {p for p, _ in self._parameters()}
+        require(len(set(params) - held) == len(params), "a parameter was given to the optimizer twice")
         self.param_groups.append(Group({**self.defaults, **group, "params": params}))
         for p in params:
-            zeros = Value._wrap(np.zeros(p.shape, p.dtype))  # takes no memory until it is replaced
-            self.state[p] = {name: Value(0) if name == "step" else zeros.detach() for name in self.memory}
+            self._state_of(p)
+
+    def _state_of(self, p: Value) -> dict[str, Value]:
+        """A parameter's state. It starts afresh if `state` was cleared, or p was appended to a group."""
+        if p not in self.state:
+            zeros = np.zeros(p.shape, np.promote_types(p.dtype, np.float32))  # no memory until it is replaced
+            step = np.zeros((), np.int64)
+            self.state[p] = {name: Value._wrap(step if name == "step" else zeros) for name in self.memory}
+        return self.state[p]
 
     @property
     def lr(self) -> float:
@@ -108,11 +126,26 @@ class Optimizer:
         with no_grad():
             for parameter, settings in self._parameters():
                 if (gradient := parameter.grad) is not None and parameter.requires_grad:
-                    self.update(parameter, gradient, self._state_beside(parameter), settings)
+                    update = self._update_float16 if parameter._array.itemsize == 2 else self.update
+                    update(parameter, gradient, self._state_beside(parameter), settings)
+                elif is_unclaimed(parameter):
+                    warn(
+                        f"this optimizer holds a tensor {parameter.shape} that needs no gradient, so it is "
+                        "never updated. Give it the parameter itself, not its .data or .detach(), or call "
+                        "requires_grad_(True) on the tensor. To keep it frozen, call requires_grad_(False)"
+                    )
+        consult(self.state)
+
+    def _update_float16(self, w: Value, g: Value, state: dict[str, Value], settings: dict[str, Any]) -> None:
+        """Update a float32 copy, as in mixed-precision training. In float16, small steps round to nothing."""
+        master = _master(w, state)
+        master.data = ops.where(master.astype(w.dtype) == w, master, w)  # w may have been assigned to since
+        self.update(master, g.astype(np.float32), state, settings)
+        w.data = master
 
     def _state_beside(self, parameter: Value) -> dict[str, Value]:
         """A parameter's state, which follows it to its device. The numbers stay, so no observer is told."""
-        state = self.state[parameter]
+        state = self.state.get(parameter) or self._state_of(parameter)
         for kept in state.values():
             if type(kept._array) is not type(parameter._array):
                 kept._array = move(kept._array, parameter.device)
@@ -124,11 +157,9 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """`state` has each parameter's arrays under its number; `param_groups` has the plain settings."""
-        numbers = {parameter: number for number, parameter in enumerate(self.state)}
+        numbers = {parameter: number for number, (parameter, _) in enumerate(self._parameters())}
         return {
-            "state": {
-                numbers[p]: {k: v.numpy() for k, v in state.items()} for p, state in self.state.items()
-            },
+            "state": {n: {k: v.numpy() for k, v in self._state_of(p).items()} for p, n in numbers.items()},
             "param_groups": [
                 {**group, "params": [numbers[p] for p in group["params"]]} for group in self.param_groups
             ],
@@ -141,13 +172,18 @@ class Optimizer:
         )
         require(sizes == own, f"the saved optimizer has groups of {sizes} parameters, but this one has {own}")
         updates = []
-        for number, state in enumerate(self.state.values()):
+        for number, (parameter, _) in enumerate(self._parameters()):
+            state = self._state_of(parameter)
             tensors = {name: as_value(tensor) for name, tensor in saved["state"].get(number, {}).items()}
-            found, wanted = ({name: v.shape for name, v in sorted(d.items())} for d in (tensors, state))
+            found, wanted = (
+                {name: v.shape for name, v in sorted(d.items()) if name != _MASTER} for d in (tensors, state)
+            )
             require(
                 found == wanted,
                 f"parameter {number} has saved state {found}, but {type(self).__name__} keeps {wanted}",
             )
+            if _MASTER in tensors:
+                _master(parameter, state)
             updates += [(state[name], tensor) for name, tensor in tensors.items()]
         checked = [
             Group({k: v for k, v in group.items() if k != "params"}) for group in saved["param_groups"]

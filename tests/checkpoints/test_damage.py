@@ -86,6 +86,7 @@ def with_setting(description, place, setting):
 
 @pytest.mark.parametrize("name", ["convnet", "classifier", "gpt", "window"])
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*was saved with other modules")
 def test_an_odd_description_with_a_right_checksum_is_refused_or_loads(path, name):
     _, tensors, description = saved(path, name)
     for place in places(description):

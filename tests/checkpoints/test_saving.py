@@ -1,4 +1,6 @@
+import json
 import os
+import pickle
 import stat
 from pathlib import Path
 
@@ -211,3 +213,52 @@ def test_weights_go_to_and_from_pytorch(path, rng):
     save_file(theirs.bfloat16().state_dict(), path)
     with pytest.raises(ValueError, match=r"BF16.*save it as float32"):
         nn.load(path, ours)
+
+
+@pytest.mark.parametrize("name", ["version1_schedule.safetensors", "release_schedule.pickle"])
+def test_a_schedule_that_the_first_release_stored_resumes_as_it_did_there(name):
+    """Both hold three steps of eight. The final weights are those that the release reaches."""
+    fixture = Path(__file__).with_name(name)
+    if fixture.suffix == ".pickle":
+        model, optimizer, schedule = pickle.loads(fixture.read_bytes())
+    else:
+        model = nn.Linear(1, 1)
+        optimizer = nn.optim.Adam([{"params": model.weight}, {"params": model.bias}])
+        nn.load(
+            fixture, model, optimizer, schedule=(schedule := nn.optim.CosineAnnealingLR(optimizer, 8, 0.01))
+        )
+    for t in range(4, 11):
+        model.zero_grad()
+        model([1.0]).sum().backward()
+        optimizer.step()
+        schedule.step()
+        factor = (1 + np.cos(np.pi * min(t, 8) / 8)) / 2
+        assert_allclose(schedule.get_last_lr(), 0.01 + np.array([0.49, 0.19]) * factor, rtol=1e-14)
+    assert_allclose([model.weight.item(), model.bias.item()], [-3.068006992, -1.051532626], rtol=1e-6)
+
+
+def test_an_edited_rate_and_a_key_of_one_s_own_are_kept(path):
+    model = ZOO["transformer"]()[0]
+    schedule = nn.optim.LinearLR(model.optimizer, 0.5, total_iters=1)
+    model.optimizer.param_groups[0].update(lr=3.0, note="mine")
+    nn.save(path, model, model.optimizer, schedule=schedule)
+    loaded = models.load(path)
+    nn.load(
+        path, loaded, loaded.optimizer, schedule=(resumed := nn.optim.LinearLR(loaded.optimizer, 0.5, 1, 1))
+    )
+    resumed.step()
+    assert (loaded.optimizer.lr, loaded.optimizer.param_groups[0]["note"]) == (pytest.approx(6), "mine")
+
+
+@pytest.mark.skipif(np.dtype(np.longdouble).itemsize == 8, reason="needs a float wider than float64")
+def test_a_dtype_that_safetensors_lacks_is_named(path):
+    with pytest.raises(ValueError, match=f"weight has dtype {np.dtype(np.longdouble)}"):
+        nn.save(path, nn.Linear(1, 1, dtype=np.longdouble))
+
+
+@pytest.mark.parametrize(("dtype", "size"), [("BF16", 2), ("F8_E4M3", 1), ("C64", 8), ("F128", 16)])
+def test_a_dtype_that_a_value_lacks_is_named(path, dtype, size):
+    header = json.dumps({"weight": {"dtype": dtype, "shape": [1, 1], "data_offsets": [0, size]}}).encode()
+    path.write_bytes(len(header).to_bytes(8, "little") + header + bytes(size))
+    with pytest.raises(ValueError, match=dtype):
+        nn.load(path, nn.Linear(1, 1, bias=False))

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import tinygrad_nu as tn
 from tinygrad_nu import models
-from tinygrad_nu.models import MiniTransformer, WindowTransformer
+from tinygrad_nu.models import MiniTransformer, Tokenizer, WindowTransformer
 from tinygrad_nu.models.sampling import Sampler
 
 
@@ -165,3 +165,11 @@ def test_a_bad_id_is_named_even_outside_the_window():
 def test_a_diverged_model_is_refused():
     with pytest.raises(ValueError, match="lower the learning rate"):
         models.generate(lambda ids: [[0.0, np.nan]], [0], 1)
+
+
+@pytest.mark.parametrize("options", [{}, {"temperature": 0, "repetition_penalty": 2}, {"beams": 2}])
+def test_a_padded_vocabulary_gives_only_ids_that_the_tokenizer_has(options):
+    model = MiniTransformer(8, 4, 4, 1, 4, 1)
+    model.tokenizer = Tokenizer.fit("abc")
+    model.head.bias.data = [0, 40, 0, 90, 90, 90, 90, 90]
+    assert model.tokenizer.decode(model.generate([0], 3, **options)) == "bbb"

@@ -27,6 +27,7 @@ def edit_config(folder, **changes):
         ('{"model_type": "gpt2", "scale_attn_weights": false}', "sets scale_attn_weights to False"),
         ('{"model_type": "gpt2", "activation_function": "swish"}', "sets activation_function to 'swish'"),
         ('{"model_type": "gpt2", "n_layer": "6"}', "sets n_layer to '6'"),
+        ('{"model_type": "gpt2", "eos_token_id": "end"}', "sets eos_token_id to 'end'"),
         ("[1]", "not a JSON object"),
         ("{", "not a JSON object"),
     ],
@@ -114,6 +115,21 @@ def test_a_damaged_tokenizer_is_refused(tmp_path, name):
     (tmp_path / name).write_bytes(b"\xff{")
     with pytest.raises(ValueError, match=r"tokenizer.*is damaged"):
         models.from_pretrained(tmp_path)
+
+
+@pytest.mark.peers
+@pytest.mark.usefixtures("tiny")
+def test_each_dropout_and_the_end_tokens_are_honoured_and_saved(tmp_path):
+    model, _ = models.from_pretrained(tmp_path)
+    text = model.generate([5], 8, rng=0, temperature=9, stop=())
+    edit_config(tmp_path, attn_pdrop=0.2, embd_pdrop=0.3, resid_pdrop=0.0, eos_token_id=[text[6], text[3]])
+    model, _ = models.from_pretrained(tmp_path)
+    nn.save(tmp_path / "saved", model)
+    for each in (model, models.load(tmp_path / "saved")):
+        assert (each.blocks[1].attention.dropout, each.dropout.p, each.blocks[1].dropout.p) == (0.2, 0.3, 0)
+        assert (each.end_id, each.generate([5], 8, rng=0, temperature=9)) == (text[6], text[:3])
+    edit_config(tmp_path, eos_token_id=50256)
+    assert models.from_pretrained(tmp_path)[0].end_id == 0
 
 
 @pytest.mark.hub
