@@ -64,7 +64,7 @@ class Model(nn.Module):
     def train_step(self, x: Any, y: Any) -> float:
         """Update the weights once, and return the loss from before the update."""
         if self.backend is None:
-            return float(self._step(x, y))
+            return float(self._step(x, y).item())
         if self._compiled is None or self._compiled[0] != self.backend:
             self._compiled = (
                 self.backend,

@@ -34,7 +34,7 @@ def dropout(x: Any, p: float = 0.5, training: bool = True) -> Value:
     if not training or p == 0:
         return value
     kept = rand(*value.shape, device=value.device) >= p
-    return value * (kept.astype(value.dtype) * (1 / (1 - p) if p < 1 else 0))
+    return ops.where(kept, value * (1 / (1 - p) if p < 1 else 0.0), 0)
 
 
 class Dropout(Module):

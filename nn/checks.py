@@ -1,26 +1,19 @@
 """Argument checks for layers, losses and optimizers."""
 
-import sys
-import warnings
 from typing import Any
 
 import numpy as np
 
 from ..operation import CONSTANT
 from ..ops.sliding import Sizes, per_axis
+from ..support import errors
 from ..support.dtypes import Shape
-from ..support.errors import here
 from ..support.errors import mistake as mistake
-from ..support.provenance import is_library
 from ..value import Value, as_value, holds_values
 
 
 def warn(message: str) -> None:
-    """A warning that is attributed to the user's line."""
-    frame, level = sys._getframe(), 1
-    while is_library(frame.f_globals.get("__name__", "")) and frame.f_back:
-        frame, level = frame.f_back, level + 1
-    warnings.warn(f"{here()}: {message}", stacklevel=level)
+    errors.warn(message, UserWarning)
 
 
 def require(holds: bool, message: str) -> None:
@@ -64,7 +57,7 @@ def sizes_per_axis(axes: int, least: int, **sizes: Sizes) -> list[Shape]:
 
 def is_unclaimed(value: Value) -> bool:
     """Did this come from an op, `.data` or `.detach()`, with nobody saying since whether it is trained?"""
-    return "requires_grad" not in vars(value)
+    return type(value) is Value and "requires_grad" not in vars(value)  # `vars` would slow a Parameter down
 
 
 def as_input(x: Any) -> Value:

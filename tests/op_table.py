@@ -379,6 +379,7 @@ def _adam(xp, w, m, v, t, lr):
 
 UPDATES = [
     Case("descend", updates.descend, lambda xp, w, g, lr: w - lr * g, "ab ab -"),
+    Case("count", updates.count, lambda xp, t: t + 1, "-"),
     Case("average", lambda m, g: updates.average(m, g, 0.75), lambda xp, m, g: (3 * m + g) / 4, "ab ab"),
     Case(
         "average_square",

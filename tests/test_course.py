@@ -24,6 +24,7 @@ def pictures_named_in(path):
     return set(PICTURE.findall(path.read_text("utf-8")))
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.stem)
 def test_a_lesson_runs_and_draws(lesson, run, tmp_path):
     assert lesson.read_text("utf-8").startswith("# %% [markdown]\n")

@@ -21,6 +21,7 @@ def name_of(page):
     return page.relative_to(ROOT).as_posix()
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLE.search(text_of(page))], ids=name_of)
 def test_examples_run(page, tmp_path, monkeypatch):
     script = tmp_path / "example.py"  # a real file, since errors and pictures quote source lines

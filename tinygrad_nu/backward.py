@@ -8,7 +8,7 @@ import numpy as np
 from . import ops
 from .operation import constant
 from .ops.axes import broadcasts_to
-from .support import errors, leaves
+from .support import errors, leaves, lost_gradients
 from .support.modes import setting, state
 from .value import Value
 
@@ -18,14 +18,11 @@ class Contribution(NamedTuple):
 
     node: Value
     position: int
+    input: Value
     upstream: Value  # the gradient of `node`, complete
     raw: Value  # what the rule returned
     gradient: Value  # the same, in the input's shape and dtype
     total: Value  # the input's gradient so far, with this contribution
-
-    @property
-    def input(self) -> Value:
-        return self.node.inputs[self.position]
 
 
 def topological_order(output: Value) -> list[Value]:
@@ -56,6 +53,7 @@ def backpropagate(
     rules pass it on. A value that was used several times gets the sum of their contributions.
     """
     nodes = topological_order(output)
+    lost_gradients.warn_of_marks(nodes)
     needed = {n for n in nodes if n.requires_grad} if wanted is None else _computed_from(wanted, nodes)
     totals = {output: upstream}  # dL/d(node), as far as it is known
     for node in reversed(nodes):
@@ -71,7 +69,7 @@ def backpropagate(
                     totals[x] = totals[x] + gradient if x in totals else gradient
                 finally:
                     state.origin = outer
-                yield Contribution(node, position, upstream, raw, gradient, totals[x])
+                yield Contribution(node, position, x, upstream, raw, gradient, totals[x])
 
 
 def _computed_from(wanted: Iterable[Value], nodes: list[Value]) -> set[Value]:
@@ -137,14 +135,14 @@ def fill_grads(output: Value, upstream: Any, keep_inner: bool) -> None:
     """`Value.backward`: backpropagate without recording, then store the totals in `.grad`."""
     if not output.requires_grad:
         raise errors.no_graph()
+    state.conversions = {}  # those so far belong to this forward pass
     with setting(recording=False):
         totals = {output: first_upstream(output, upstream)}
         for contribution in backpropagate(output, totals[output]):
-            x = contribution.input
-            if keep_inner or not x.inputs:
-                totals[x] = contribution.total
+            if keep_inner or not contribution.input.inputs:
+                totals[contribution.input] = contribution.total
         for value, total in totals.items():
-            if value.is_leaf:
+            if not value.inputs:  # a leaf
                 earlier = value.grad
                 value.grad = total if earlier is None else earlier + total
             elif keep_inner:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from .support import errors, leaves, provenance
+from .support import errors, half_precision, leaves
 from .support.devices import device_of
 from .support.dtypes import Array, isolated, promote
 from .support.modes import state
@@ -59,15 +59,16 @@ class Op:
     def apply(self, inputs: tuple[Any, ...], options: dict[str, Any]) -> Value:
         """Compute the result and, if an input requires a gradient, record how: that makes it a graph node."""
         inputs, arrays, requires_grad = leaves.unpack(self, inputs)  # numbers and arrays become constants
+        out = object.__new__(Value)  # a leaf, so far
         try:
-            out = Value._wrap(self.compute(arrays, options))
+            out._array = self.compute(arrays, options)
         except (ValueError, TypeError, IndexError) as error:
             raise errors.explain(error, self, inputs, options) from None
 
         if requires_grad and state.recording and self.differentiable and out._array.dtype.kind == "f":
             out.op, out.inputs, out.options, out._read = self, inputs, options, tuple(arrays)
             out.requires_grad = True
-            out.scope, out._site, out.origin = provenance.current()
+            leaves.locate(out)  # the user's line, for error messages and pictures
 
         for observer in state.observers:  # such as a tracer
             observer.on_op(self, inputs, options, out)
@@ -75,6 +76,9 @@ class Op:
 
     def compute(self, arrays: Sequence[Array], options: dict[str, Any]) -> Array:
         """The forward on bare arrays. An op that broadcasts also gets them in one float dtype."""
+        may_be_half = self.built_in and (arrays[0].itemsize == 2 or arrays[-1].itemsize == 2)
+        if may_be_half and half_precision.applies(self, arrays):
+            return half_precision.compute(self, arrays, options)
         arrays = promote(arrays) if self.broadcasts else arrays
         result: Array = self.forward(*arrays, **options) if options else self.forward(*arrays)
         if type(result) is not np.ndarray and device_of(result) == "cpu":

@@ -58,7 +58,7 @@ class Value(Conversions):
         for observer in state.observers:  # such as a tracer, which `jit` uses to see what a function does
             observer.on_leaf(self)
         if source is not None:
-            self.data = source
+            leaves.copy_into(self, source, listed=source is not data)
 
     @staticmethod
     def _wrap(array: Array) -> Value:
@@ -114,9 +114,7 @@ class Value(Conversions):
 
     @data.setter
     def data(self, data: Any) -> None:
-        if self.inputs:
-            raise mistake(f"only a leaf can be updated, not the result of {self.op.name}", RuntimeError)
-        self._assign(leaves.like(self, data, "data"))
+        leaves.assign(self, data)
 
     def _assign(self, new: Value) -> None:
         for observer in state.observers:
@@ -298,7 +296,8 @@ class Value(Conversions):
         return self if self._array.dtype == dtype else ops.astype(self, dtype=np.dtype(dtype))
 
     def reshape(self, *shape: Any) -> Value:
-        return ops.reshape(self, shape=shape[0] if len(shape) == 1 else shape)
+        sizes = ops.reshape.signature.frozen("shape", shape[0] if len(shape) == 1 else shape)
+        return ops.reshape.apply((self,), {"shape": sizes})
 
     def flatten(self) -> Value:
         return self.reshape((-1,))

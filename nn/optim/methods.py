@@ -85,7 +85,7 @@ class Adam(Optimizer):
 
     def _adapt(self, w: Value, g: Value, state: dict[str, Value], settings: dict[str, Any]) -> None:
         t, m, v, betas = state["step"], state["exp_avg"], state["exp_avg_sq"], settings["betas"]
-        t.data = t + 1
+        t.data = updates.count.apply((t,), {})
         m.data = updates.average.apply((m, g), {"beta": betas[0]})
         v.data = updates.average_square.apply((v, g), {"beta": betas[1]})
         options = {"betas": betas, "eps": settings["eps"]}

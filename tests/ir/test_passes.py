@@ -38,5 +38,5 @@ def test_common_subexpressions():
 
 
 def test_expansion():
-    program = expand(traced(lambda x: tn.relu(x).mean(), 2).program, lambda op: op.composition)
+    program = expand(traced(lambda x: tn.relu(x).mean(), 2).program, lambda step: step.op.composition)
     assert kinds(program) == ["maximum", "sum", "divide"]

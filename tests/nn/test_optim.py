@@ -58,7 +58,7 @@ def test_each_fused_update_equals_its_formula_and_reads_no_data(method, rng):
             if op.composition:
                 calls.append((op, [Value._wrap(x._array) for x in inputs], options, out))
 
-        def on_escape(self, value):
+        def on_escape(self, value, how):
             raise AssertionError("an update read data")
 
     w = nn.Parameter(rng.standard_normal(5), dtype=np.float32)

@@ -46,6 +46,8 @@ EDGES = {
     "last write stays": (lambda u: tn.zeros_like(u).at[[1, 1]].set(u), [3, 4], [0, 4], [0, 1]),
     "every add counts": (lambda u: tn.zeros_like(u).at[[1, 1]].add(u), [3, 4], [0, 7], [1, 1]),
     "set by a mask": (lambda x: x.at[x > 1].set(5), [1, 2], [1, 5], [1, 0]),
+    "a learned fill": (lambda x: tn.full_like(x, x[0]), [2, 5], [2, 2], [2, 0]),
+    "a learned padding": (lambda x: tn.pad(x, 1, constant_values=x[0]), [2], [2, 2, 2], [3]),
     "no indices": (lambda x: x[[]], [1, 2], [], [0, 0]),
 }
 

@@ -122,7 +122,7 @@ def test_float32_backward_stays_float32_and_reads_no_data(case, rng):
         def on_op(self, op, inputs, options, made):
             assert made.dtype != np.float64 or out.dtype == np.float64
 
-        def on_escape(self, value):
+        def on_escape(self, value, how):
             raise AssertionError("a rule read data")
 
     with observing(Watch()):

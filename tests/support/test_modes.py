@@ -1,5 +1,9 @@
 """Recording, observers and random keys belong to one thread."""
 
+import asyncio
+import os
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -30,7 +34,7 @@ class Diary(Observer):
     def on_assign(self, leaf, new):
         self.entries.append(f"{leaf.name} =")
 
-    def on_escape(self, value):
+    def on_escape(self, value, how):
         self.entries.append("escape")
 
 
@@ -109,3 +113,50 @@ def test_random_numbers_have_their_distributions_and_are_independent():
         assert abs(np.corrcoef(a, b)[0, 1]) < 4 / np.sqrt(n)
     assert np.quantile(normal, [0.02275, 0.15866, 0.5, 0.97725]) == pytest.approx([-2, -1, 0, 2], abs=0.05)
     assert (tn.rand().shape, tn.rand((2, 3)).shape, tn.randn(2, 0).shape) == ((), (2, 3), (2, 0))
+
+
+def test_no_grad_holds_in_a_generators_body_and_not_in_its_caller():
+    w, seen = Value(1.0, requires_grad=True), []
+
+    @tn.no_grad()
+    def samples():
+        try:
+            sent = yield w * 2
+            yield w * sent
+        finally:
+            seen.append((w * 2).requires_grad)
+
+    generator = samples()
+    assert not next(generator).requires_grad and (w * 2).requires_grad
+    assert generator.send(3.0).item() == 3
+    generator.close()
+    assert seen == [False] and (w * 2).requires_grad
+
+
+def test_no_grad_holds_in_a_coroutine_and_not_in_another_task():
+    w = Value(1.0, requires_grad=True)
+
+    async def records():
+        await asyncio.sleep(0)
+        return (w * 2).requires_grad
+
+    async def both():
+        return await asyncio.gather(tn.no_grad()(records)(), records())
+
+    assert asyncio.run(both()) == [False, True]
+
+
+FORKS = """
+import os, tinygrad_nu as tn
+for seed in (None, 0):
+    if seed is not None: tn.seed(seed)
+    for _ in range(2):
+        if not os.fork(): print(tn.rand(1).item(), flush=True); os._exit(0)
+        os.wait()
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+def test_forked_workers_draw_other_numbers_unless_they_were_seeded():
+    a, b, c, d = subprocess.check_output([sys.executable, "-c", FORKS], text=True).split()
+    assert a != b and c == d

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from ..operation import Op
 from ..support.devices import move
 from ..support.provenance import Place
 from ..value import Value
@@ -19,13 +18,13 @@ from .tracer import Tracer, trace_pure
 Definition = Callable[..., Value]
 
 
-def expand(program: Program, definition_of: Callable[[Op], Definition | None]) -> Program:
-    """Replace each step whose op is given a definition by that definition's steps, and so on inside those."""
+def expand(program: Program, definition_of: Callable[[Step], Definition | None]) -> Program:
+    """Replace each step that is given a definition by that definition's steps, and so on inside those."""
     bodies: dict[Hashable, Program] = {}
     steps: list[Step] = []
 
     def inline(step: Step) -> Tensor:
-        if (definition := definition_of(step.op)) is None:
+        if (definition := definition_of(step)) is None:
             steps.append(step)
             return step.output
         key = step.op, tuple(x.type for x in step.inputs), repr(step.options)

@@ -2,8 +2,8 @@
 
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,9 +32,10 @@ class Leaf:
 
 
 class Tracer(Observer):
-    """A trace that is to be read `keeps_values`, each in its tensor's `value`.
+    """Traces a `with` block, and undoes it at its end.
 
-    Any other holds no Value, so what is still alive afterwards is what the user's program kept.
+    A trace that is to be read `keeps_values`, each in its tensor's `value`. Any other holds no Value, so
+    what is still alive afterwards is what the user's program kept.
     """
 
     def __init__(self, keeps_values: bool = False) -> None:
@@ -44,19 +45,22 @@ class Tracer(Observer):
         self.escapes: dict[Tensor, Site] = {}  # what Python read, and where it first did
         self._tensors: dict[int, Tensor] = {}  # these three go by the id of a living Value
         self._leaf_of: dict[int, Leaf] = {}
-        self._references: dict[int, weakref.ref[Value]] = {}
+        self._watchers: dict[int, list[weakref.ref[Value]]] = {}
         self._earlier: dict[tuple[int, int], tuple[Tensor, Array]] = {}  # what updated leaves used to hold
 
-    @contextmanager
-    def tracing(self) -> Iterator[None]:
-        """Trace a `with` block. At its end, weights, gradients and the random key are as they were."""
-        try:
-            with observing(self):
-                yield
-        finally:
-            for leaf in self.leaves:
-                if (value := leaf.reference()) is not None:
-                    value._array, value._grad = leaf.array, leaf.grad
+    def __enter__(self) -> None:
+        self._outer = state.observers
+        state.observers = (*self._outer, self)
+
+    def __exit__(self, *error: object) -> None:
+        state.observers = self._outer
+        self.undo()
+
+    def undo(self) -> None:
+        """Put weights, gradients and the random key back as they were."""
+        for leaf in self.leaves:
+            if (value := leaf.reference()) is not None:
+                value._array, value._grad = leaf.array, leaf.grad
 
     def tensor(self, value: Value) -> Tensor:
         """The tensor that stands for the numbers now in `value`."""
@@ -68,7 +72,7 @@ class Tracer(Observer):
         tensor = self._bind(value)
         if not self.keeps_values:  # later, there will be no Value to ask
             tensor.name = value.name or (state.scope.name_of(value) if state.scope else None)
-        self._leaf_of[id(value)] = leaf = Leaf(self._references[id(value)], tensor, value._array, value._grad)
+        self._leaf_of[id(value)] = leaf = Leaf(weakref.ref(value), tensor, value._array, value._grad)
         self.leaves.append(leaf)
         return tensor
 
@@ -78,16 +82,16 @@ class Tracer(Observer):
         return self._leaf_of[id(value)].tensor if id(value) in self._leaf_of else tensor
 
     def _bind(self, value: Value) -> Tensor:
-        key, tables = id(value), (self._tensors, self._leaf_of, self._references)
-        if self.keeps_values:
-            self._tensors[key], self._references[key] = Tensor.of(value), weakref.ref(value)
-        else:  # once the Value has gone, another may get its id
-            self._tensors[key] = Tensor.like(value._array)
-            self._references[key] = weakref.ref(value, lambda _: [table.pop(key, None) for table in tables])
+        key = id(value)
+        self._tensors[key] = Tensor.of(value) if self.keeps_values else Tensor.like(value._array)
+        if not self.keeps_values:
+            # Once the Value has gone, another may get its id. A callback in Python would swallow Ctrl-C.
+            tables: Any = self._tensors, self._leaf_of, self._watchers
+            self._watchers[key] = [weakref.ref(value, partial(table.pop, key)) for table in tables]
         return self._tensors[key]
 
     def place(self) -> Place:
-        return Place.of(*provenance.current())
+        return Place.now()
 
     def on_op(self, op: Op, inputs: tuple[Value, ...], options: dict[str, Any], out: Value) -> None:
         body = None
@@ -111,7 +115,7 @@ class Tracer(Observer):
     def on_set_grad(self, value: Value, grad: Value | None) -> None:
         self.tensor(value)  # so that it is undone
 
-    def on_escape(self, value: Value) -> None:
+    def on_escape(self, value: Value, how: str) -> None:
         self.escapes.setdefault(self.tensor(value), provenance.user_site())
 
 
@@ -125,7 +129,7 @@ def trace_pure(
     tracer = tracer or Tracer(keeps_values=True)
     operands = [Value._wrap(array) for array in arrays]
     inputs = [tracer.tensor(x) for x in operands]
-    with setting(observers=(), recording=False, origin=None), tracer.tracing(), np.errstate(all="ignore"):
+    with setting(observers=(), recording=False, origin=None), tracer, np.errstate(all="ignore"):
         output = tracer.tensor(function(*operands, **options))
     for leaf in tracer.leaves[len(inputs) :]:
         leaf.tensor.constant = leaf.array

@@ -22,7 +22,7 @@ def relu(x: Value) -> Value:
     return maximum(x, 0)
 
 
-relu.rule("x")(lambda g, out, x: g * (out > 0))
+relu.rule("x")(lambda g, out, x: where(out > 0, g, 0))
 
 
 @composite
@@ -31,7 +31,9 @@ def leaky_relu(x: Value, *, negative_slope: float = 0.01) -> Value:
     return where(x > 0, x, x * float(negative_slope))
 
 
-leaky_relu.rule("x")(lambda g, out, x, negative_slope: where(x > 0, g, g * negative_slope))
+leaky_relu.rule("x")(
+    lambda g, out, x, negative_slope: where(x > 0, g, g * negative_slope if negative_slope else 0)
+)
 
 
 @composite

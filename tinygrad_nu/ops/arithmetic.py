@@ -8,6 +8,7 @@ from ..operation import CONSTANT, op
 from ..support.dtypes import Array
 from ..value import Value, as_value
 from .composition import composite
+from .copies import zeros_like
 from .core import add as add  # older pickles look for them here
 from .core import multiply as multiply
 from .logic import where
@@ -68,7 +69,9 @@ def power(a: Array, b: Array) -> Array:
 def _(g: Value, out: Value, a: Value, b: Value) -> Value:
     if b.op is CONSTANT and b.ndim == 0:  # written as a number, so it is part of the formula and not data
         n: float = b._array.item()
-        return g * n if n in (0, 1) else g * n * (a if n == 2 else a ** (n - 1))
+        if n == 0:
+            return zeros_like(g)
+        return g * n if n == 1 else g * n * (a if n == 2 else a ** (n - 1))
     flat = (a == 0) & (b == 0)  # where the formula has 0 * inf
     return g * b * where(flat, 1, a) ** (b - 1)
 

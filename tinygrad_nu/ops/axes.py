@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..support.dtypes import Shape
 
 Axes = int | tuple[int, ...] | None
+LONG_SUM = 4096  # more float32 numbers than this are not added one after another, but in float64 or pairwise
 
 
 def along(axis: int, index: Any) -> tuple[Any, ...]:
@@ -18,7 +19,7 @@ def along(axis: int, index: Any) -> tuple[Any, ...]:
 
 def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
     """The axes that `axis` names, counted from 0, in order."""
-    return tuple(range(ndim) if axis is None else sorted(normalize_axis_tuple(axis, ndim)))
+    return tuple(range(ndim) if axis is None or not ndim else sorted(normalize_axis_tuple(axis, ndim)))
 
 
 @lru_cache(maxsize=1024)

@@ -89,7 +89,7 @@ class _PurityCheck(Observer):
     def on_assign(self, leaf: Value, new: Value) -> None:
         self._require_own(leaf, new)
 
-    def on_escape(self, value: Value) -> None:
+    def on_escape(self, value: Value, how: str) -> None:
         raise mistake(
             f"the composite {self.name} reads a Value's numbers into Python, but must be made of ops alone. "
             "Choose with tn.where, or declare a NumPy forward with @tn.op",

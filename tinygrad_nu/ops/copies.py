@@ -9,6 +9,7 @@ from ..operation import constant, op
 from ..support.devices import move
 from ..support.dtypes import Array
 from ..value import Value, as_value
+from .core import broadcast_to
 
 
 @op
@@ -51,8 +52,10 @@ def as_floats(x: Value) -> Value:
     return x if x.dtype.kind == "f" else x.astype(np.float64)
 
 
-def full_like(x: Any, fill_value: float, dtype: DTypeLike | None = None) -> Value:
-    """A constant with the shape and dtype of x."""
+def full_like(x: Any, fill_value: float | Value, dtype: DTypeLike | None = None) -> Value:
+    """A constant with the shape and dtype of x, or if `fill_value` is a Value, that repeated."""
+    if isinstance(fill_value, Value):
+        return broadcast_to(fill_value.astype(dtype or as_value(x).dtype), shape=as_value(x).shape)
     return constant(np.full_like(as_value(x)._array, fill_value, dtype, order="C"))
 
 

@@ -43,18 +43,19 @@ def matmul(a: Array, b: Array) -> Array:
 
 @matmul.rule("a")
 def _(g: Value, out: Value, a: Value, b: Value) -> Value:
-    if a.ndim > 1 and b.ndim > 1:
-        return g @ b.mT
-    return g[..., None] * b if b.ndim == 1 else (b @ g[..., None])[..., 0]  # a vector is one column or row
+    if a.ndim == 1 or b.ndim == 1:  # a vector counts as one row or column
+        return g[..., None] * b if b.ndim == 1 else (b @ g[..., None])[..., 0]
+    return g @ b.mT
 
 
 @matmul.rule("b")
 def _(g: Value, out: Value, a: Value, b: Value) -> Value:
-    if a.ndim > 2 and b.ndim == 2:  # every matrix of the batch met the same b, so they are one tall matrix
-        a, g = (x.reshape(math.prod(x.shape[:-1]), x.shape[-1]) for x in (a, g))
-    if a.ndim > 1 and b.ndim > 1:
-        return a.mT @ g
-    return g[..., None] * a if b.ndim == 1 else a[:, None] * g[..., None, :]
+    if a.ndim == 1 or b.ndim == 1:
+        return g[..., None] * a if b.ndim == 1 else a[:, None] * g[..., None, :]
+    if a.ndim > b.ndim == 2:  # every matrix of the batch met the same b, so they are one tall matrix
+        rows = math.prod(a.shape[:-1])
+        a, g = a.reshape(rows, a.shape[-1]), g.reshape(rows, g.shape[-1])
+    return a.mT @ g
 
 
 @op(broadcasts=True)

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..operation import op
 from ..support.dtypes import Array
+from .logic import where
 
 
 @op
@@ -97,7 +98,7 @@ def abs(x: Array) -> Array:
     return np.abs(x)
 
 
-abs.rule("x")(lambda g, out, x: g * sign(x))
+abs.rule("x")(lambda g, out, x: where(x == 0, 0, g) * sign(x))
 
 
 @op(differentiable=False)

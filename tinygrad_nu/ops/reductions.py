@@ -21,9 +21,7 @@ from .shapes import flip, pad
 @composite
 def mean(x: Value, *, axis: Axes = None, keepdims: bool = False) -> Value:
     """The average over some axes; by default, over all."""
-    x = as_floats(x)
-    wide = x.astype(np.promote_types(x.dtype, np.float32))  # a sum in float16 would soon overflow
-    return (sum(wide, axis=axis, keepdims=keepdims) / count(x.shape, axis)).astype(x.dtype)
+    return sum(as_floats(x), axis=axis, keepdims=keepdims) / count(x.shape, axis)
 
 
 @mean.rule("x")
@@ -31,21 +29,23 @@ def _(g: Value, out: Value, x: Value, *, axis: Axes, keepdims: bool) -> Value:
     return broadcast_to(unreduced(g, x, axis) / count(x.shape, axis), shape=x.shape)
 
 
+def _centred(x: Value, axis: Axes) -> Value:
+    """x - mean. The mean of equal numbers may be rounded, so they are first measured from one of them."""
+    axes = axes_of(axis, x.ndim)
+    shifted = as_floats(x) - x[tuple(slice(1 if a in axes else None) for a in range(x.ndim))]
+    return shifted - mean(shifted, axis=axis, keepdims=True)
+
+
 @composite
 def var(x: Value, *, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Value:
     """The variance: the sum of (x - mean)^2, over n - ddof."""
-    centred = x - mean(x, axis=axis, keepdims=True)
+    centred = _centred(x, axis)
     return sum(centred * centred, axis=axis, keepdims=keepdims) / _degrees_of_freedom(x.shape, axis, ddof)
 
 
 @var.rule("x")
 def _(g: Value, out: Value, x: Value, *, axis: Axes, ddof: int, keepdims: bool) -> Value:
-    return (
-        unreduced(g, x, axis)
-        * 2
-        / _degrees_of_freedom(x.shape, axis, ddof)
-        * (x - mean(x, axis=axis, keepdims=True))
-    )
+    return unreduced(g, x, axis) * 2 / _degrees_of_freedom(x.shape, axis, ddof) * _centred(x, axis)
 
 
 def _degrees_of_freedom(shape: Shape, axis: Axes, ddof: int) -> int:
@@ -61,8 +61,8 @@ def std(x: Value, *, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -
 
 @std.rule("x")
 def _(g: Value, out: Value, x: Value, *, axis: Axes, ddof: int, keepdims: bool) -> Value:
-    slope = g / (where(out == 0, np.inf, out) * _degrees_of_freedom(x.shape, axis, ddof))
-    return unreduced(slope, x, axis) * (x - mean(x, axis=axis, keepdims=True))
+    slope = where(out == 0, 0, g) / (where(out == 0, 1, out) * _degrees_of_freedom(x.shape, axis, ddof))
+    return unreduced(slope, x, axis) * _centred(x, axis)
 
 
 @op
@@ -110,8 +110,9 @@ def min(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Result:
 @max.rule("x")
 @min.rule("x")
 def _(g: Value, out: Value, x: Value, *, axis: Axes, keepdims: bool) -> Value:
-    winners = (x == unreduced(out, x, axis)).astype(x.dtype)
-    return unreduced(g, x, axis) * winners / sum(winners, axis=axis, keepdims=True)
+    winners = (x == unreduced(out, x, axis)) | (x != x)  # a NaN wins
+    ties = sum(winners.astype(x.dtype), axis=axis, keepdims=True)
+    return where(winners, unreduced(g, x, axis) / ties, 0)
 
 
 @op(differentiable=False)
@@ -129,6 +130,8 @@ def argmin(x: Array, *, axis: Any = None, keepdims: bool = False) -> Result:
 @op
 def cumsum(x: Array, *, axis: int | None = None) -> Result:
     """Running totals along an axis; by default, of the flattened tensor."""
+    if x.dtype == np.float32:  # each total is added to the last, so rounding errors would pile up
+        return np.cumsum(x, axis, np.float64).astype(x.dtype)
     return np.cumsum(x, axis)
 
 

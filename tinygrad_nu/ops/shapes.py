@@ -12,6 +12,7 @@ from ..support.errors import mistake
 from ..value import Value, as_value
 from .axes import Axes, along, broadcasts_to
 from .core import broadcast_to
+from .logic import where
 
 
 @op
@@ -144,7 +145,7 @@ def interior(shape: Shape, widths: Sequence[tuple[int, int]]) -> tuple[slice, ..
     return tuple(slice(before, before + size) for size, (before, _) in zip(shape, widths))
 
 
-def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: float = 0) -> Value:
+def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: float | Value = 0) -> Value:
     """Add `(before, after)` entries to each axis: a constant, or "edge", "reflect", "symmetric" or "wrap"."""
     x = as_value(x)
     if not broadcasts_to(np.shape(pad_width), (x.ndim, 2)):
@@ -154,6 +155,9 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: float =
         raise mistake(f"pad(x {x.shape}): pad_width must be whole numbers, none negative, not {pad_width}")
     if np.ndim(constant_values):
         raise mistake(f"pad(x {x.shape}): constant_values is one number, not {constant_values}")
+    if mode == "constant" and isinstance(constant_values, Value):
+        inside = _pad(np.ones(x.shape, bool), widths=widths.tolist(), fill=False)
+        return where(inside, _pad(x, widths=widths.tolist(), fill=0), constant_values.astype(x.dtype))
     if mode == "constant":
         return _pad(x, widths=widths.tolist(), fill=np.asarray(constant_values).item())
     if mode not in ("edge", "reflect", "symmetric", "wrap"):

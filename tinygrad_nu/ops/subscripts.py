@@ -32,6 +32,8 @@ Key = tuple[Any, ...]
 def _bound(number: Any) -> int | None:
     if number is not None and not hasattr(number, "__index__"):
         raise mistake(f"a slice is made of integers, not {number!r}: divide with // instead of /", TypeError)
+    if isinstance(number, Value):
+        number = to_host(number._escape("slice"))
     return None if number is None else operator.index(number)
 
 

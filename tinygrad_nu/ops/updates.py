@@ -12,6 +12,12 @@ def descend(w: Value, g: Value, lr: Value) -> Value:
 
 
 @composite
+def count(t: Value) -> Value:
+    """The next step's number."""
+    return t + 1
+
+
+@composite
 def average(m: Value, g: Value, *, beta: float) -> Value:
     """The next exponential moving average of g."""
     return beta * m + (1 - beta) * g

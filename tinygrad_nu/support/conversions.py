@@ -11,57 +11,64 @@ from numpy.typing import DTypeLike
 from .devices import to_host
 from .dtypes import Array, read_only
 from .errors import mistake
+from .lost_gradients import note_conversion
 from .modes import state
 
 if TYPE_CHECKING:
     from ..value import Value
+    from .provenance import Site
 
 
 class Conversions:
     """The base class of `Value`. No gradient flows through what these methods return."""
 
     _array: Array
+    _converted_at: Site | None = None  # see `lost_gradients.py`
 
-    def _escape(self) -> Array:
+    def _escape(self, how: str) -> Array:
         """The numbers, on their way out of the graph."""
         for observer in state.observers:
-            observer.on_escape(cast("Value", self))
+            observer.on_escape(cast("Value", self), how)
         return self._array
+
+    def _number(self, how: str) -> Any:
+        if self._array.size != 1:
+            shape = self._array.shape
+            raise mistake(f"a Value of shape {shape} is not one number: reduce it, or use .numpy()")
+        return self._escape(how).item()
 
     def numpy(self) -> Array:
         """The numbers, as a read-only NumPy array. No gradient flows through what you compute from it."""
-        return read_only(to_host(self._escape()))
+        return read_only(to_host(self._escape("numpy")))
 
     def item(self) -> Any:
         """The one number in this `Value`, as a Python number."""
-        if self._array.size != 1:
-            raise mistake(
-                f"a Value of shape {self._array.shape} is not one number: reduce it, or use .numpy()"
-            )
-        return self._escape().item()
+        return self._number("item")
 
     def tolist(self) -> Any:
-        return self.numpy().tolist()
+        return self._escape("tolist").tolist()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.array(self.numpy(), dtype=dtype, copy=copy)
+        note_conversion(cast("Value", self))
+        return np.array(read_only(to_host(self._escape("array"))), dtype=dtype, copy=copy)
+
+    def __float__(self) -> float:
+        note_conversion(cast("Value", self))
+        return float(self._number("float"))
 
     def __bool__(self) -> bool:
         if self._array.size != 1:
             raise mistake(f"a Value of shape {self._array.shape} is not true or false: use .any() or .all()")
-        return bool(self.item())
+        return bool(self._number("bool"))
 
     def __int__(self) -> int:
-        return int(self.item())
-
-    def __float__(self) -> float:
-        return float(self.item())
+        return int(self._number("int"))
 
     def __round__(self, digits: int | None = None) -> Any:
-        return round(self.item(), digits)
+        return round(self._number("round"), digits)
 
     def __index__(self) -> int:
-        return operator.index(self.numpy())
+        return operator.index(to_host(self._escape("index")))
 
     def __len__(self) -> int:
         if not self._array.ndim:
@@ -69,7 +76,7 @@ class Conversions:
         return len(self._array)
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec else repr(self)
+        return format(self._number("format"), spec) if spec else repr(self)
 
     def __repr__(self) -> str:
         value = cast("Value", self)
@@ -86,5 +93,5 @@ class Conversions:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copied or pickled `Value` is a leaf: the graph stays behind."""
-        self._escape()
+        self._escape("copy")
         return {key: getattr(self, key) for key in ("_array", "_grad", "requires_grad", "name")}

@@ -16,7 +16,7 @@ Shape = tuple[int, ...]
 Result = Array | Any  # of NumPy's arithmetic, which gives a scalar in place of a 0-d array
 FLOATS = (float, np.floating)
 SCALARS = (*FLOATS, int, np.integer)
-_HOLDS = {("f", float), ("f", int), ("i", int)}  # a dtype's kind, and a number that plainly fits it
+_HOLDS = {("f", float), ("f", int), ("d", float), ("d", int), ("l", int)}  # a dtype, and what plainly fits it
 
 
 def copy_in(data: Any, dtype: DTypeLike | None = None) -> Array:
@@ -81,8 +81,11 @@ def promote(arrays: Sequence[Array]) -> Sequence[Array]:
 def scalar_beside(number: Any, arrays: Sequence[Array]) -> Array:
     """A bare number as a 0-d array, in the dtype of the tensors that it is combined with."""
     try:
-        if len(arrays) == 1 and (arrays[0].dtype.kind, type(number)) in _HOLDS:
+        if len(arrays) == 1 and (arrays[0].dtype.char, type(number)) in _HOLDS:
             return np.array(number, arrays[0].dtype)
-        return np.array(number, float_dtype(arrays) or np.result_type(number, *[a.dtype for a in arrays]))
+        dtype = float_dtype(arrays) or np.result_type(number, *[a.dtype for a in arrays])
+        if dtype == np.float16 and (0 < abs(number) < 6e-5 or 65504 < abs(number) < np.inf):
+            dtype = np.dtype(np.float32)  # a count or an epsilon that float16 would spoil
+        return np.array(number, dtype)
     except OverflowError:  # as when uint8 ids are compared with -100
         return copy_in(number)

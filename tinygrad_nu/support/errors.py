@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .modes import state
-from .provenance import Place, Scope, current, is_library
+from .provenance import Place, Scope, is_library
 
 if TYPE_CHECKING:
     from ..operation import Op
@@ -21,8 +23,7 @@ def place(node: Value) -> str:
 
 
 def here() -> str:
-    """The place of the code that is running; inside a rule, that of its forward op."""
-    return str(Place.of(*current()))
+    return str(Place.now())
 
 
 def mistake(message: str, kind: type[Exception] = ValueError) -> Exception:
@@ -30,6 +31,14 @@ def mistake(message: str, kind: type[Exception] = ValueError) -> Exception:
     error = kind(f"{here()}: {message}")
     vars(error)["is_mistake"] = True
     return error
+
+
+def warn(message: str, kind: type[Warning] = RuntimeWarning) -> None:
+    """Warn of what may be a mistake, at the user's line."""
+    level, frame = 1, sys._getframe()
+    while is_library(frame.f_globals.get("__name__", "")) and frame.f_back:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(f"{here()}: {message}", kind, stacklevel=level)
 
 
 def hide_library_frames(error: Exception) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from .. import operation, ops
 from ..value import Value, as_value
-from . import errors
+from . import errors, lost_gradients, provenance
 from .devices import move
 from .dtypes import FLOATS, SCALARS, Array, copy_in, scalar_beside
 from .modes import state
@@ -80,6 +80,33 @@ def like(x: Value, data: Any, role: str) -> Value:
         )
     value = value if given.dtype == own.dtype else value.astype(own.dtype)
     return value if type(given) is type(own) else value.to(x.device)
+
+
+def locate(node: Value) -> None:
+    """Note where a node that has just been recorded was computed."""
+    if origin := state.origin:  # a rule made it, so it belongs with its forward node
+        node.scope, node._site, node.origin = origin[0].scope, origin[0]._site, origin
+        return
+    node.scope, node._site = state.scope, provenance.user_site(ours=2)
+    if state.conversions:
+        lost_gradients.mark_if_fed(node)
+
+
+def assign(leaf: Value, data: Any) -> None:
+    """`leaf.data = data`. No gradient flows through it, which `grad` points out where that matters."""
+    if leaf.inputs:
+        raise errors.mistake(f"only a leaf can be updated, not the result of {leaf.op.name}", RuntimeError)
+    new = like(leaf, data, "data")
+    if new.requires_grad and state.assignments is not None:
+        state.assignments.append((leaf, new, provenance.user_site()))
+    leaf._assign(new)
+
+
+def copy_into(leaf: Value, source: Value, listed: bool) -> None:
+    """`Value(x)` is a way out of the graph. `Value([a, b])` is more often meant as `stack([a, b])`."""
+    if listed:
+        lost_gradients.note_conversion(source)
+    assign(leaf, source)
 
 
 def update(x: Value, op: operation.Op, other: Any) -> Value:

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import ContextDecorator, contextmanager
-from typing import TYPE_CHECKING, Any
+import types
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 if TYPE_CHECKING:
     from ..operation import Op
     from ..value import Value
-    from .provenance import Origin, Scope
+    from .provenance import Origin, Scope, Site
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Observer:
@@ -31,8 +36,8 @@ class Observer:
     def on_set_grad(self, value: Value, grad: Value | None) -> None:
         """`value.grad` is about to be replaced."""
 
-    def on_escape(self, value: Value) -> None:
-        """Python is about to read the numbers in `value`."""
+    def on_escape(self, value: Value, how: str) -> None:
+        """Python is about to read the numbers in `value`, by the method or NumPy function named `how`."""
 
     def on_numpy(self, function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Value | None:
         """A NumPy function has been given a `Value`. A result from here takes the place of its own."""
@@ -47,13 +52,15 @@ class _State(threading.local):
     observers: tuple[Observer, ...] = ()
     scope: Scope | None = None  # the innermost module being called
     origin: Origin | None = None  # while a rule runs
+    conversions: dict[Site, Site] = {}  # noqa: RUF012 (replaced, never changed; see `lost_gradients.py`)
+    assignments: list[tuple[Value, Value, Site]] | None = None  # under `grad`: those that cut a graph
     declaring_built_ins: bool = False  # while `ops` is being imported
 
 
 state = _State()
 
 
-class setting(ContextDecorator):
+class setting:
     """Change some of the thread's modes for the length of a `with` block, or of each call of a function."""
 
     def __init__(self, **modes: Any) -> None:
@@ -67,8 +74,36 @@ class setting(ContextDecorator):
     def __exit__(self, *error: object) -> None:
         vars(state).update(self.earlier.pop())
 
-    def _recreate_cm(self) -> setting:
-        return setting(**self.modes)  # threads may run a decorated function at the same time
+    def __call__(self, function: Function) -> Function:
+        """The body of a generator or coroutine runs later, in pieces. The modes hold for each piece."""
+
+        def call(*arguments: Any, **options: Any) -> Any:
+            with setting(**self.modes):  # a new one, since threads may call the function at the same time
+                return function(*arguments, **options)
+
+        def generate(*arguments: Any, **options: Any) -> Any:
+            return (yield from self._resuming(function(*arguments, **options)))
+
+        async def wait(*arguments: Any, **options: Any) -> Any:
+            return await self._resuming(function(*arguments, **options))
+
+        wrapper = wait if inspect.iscoroutinefunction(function) else call
+        wrapper = generate if inspect.isgeneratorfunction(function) else wrapper
+        return cast("Function", functools.wraps(function)(wrapper))
+
+    @types.coroutine
+    def _resuming(self, body: Any) -> Generator[Any, Any, Any]:
+        resume, message = body.send, None
+        while True:
+            try:
+                with setting(**self.modes):
+                    item = resume(message)
+            except StopIteration as end:
+                return end.value
+            try:
+                resume, message = body.send, (yield item)
+            except BaseException as error:  # also from `close()`, which the body's `finally` must see
+                resume, message = body.throw, error
 
 
 def no_grad() -> setting:

@@ -9,6 +9,8 @@ import numpy as np
 
 from .. import ops
 from ..value import Value
+from .devices import to_host
+from .dtypes import read_only
 from .errors import mistake
 from .modes import state
 from .pytrees import tree_leaves, tree_map
@@ -55,6 +57,10 @@ def _ours() -> dict[Any, Callable[..., Any]]:
     }
 
 
+def _numbers(how: str, x: Any) -> Any:
+    return read_only(to_host(x._escape(how))) if isinstance(x, Value) else x
+
+
 def call_numpy(function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
     """Use our op where there is one. Otherwise NumPy may do the work, unless that would drop a gradient."""
     _refuse_out(options)
@@ -67,7 +73,7 @@ def call_numpy(function: Any, arguments: Sequence[Any], options: dict[str, Any])
     given = (tuple(arguments), options)
     tracked = state.recording and any(isinstance(x, Value) and x.requires_grad for x in tree_leaves(given))
     if not (tracked and function.__name__ in _WRITERS):
-        plain, plain_options = tree_map(lambda x: x.numpy() if isinstance(x, Value) else x, given)
+        plain, plain_options = tree_map(partial(_numbers, f"np.{function.__name__}"), given)
         result = function(*plain, **plain_options)
         if not (tracked and any(np.asarray(part).dtype.kind in "fc" for part in tree_leaves(result))):
             return result

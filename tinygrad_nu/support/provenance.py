@@ -5,9 +5,11 @@ from __future__ import annotations
 import dis
 import linecache
 import os
+import re
 import sys
+import sysconfig
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from types import CodeType
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -21,9 +23,18 @@ Site = tuple[CodeType, int]
 Origin = tuple["Value", int]  # of a node made by a rule: the forward node, and which input the rule is for
 
 
+_PACKAGES = re.compile(r"[\\/](site|dist)-packages[\\/]")
+
+
 def is_library(module: str) -> bool:
     """Is this module ours? The command line's trainers count as users of the library."""
     return module.partition(".")[0] == "tinygrad_nu" and not module.startswith("tinygrad_nu.tools")
+
+
+@lru_cache(maxsize=1024)
+def is_installed(file: str) -> bool:
+    """Does this file belong to Python, or to an installed package?"""
+    return file.startswith((sysconfig.get_path("stdlib"), "<frozen")) or bool(_PACKAGES.search(file))
 
 
 class _Verdicts(dict[str, bool]):
@@ -36,19 +47,15 @@ class _Verdicts(dict[str, bool]):
 _IS_LIBRARY = _Verdicts({"collections.abc": True})  # its mixin methods only pass our own calls on
 
 
-def user_site() -> Site:
-    """The innermost call that was made from outside the library."""
-    frame = sys._getframe(2)
-    while _IS_LIBRARY[frame.f_globals.get("__name__", "")] and (caller := frame.f_back):
-        frame = caller
+def user_site(ours: int = 1) -> Site:
+    """The innermost call that was made from outside the library. The last `ours` are known to be inside."""
+    frame = sys._getframe(ours + 1)
+    try:
+        while _IS_LIBRARY[frame.f_globals["__name__"]] and (caller := frame.f_back):
+            frame = caller
+    except KeyError:  # code that `exec` runs may belong to no module
+        pass
     return frame.f_code, frame.f_lasti
-
-
-def current() -> tuple[Scope | None, Site | None, Origin | None]:
-    """The scope, site and origin of a node made now. One that a rule makes belongs with its forward node."""
-    if origin := state.origin:
-        return origin[0].scope, origin[0]._site, origin
-    return state.scope, user_site(), None
 
 
 def instructions(code: CodeType) -> Iterator[dis.Instruction]:
@@ -93,6 +100,12 @@ class Place(NamedTuple):
             node, position = origin
             rule = f"{node.op.name}'s rule for {node.op.signature.input_name(position)}"
         return cls(scope.title if scope else "", site or user_site(), rule)
+
+    @classmethod
+    def now(cls) -> Place:
+        """That of the code that is running; inside a rule, that of its forward op."""
+        origin = state.origin
+        return cls.of(origin[0].scope, origin[0]._site, origin) if origin else cls.of(state.scope, None)
 
     def __str__(self) -> str:
         source = Source.at(self.site)

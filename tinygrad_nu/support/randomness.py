@@ -1,5 +1,6 @@
 """Random tensors. The only state is a key, which is a tensor, so compiled steps draw fresh numbers too."""
 
+import os
 import threading
 from typing import Any
 
@@ -16,6 +17,7 @@ class _Stream(threading.local):
     """Each thread has its own key. One that never calls `seed` gets a key derived from the latest seed."""
 
     seeds = np.random.SeedSequence()
+    is_seeded = False
 
     def __init__(self) -> None:
         with setting(observers=()):  # the key outlives any trace in which it is first needed
@@ -31,8 +33,19 @@ stream = _Stream()
 
 def seed(number: int) -> None:
     """Make this thread's initial weights, dropout masks, shuffles and random tensors repeatable."""
-    _Stream.seeds = np.random.SeedSequence(number)
+    _Stream.seeds, _Stream.is_seeded = np.random.SeedSequence(number), True
     stream.key.data = _first_key(_Stream.seeds)
+
+
+def _after_fork() -> None:
+    """Workers that were never seeded must not all draw their parent's numbers."""
+    if not _Stream.is_seeded:
+        _Stream.seeds = np.random.SeedSequence()
+        stream.key._array = np.asarray(_first_key(_Stream.seeds))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def next_key() -> Value:

@@ -10,7 +10,9 @@ import numpy as np
 
 from .. import ops
 from ..backward import gradients, topological_order
+from ..support import errors, lost_gradients
 from ..support.modes import setting, state
+from ..support.provenance import Site, Source
 from ..support.pytrees import tree_leaves, tree_like, tree_map
 from ..value import Value, as_value
 
@@ -36,12 +38,36 @@ class _Call:
                 f"argnums={argnums}, but the function was given {len(arguments)} positional arguments"
             )
         arguments = list(arguments)
-        with setting(recording=True):
+        assignments: list[tuple[Value, Value, Site]] = []
+        with setting(recording=True, conversions=state.conversions, assignments=assignments):
+            earlier = state.conversions
             for position in positions:
                 arguments[position] = tree_map(_fresh, arguments[position])
             self.result = f(*arguments, **options)
+            conversions = [] if state.conversions is earlier else list(state.conversions.items())
         self.tree = arguments[argnums] if isinstance(argnums, int) else tuple(arguments[p] for p in positions)
         self.inputs: list[Value] = tree_leaves(self.tree)
+        if assignments or conversions:
+            self._warn_of_cuts(assignments, conversions)
+
+    def _warn_of_cuts(
+        self, assignments: list[tuple[Value, Value, Site]], conversions: list[tuple[Site, Site]]
+    ) -> None:
+        """Backpropagation warns of a cut inside the graph. These are the ones that it cannot see."""
+        first = self.result[0] if isinstance(self.result, tuple) and self.result else self.result
+        used = {node for x in tree_leaves(first) if isinstance(x, Value) for node in topological_order(x)}
+        if conversions and used.isdisjoint(self.inputs):
+            lost_gradients.warn(conversions[-1][1])
+        for leaf, new, site in assignments:
+            sources = set(topological_order(new)).intersection(self.inputs)
+            if sources and (leaf in used or used.isdisjoint(sources)):
+                errors.warn(
+                    f"this gradient is incomplete. At {Source.at(site)} a differentiated argument was copied "
+                    "into a leaf (by .data, load_state_dict or Value), and no gradient flows back through a "
+                    "copy. To run a module on other weights, use nn.functional_call(module, weights, "
+                    "inputs). If you want no gradient there, copy x.detach()"
+                )
+                return
 
     def matters_outside(self, values: Sequence[Value]) -> bool:
         """Could anyone differentiate `values` further? If not, their graph would only hold on to memory."""

@@ -68,24 +68,31 @@ def test_threads_survive_a_fork(c):
     assert python(code, TINYGRAD_NU_THREADS=2).stdout == "True 0 True\n"
 
 
-def test_ctrl_c_leaves_whole_steps(c):
-    code = """
+def test_ctrl_c_leaves_whole_steps(backend):
+    code = f"""
         import signal, numpy as np, tinygrad_nu as tn
         a, b = tn.Value(np.zeros(200_000)), tn.Value(np.zeros(3))
-        @tn.jit
+        @tn.jit(backend="{backend}")
         def step():
             a.data, b.data = a + 1, b + 1
         step()
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        class Interrupt(KeyboardInterrupt):  # Python's exit status remembers a plain one that left an `exec`
+            pass
+        def interrupt(*_):
+            raise Interrupt
+        signal.signal(signal.SIGALRM, interrupt)
         for n in range(200):
             try:
                 signal.setitimer(signal.ITIMER_REAL, 1e-5 * (n + 1))
-                while True:
+                for _ in range(100_000):
                     held = b.numpy() if n % 2 else None
                     step()
+                raise AssertionError("the interrupt was lost")
             except KeyboardInterrupt:
                 assert a.numpy().min() == a.numpy().max() == b.numpy()[0], n
-        print(b.numpy()[0] > 1)
+            if n % 50 == 49:
+                step()
+        print(b.numpy()[0] > 4)
     """
     assert python(code).stdout == "True\n"
 
@@ -175,7 +182,8 @@ from tests.compiler.graphs import assert_agrees, every_op, tangled_graph
 from tinygrad_nu.compiler.loops import memory_plan as memory, parallel
 calloc = ctypes.CDLL(None).calloc
 calloc.restype = ctypes.POINTER(ctypes.c_uint8)
-memory.allocate = lambda sizes: [np.ctypeslib.as_array(calloc(n - SHORT * (n > 64), 1), (n,)) for n in sizes]
+block = lambda n: np.ctypeslib.as_array(calloc(n - SHORT * (n > 64), 1), (n,))
+memory.Workspace.blocks = lambda self, sizes, forget: list(map(block, sizes))
 memory.ROOMY, parallel.WORTH_PARALLELIZING, SHORT = 1, 0, {short}
 for seed, dtype in enumerate([np.float32, np.float64]):
     for function, arrays in [*(tangled_graph(n, dtype) for n in range(seed, 12, 2)), *every_op(seed, dtype)]:

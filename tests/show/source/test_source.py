@@ -225,7 +225,7 @@ def test_a_leaf_updated_midway():
         lambda x, s, n: s,
         lambda x, s, n: Value(3.0),
         lambda x, s, n: s[None].T.reshape(()) * x[:0].sum(),
-        lambda x, s, n: (x * Value(x) * x.detach()).sum(),
+        lambda x, s, n: (x * Value(x.detach()) * x.detach()).sum(),
         lambda x, s, n: tn.masked_softmax(x, n > 9).sum() + tn.gelu(x * 30 - 40).sum(),
     ],
 )

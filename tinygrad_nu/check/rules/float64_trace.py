@@ -39,7 +39,7 @@ class Run(Tracer):
         self.parameters: dict[
             Value, Scope | None
         ] = {}  # outside leaves with gradients, and who first used each
-        with setting(observers=(), recording=True), self.tracing():
+        with setting(observers=(), recording=True), self:
             parts = [as_value(part) for part in tree_leaves(f()) if is_tensor(part)]
             floats = [part for part in parts if part.dtype.kind == "f"]
             self.outputs = [
@@ -68,7 +68,7 @@ class Run(Tracer):
         super().on_assign(leaf, new)
         self._cut(new, "data" if self._is_outside(leaf) else "Value")
 
-    def on_escape(self, value: Value) -> None:
+    def on_escape(self, value: Value, how: str) -> None:
         self._cut(value, "numpy")
 
     def _is_outside(self, value: Value) -> bool:

@@ -6,14 +6,16 @@ place, and any other is first replaced by a copy. `support/interpreter.py` tells
 
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...support.dtypes import Array
 from ...support.interpreter import ONLY_HOLDER, reference_count
+from ...support.interrupts import uninterrupted
 from ..frontend.conditions import Conditions
-from ..frontend.tracing import Slot
+from ..frontend.tracing import Slot, assign
 from ..loops.memory_plan import LINE
 from ..loops.views import Buffer
 
@@ -98,6 +100,6 @@ class Binding:
 
     def release(self) -> None:
         """After a run that succeeded, the leaves get the arrays that were made for them."""
-        for slot, array in self._pending:
-            slot.set(array)
+        if self._pending:
+            uninterrupted(partial(assign, self._pending))
         self.arrays, self._pending = [], []

@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import os
+import weakref
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
@@ -65,29 +66,43 @@ def plan(trace: Trace, threads: int) -> tuple[Lowered, list[Phase]]:
 class NativeRunner:
     backend = "c"
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, workspace: memory_plan.Workspace) -> None:
         lowered, phases = plan(trace, thread_count())
         emitted = emit(phases, toolchain.vector_bytes())
         self.source = emitted.commented
         self._run, self._library = _pool(), toolchain.load(emitted.code)
+        weakref.finalize(self, toolchain.unload, self._library).atexit = False
 
         arguments, read = lowered.inputs[: len(trace.arguments)], lowered.inputs[len(trace.arguments) :]
         results, written = lowered.outputs[: len(trace.results)], lowered.outputs[len(trace.results) :]
         slots = dict(zip(read + written, trace.reads + trace.writes))
         self._binding = Binding(slots, set(read), set(written))
 
-        # Every buffer lies in one of `_blocks`, except that the state's memory comes first and may move.
+        # Every buffer lies in the workspace, except for constants, the state and the fault flag.
         sizes, self._places = memory_plan.plan_memory(phases)
-        own = [*arguments, *results, lowered.fault]
-        self._blocks = memory_plan.allocate(sizes + [buffer.size * buffer.dtype.itemsize for buffer in own])
-        self._fixed = {
-            b: block.view(b.dtype).reshape(b.shape) for b, block in zip(own, self._blocks[len(sizes) :])
-        }
+        self._own, self._argument_count = [*arguments, *results], len(arguments)
+        self._sizes = sizes + [buffer.size * buffer.dtype.itemsize for buffer in self._own]
         self._state = {buffer: n for n, buffer in enumerate(self._binding.buffers)}
-        self._arguments = [self._fixed[b] for b in arguments]
-        self._results = [self._fixed[b] for b in results]
-        self._fault = self._fixed[lowered.fault]
-        self._link(phases, emitted.tasks)
+        self._fault = np.zeros((), lowered.fault.dtype)
+        self._plan, self._workspace = (lowered.fault, phases, emitted.tasks), workspace
+        self._forget_memory()
+
+    def _forget_memory(self) -> None:
+        """The workspace has moved, since another version needs more of it."""
+        self._is_linked = False
+        self._blocks: list[Array] = []
+        self._fixed: dict[Buffer, Array] = {}
+        self._arguments: list[Array] = []
+        self._results: list[Array] = []
+
+    def _take_memory(self) -> None:
+        fault, phases, tasks = self._plan
+        self._blocks = self._workspace.blocks(self._sizes, self._forget_memory)
+        blocks = self._blocks[len(self._blocks) - len(self._own) :]
+        own = [block.view(b.dtype).reshape(b.shape) for b, block in zip(self._own, blocks)]
+        self._arguments, self._results = own[: self._argument_count], own[self._argument_count :]
+        self._fixed = dict(zip(self._own, own)) | {fault: self._fault}
+        self._link(phases, tasks)
 
     def _memory(self, buffer: Buffer, chunk: int) -> tuple[Array, int]:
         """The array that holds a chunk's part of a buffer, and the buffer's entry that it starts with."""
@@ -134,7 +149,9 @@ class NativeRunner:
             self._segments.append((ctypes.byref(segment), phases[end - 1].calls))
 
     def ready(self) -> bool:
-        if self._binding.unchanged():
+        if not self._is_linked:
+            self._take_memory()
+        elif self._binding.unchanged():
             return True
         if not self._binding.refresh():
             return False
@@ -142,6 +159,7 @@ class NativeRunner:
         starts = np.array([array.ctypes.data for array in self._binding.arrays], np.int64)
         self._pointers[places] = starts[slots] + offsets
         self._binding.remember()
+        self._is_linked = True
         return True
 
     def run(self, arguments: Sequence[Array]) -> list[Array]:

@@ -80,6 +80,11 @@ def load(source: str) -> ctypes.CDLL:
         return _load_once(source, command)
 
 
+def unload(library: ctypes.CDLL) -> None:
+    """ctypes never does this, so each build would stay mapped. The system counts loads of the same file."""
+    ctypes.CDLL(None).dlclose(ctypes.c_void_p(library._handle))
+
+
 def _load_once(source: str, command: Command) -> ctypes.CDLL:
     try:
         with tempfile.TemporaryDirectory() as folder:

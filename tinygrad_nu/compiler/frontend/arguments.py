@@ -1,6 +1,9 @@
-"""Sorting a compiled function's arguments into tensors, which vary, and the rest, which select a trace."""
+"""Sorting a compiled function's arguments into those that vary and those that select a trace."""
 
-from collections.abc import Callable, Container, Hashable
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,40 +14,59 @@ from ...support.modes import state
 from ...support.pytrees import is_numbers, tree_map
 from ...value import Value
 from .conditions import Conditions
+from .stand_ins import Number
+
+
+@dataclass
+class Policy:
+    """What earlier traces have shown about a function's arguments."""
+
+    pinned: set[Value] = field(default_factory=set)  # state that the function also reaches by itself
+    # The plain arguments, which are numbers and lists of them, go by their order. One that is not listed is
+    # an input of the program, unless it is an int.
+    is_input: dict[int, bool] = field(default_factory=dict)
+    imitates_arrays: bool = True
 
 
 class Arguments:
     """One call's arguments. Calls with equal `key`s can share a trace."""
 
-    __slots__ = ("_fixed_numbers", "_pinned", "arrays", "key", "others", "tree", "values")
+    __slots__ = (
+        "_inputs",
+        "arrays",
+        "fixed",
+        "key",
+        "numbers",
+        "others",
+        "plain",
+        "policy",
+        "tree",
+        "values",
+    )
 
-    def __init__(
-        self,
-        positional: tuple[Any, ...],
-        named: dict[str, Any],
-        pinned: Container[Value],
-        fixed_numbers: bool,
-    ) -> None:
-        """A Value in `pinned` is state that the function also reaches by itself, not a tensor argument."""
-        self.tree = positional, named
-        self._pinned, self._fixed_numbers = pinned, fixed_numbers
+    def __init__(self, positional: tuple[Any, ...], named: dict[str, Any], policy: Policy) -> None:
+        self.tree, self.policy = (positional, named), policy
         self.arrays: list[Array] = []
         self.values: dict[int, Value] = {}  # the arrays that came as Values, by position
+        self.numbers: list[Any] = []
         self.others: list[Any] = []
+        self.plain = 0  # how many plain arguments there are
+        self.fixed: dict[int, Any] = {}  # those that are not inputs
+        self._inputs: list[bool] = []  # for each leaf of the tree
         self.key: Hashable = (*map(self._describe, positional), self._describe(named) if named else None)
 
     def _describe(self, item: Any) -> Hashable:
-        if type(item) is np.ndarray:
-            self.arrays.append(item)
-            return item.shape, item.dtype
-        if device_of(item) == "cuda":
-            self.arrays.append(item)
-            return item.shape, item.dtype, "cuda"
-        if self._is_tensor(item):
-            if not isinstance(item, Value):
-                return self._describe(copy_in(item))
+        if type(item) is Number:  # an earlier trace's stand-in, which the user's program kept
+            item = item.number
+        if isinstance(item, np.ndarray) or device_of(item) == "cuda":
+            return self._tensor(
+                item if type(item) is np.ndarray or device_of(item) == "cuda" else copy_in(item)
+            )
+        if isinstance(item, Value) and item not in self.policy.pinned:
             self.values[len(self.arrays)] = item
-            return self._describe(item._array), item.requires_grad, item.is_leaf
+            return self._tensor(item._array), item.requires_grad, item.is_leaf
+        if type(item) is int or isinstance(item, float | np.number | np.bool_) or is_numbers(item):
+            return self._plain(item)
         if isinstance(item, dict):
             return dict, tuple(item), *map(self._describe, item.values())
         if isinstance(item, list | tuple):
@@ -55,14 +77,25 @@ class Arguments:
                 "or lists, tuples and dicts of those"
             )
         self.others.append(item)
-        return type(item), id(item) if isinstance(item, Value) else repr(item) if item == 0 else item
+        self._inputs.append(False)
+        return type(item), id(item) if isinstance(item, Value) else item
 
-    def _is_tensor(self, item: Any) -> bool:
-        if isinstance(item, Value):
-            return item not in self._pinned
-        if isinstance(item, np.ndarray) or device_of(item) == "cuda":
-            return True
-        return not self._fixed_numbers and (isinstance(item, float | np.generic) or is_numbers(item))
+    def _tensor(self, array: Array) -> Hashable:
+        self.arrays.append(array)
+        self._inputs.append(True)
+        return array.shape, array.dtype, device_of(array)
+
+    def _plain(self, item: Any) -> Hashable:
+        position, self.plain = self.plain, self.plain + 1
+        if not self.policy.is_input.get(position, type(item) is not int):
+            self._inputs.append(False)
+            self.fixed[position] = text = repr(item)  # which tells 0.0 from -0.0
+            return text
+        if isinstance(item, list):
+            return self._tensor(copy_in(item))
+        self.numbers.append(item)
+        self._inputs.append(True)
+        return "number", type(item).__name__
 
     def recogniser(self) -> Callable[[tuple[Any, ...]], bool | None]:
         """A quick test of positional arguments, for the commonest call: plain arrays like these."""
@@ -76,6 +109,7 @@ class Arguments:
             conditions.require(like, np.ndarray, array.shape, array.dtype)
         return conditions.function("given")
 
-    def with_tensors(self, replace: Callable[[], Value]) -> Any:
-        """The positional and the named arguments, with `replace()` for each tensor in turn."""
-        return tree_map(lambda item: replace() if self._is_tensor(item) else item, self.tree)
+    def with_inputs(self, replace: Callable[[Any], Value]) -> Any:
+        """The positional and the named arguments, with `replace(item)` for each tensor and varying number."""
+        is_input = iter(self._inputs)
+        return tree_map(lambda item: replace(item) if next(is_input) else item, self.tree)

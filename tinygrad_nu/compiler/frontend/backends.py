@@ -8,6 +8,7 @@ from typing import Protocol
 from ...support.devices import require_device
 from ...support.dtypes import Array
 from ..c.toolchain import HOW_TO_GET_ONE, find_compiler
+from ..loops.memory_plan import Workspace
 from .numpy_backend import NumpyRunner
 from .tracing import Trace
 
@@ -42,7 +43,7 @@ def choose_backend(requested: str | None) -> str:
     return "numpy"
 
 
-def make_runner(trace: Trace, backend: str, may_switch: bool) -> Runner:
+def make_runner(trace: Trace, backend: str, may_switch: bool, workspace: Workspace) -> Runner:
     """`may_switch` says that the user did not ask for this back end, so that another will do."""
     if any(tensor.device == "cuda" for tensor in trace.program.tensors()):
         if backend == "c" and not may_switch:
@@ -52,7 +53,7 @@ def make_runner(trace: Trace, backend: str, may_switch: bool) -> Runner:
         from ..c.runner import NativeRunner
 
         try:
-            return NativeRunner(trace)
+            return NativeRunner(trace, workspace)
         except RuntimeError as error:
             if not may_switch:
                 raise

@@ -1,24 +1,31 @@
 """`jit`, and the callable that it returns: find or make the trace that fits a call, and run it."""
 
+import copy
 import functools
+import sys
 import threading
-import warnings
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import nullcontext, suppress
+from operator import attrgetter
 from types import MethodType
 from typing import Any, overload
 
 from ...ir.program import Program
+from ...support import errors
 from ...support.dtypes import Array
 from ...support.modes import state
 from ...value import Value
-from .arguments import Arguments
+from ..loops.memory_plan import Workspace
+from .arguments import Arguments, Policy
 from .backends import choose_backend
-from .tracing import TraceError
-from .version import Version, trace_call
+from .effects import OUTPUT, listening
+from .version import Version
 
 MOST_VERSIONS = 64  # kept per function and thread; the oldest goes first
-_MANY_TRACES = 10  # for one set of argument shapes
+_MANY_TRACES = 10  # for one set of argument shapes, each of which served only
+_FEW_CALLS = 4
 _UNSETTLED = 3  # traces in a row that could not be kept
+_LONGEST_WAIT = 1 << 16  # calls between two checks
 
 
 class _Cache(threading.local):
@@ -26,10 +33,17 @@ class _Cache(threading.local):
 
     def __init__(self) -> None:
         self.versions: dict[Hashable, list[Version]] = {}
-        self.pinned: set[Value] = set()
-        self.fixed_numbers = False
-        self.unsettled = 0
         self.latest: Version | None = None
+        self.policy, self.workspace = Policy(), Workspace()
+        self.fixed: dict[int, str] = {}  # the plain arguments that the latest trace was made for
+        self.needed: set[int] = set()  # those that have been found not to work as inputs
+        self.ignored: set[Hashable] = set()  # doubtful variables that have changed to no effect
+        self.unsettled = 0  # traces in a row that could not be kept,
+        self.unsettled_key: Hashable = None  # and the arguments of the last
+        self.has_warned_of_traces = False
+
+    def all_versions(self) -> list[Version]:
+        return [version for versions in self.versions.values() for version in versions]
 
 
 class Compiled:
@@ -40,6 +54,7 @@ class Compiled:
             raise TypeError(f"jit compiles a function, not {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
         self._function, self._requested = function, backend
+        self._name = getattr(function, "__name__", "this function")
         self.backend = self._preferred = choose_backend(backend)
         self._cache = _Cache()
 
@@ -50,31 +65,21 @@ class Compiled:
         arrays: Sequence[Array] = positional
         values: dict[int, Value] = {}
         version = cache.latest
-        if named or not (version and version.takes(positional) and version.fits(values)):
+        is_usual = version and not named and version.calls < version.next_check and version.takes(positional)
+        if not (version and is_usual and version.fits(values)):
             version, arguments = self._find(positional, named)
             arrays, values = arguments.arrays, arguments.values
         try:
             return version.run(arrays, values)
-        except (IndexError, ValueError, TypeError) as error:
+        except (IndexError, ValueError, TypeError, OverflowError) as error:
             fault = error
         # This raises the eager error, and undoes what came before it.
-        trace_call(self._function, Arguments(positional, named, cache.pinned, cache.fixed_numbers))
+        Version(self._function, Arguments(positional, named, cache.policy), cache.ignored)
         raise fault
 
     def prepare(self, *positional: Any, **named: Any) -> None:
         """Trace and build for arguments like these, without changing any Value."""
         self._find(positional, named)
-
-    def _find(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Version, Arguments]:
-        cache = self._cache
-        arguments = Arguments(positional, named, cache.pinned, cache.fixed_numbers)
-        for version in cache.versions.get((arguments.key, state.recording), ()):
-            if version.fits(arguments.values):
-                break
-        else:
-            version, arguments = self._add_version(positional, named)
-        cache.latest = version
-        return version, arguments
 
     def source(self) -> str:
         """The generated code behind the latest call."""
@@ -89,64 +94,145 @@ class Compiled:
             raise RuntimeError("there is no code until the shapes are known: call the function first")
         return self._cache.latest
 
-    def _add_version(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Version, Arguments]:
+    def _find(self, positional: tuple[Any, ...], named: dict[str, Any]) -> tuple[Version, Arguments]:
+        """A version that is ready to run this call. Now and then, a new trace shows that it is not stale."""
         cache = self._cache
-        arguments = Arguments(positional, named, cache.pinned, cache.fixed_numbers)
-        try:
-            traced, stand_ins = trace_call(self._function, arguments)
-        except (TraceError, TypeError):
-            # Perhaps the function needs a Python number as such, for a size or an `if`.
-            fixed = Arguments(positional, named, cache.pinned, fixed_numbers=True)
-            if fixed.key == arguments.key:
-                raise
-            arguments = fixed
-            try:
-                traced, stand_ins = trace_call(self._function, arguments)
-            except (TraceError, TypeError) as error:
-                raise error from None
-            cache.fixed_numbers = True
-        version = Version(traced, stand_ins, self._preferred, self._requested is None)
-        if shared := version.shared(arguments.values):
-            cache.pinned |= shared
-            return self._add_version(positional, named)
-        version.build()
-        version.takes = arguments.recogniser()
-        self.backend = version.runner.backend
-        self._keep(version, (arguments.key, state.recording))
+        arguments = Arguments(positional, named, cache.policy)
+        known = cache.versions.get((arguments.key, state.recording), [])
+        version = next((v for v in known if v.fits(arguments.values, arguments.numbers)), None)
+        if version is None:
+            version, arguments = self._trace(arguments)
+            self._add(version, arguments, stale=None)
+        elif version.calls >= version.next_check:
+            version, arguments = self._check(version, arguments, known)
+        elif arguments.key == cache.unsettled_key:
+            cache.unsettled = 0
+        cache.latest = version
         return version, arguments
 
-    def _keep(self, version: Version, key: Hashable) -> None:
-        cache, name = self._cache, getattr(self, "__name__", "this function")
-        cache.unsettled = 0 if version.trace.guard else cache.unsettled + 1
-        if cache.unsettled == _UNSETTLED:
-            _warn(
-                f"{name} runs eagerly from now on: on every call it changes a module's attribute, or keeps a "
-                "Value that it computed. Return such a Value, or assign it to a leaf's .data"
-            )
-        if version.trace.guard is None:
+    def _trace(self, given: Arguments) -> tuple[Version, Arguments]:
+        """Numbers are inputs where that works. An int becomes one once it has been seen to vary."""
+        cache, policy = self._cache, self._cache.policy
+        varying = {n for n, text in given.fixed.items() if cache.fixed.get(n, text) != text} - cache.needed
+        policy.is_input |= dict.fromkeys(varying, True)
+        arguments = Arguments(*given.tree, policy)
+        try:
+            version = Version(self._function, arguments, cache.ignored)
+        except Exception:
+            # Perhaps the function needs a Python number as such, for an option or a size.
+            doubted = varying or set(range(arguments.plain)) - arguments.fixed.keys()
+            earlier = copy.copy(policy)
+            policy.is_input = policy.is_input | dict.fromkeys(doubted, False)
+            if not doubted and not policy.imitates_arrays:
+                raise
+            policy.imitates_arrays &= bool(doubted)
+            cache.needed |= varying
+            try:
+                return self._trace(Arguments(*given.tree, policy))
+            except Exception as error:
+                cache.policy = earlier
+                raise error from None
+        if shared := version.shared(arguments.values):
+            policy.pinned |= shared
+            return self._trace(arguments)
+        cache.fixed = arguments.fixed
+        return version, arguments
+
+    def _check(self, version: Version, given: Arguments, known: list[Version]) -> tuple[Version, Arguments]:
+        """The same version if a new trace agrees with it, and otherwise the new one."""
+        with listening() if version.calls == 1 else nullcontext(set[str]()) as effects:
+            fresh, arguments = self._trace(given)
+        if OUTPUT not in effects and effects:
+            fresh.trace.guard, fresh.trace.why_unguarded = None, f"{min(effects)}. Do that outside"
+            self._cache.unsettled = _UNSETTLED - 1
+        is_same = fresh.trace.guard and fresh.fingerprint == version.fingerprint
+        if not (is_same and version.fits(arguments.values, arguments.numbers)):
+            known.remove(version)
+            self._add(fresh, arguments, stale=version)
+            return fresh, arguments
+        version.next_check = min(4 * version.calls + 3, version.calls + _LONGEST_WAIT)
+        if OUTPUT in effects:
+            self._warn_of_side_effect(version, OUTPUT, "Do that outside")
+        if version.is_provisional:
+            self._build(version, provisional=False)
+        return version, arguments
+
+    def _warn_of_side_effect(self, version: Version, effect: str, fix: str) -> None:
+        version.next_check = sys.maxsize  # the user has been told, and a check would only repeat it
+        errors.warn(f"{self._name} {effect}, which happens only when it is traced. {fix}")
+
+    def _add(self, version: Version, arguments: Arguments, stale: Version | None) -> None:
+        cache, traced = self._cache, version.trace
+        self._count_unsettled(version, stale)
+        cache.unsettled_key = arguments.key
+        if traced.changed:
+            fix = "Keep state that must change on every call in a Value, and assign to .data"
+            self._warn_of_side_effect(version, f"changes Python state ({', '.join(traced.changed)})", fix)
+        is_doubtful = bool(stale) or traced.guard is None or self._keeps_tracing(version)
+        self._build(version, provisional=is_doubtful and not traced.changed)
+        version.takes = arguments.recogniser()
+        if traced.guard is None:
             return
-        versions = cache.versions[key] = [version, *cache.versions.pop(key, [])]
-        if len(versions) == _MANY_TRACES:
-            _warn(
-                f"{name} has been compiled {_MANY_TRACES} times for the same shapes, since a Python variable "
-                "or setting that it reads keeps changing. Pass that as a float or an array argument"
-            )
-        if sum(map(len, cache.versions.values())) > MOST_VERSIONS:
+        key = arguments.key, state.recording
+        for other in cache.versions.get(key, ()):
+            if other.fingerprint == version.fingerprint:
+                cache.ignored |= {v.key for v in other.trace.variables if v.is_doubtful and v.changed}
+        cache.versions[key] = [version, *cache.versions.pop(key, [])]
+        if len(cache.all_versions()) > MOST_VERSIONS:
             oldest = next(iter(cache.versions))
-            cache.versions[oldest].pop()
+            del cache.versions[oldest][-1:]
             if not cache.versions[oldest]:
                 del cache.versions[oldest]
+
+    def _build(self, version: Version, provisional: bool) -> None:
+        """C takes a second to build, so a trace that may serve only one call runs as NumPy at first."""
+        version.is_provisional = provisional
+        version.build(
+            "numpy" if provisional else self._preferred, self._requested is None, self._cache.workspace
+        )
+        if not provisional:
+            self.backend = version.runner.backend
+
+    def _count_unsettled(self, version: Version, stale: Version | None) -> None:
+        cache, why = self._cache, version.trace.why_unguarded
+        if stale and not why:
+            why = (
+                "depends on something that jit cannot watch, such as another library's state or a "
+                "few entries of a large array. Pass that in as an argument"
+            )
+        cache.unsettled = cache.unsettled + 1 if why else 0
+        if stale and stale.calls > 1:
+            cache.unsettled = _UNSETTLED
+            errors.warn(
+                f"some of the last {stale.calls} results of {self._name} may have been stale, and it runs "
+                f"eagerly from now on. It {why}"
+            )
+        elif cache.unsettled == _UNSETTLED:
+            errors.warn(f"{self._name} runs eagerly from now on, since on every call it {why}")
+
+    def _keeps_tracing(self, version: Version) -> bool:
+        cache = self._cache
+        brief = [v for v in cache.all_versions() if v.shapes == version.shapes and v.calls <= _FEW_CALLS]
+        if len(brief) + 1 >= _MANY_TRACES and not cache.has_warned_of_traces and cache.latest:
+            cache.has_warned_of_traces = True
+            changed = [variable.name for variable in cache.latest.trace.variables if variable.changed]
+            errors.warn(
+                f"{self._name} has been compiled {_MANY_TRACES} times for the same shapes, since "
+                f"{', '.join(changed) or 'a setting, or an argument that Python reads,'} keeps changing. "
+                "Pass that as a number or an array, and use it only in arithmetic and ops"
+            )
+        return len(brief) + 1 >= _MANY_TRACES
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy starts with no traces, since those belong to the original's parameters."""
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """A decorated function goes by its name. Any other copy starts with no traces."""
+        name = getattr(self, "__qualname__", "")
+        with suppress(AttributeError, KeyError):
+            if attrgetter(name)(sys.modules[self.__module__]) is self:
+                return name
         return Compiled, (self._function, self._requested)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, RuntimeWarning, stacklevel=5)
 
 
 @overload

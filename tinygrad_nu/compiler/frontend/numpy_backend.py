@@ -4,6 +4,7 @@ On CuPy's arrays, the same function is the "cuda" back end.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,10 @@ from ...ir.passes import evaluate, simplify
 from ...ir.program import Program, Step, Tensor
 from ...ir.python_text import Code, Names, comment, invoke, literal
 from ...operation import Op
+from ...support import half_precision
 from ...support.dtypes import Array, copy_in
-from .tracing import Trace
+from ...support.interrupts import uninterrupted
+from .tracing import Trace, assign
 
 
 class NumpyRunner:
@@ -24,7 +27,7 @@ class NumpyRunner:
         self._reads, self._writes = trace.reads, trace.writes
         self._results = len(trace.results)
         writer = _Linker()
-        program = expand(trace.program, lambda op: None if _is_tuned(op) else op.composition)
+        program = expand(trace.program, lambda step: None if _runs_whole(step) else step.op.composition)
         self.source = writer.function(simplify(program))
         exec(compile(self.source, "<jit>", "exec"), writer.namespace)
         self._function: Callable[..., list[Array]] = writer.namespace["run"]
@@ -41,8 +44,7 @@ class NumpyRunner:
     def run(self, arguments: Sequence[Array]) -> list[Array]:
         state, self._state = self._state, []
         outputs = self._function(*map(copy_in, arguments), *state)
-        for slot, array in zip(self._writes, outputs[self._results :]):
-            slot.set(array)
+        uninterrupted(partial(assign, list(zip(self._writes, outputs[self._results :]))))
         return outputs
 
 
@@ -52,6 +54,10 @@ def _types(arrays: list[Any]) -> list[Any]:
 
 def _is_tuned(op: Op) -> bool:
     return op.forward is not op.plain_forward
+
+
+def _runs_whole(step: Step) -> bool:
+    return _is_tuned(step.op) or half_precision.applies(step.op, step.inputs)
 
 
 class _Linker(Writer):
@@ -81,7 +87,8 @@ class _Linker(Writer):
         return Code(self._link(tensor.constant, tensor.name or "constant"))
 
     def expression(self, step: Step, operands: list[Code]) -> Code:
-        if step.kind is None:  # a user's op may return another shape than it did when traced
+        # A user's op may return another shape than it did when traced, and float16 has its own arithmetic.
+        if step.kind is None or half_precision.applies(step.op, step.inputs):
             return invoke(
                 self._link(lambda *arrays: evaluate(step, list(arrays)), step.op.name), operands, {}
             )

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import gc
-import warnings
-from collections.abc import Callable
+import hashlib
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ...ir.expansion import expand
 from ...ir.program import Program, Tensor
 from ...ir.tracer import Leaf, Tracer
 from ...operation import Op
 from ...support import errors
+from ...support.devices import to_host
 from ...support.dtypes import Array
 from ...support.modes import state
-from ...support.pytrees import tree_map
+from ...support.pytrees import tree_leaves, tree_map
 from ...value import Value
 from .guards import Container, Guard, Variable, contents, guard, same
-
-
-class TraceError(RuntimeError):
-    """The function did something that a fixed sequence of ops cannot repeat."""
+from .refusals import TraceError, reading_numbers
+from .stand_ins import Number
 
 
 class Slot(NamedTuple):
@@ -45,12 +47,18 @@ class Slot(NamedTuple):
             self.leaf._array = array
 
 
+def assign(updates: list[tuple[Slot, Array]]) -> None:
+    for slot, array in updates:
+        slot.set(array)
+
+
 @dataclass
 class Result:
     """Stands in the function's return value for one of the program's outputs."""
 
     position: int
     requires_grad: bool
+    number_type: type | None = None  # of a Python number that was computed from int arguments
 
 
 @dataclass
@@ -63,7 +71,11 @@ class Trace:
     writes: list[Slot] = field(default_factory=list)
     cleared: list[Value] = field(default_factory=list)  # leaves whose gradient ends as `None`
     leaves: list[Value] = field(default_factory=list)  # all that were touched and outlive the call
-    guard: Guard | None = None  # `None` if the trace is good for this call only
+    numbers: list[Number] = field(default_factory=list)  # the last of the arguments
+    variables: list[Variable] = field(default_factory=list)  # those that the guard watches
+    changed: list[str] = field(default_factory=list)  # the variables that the function itself changed
+    guard: Guard | None = None  # `None` if the trace is good for this call only,
+    why_unguarded: str = ""  # since the function does this
 
     @property
     def arguments(self) -> list[Tensor]:
@@ -74,6 +86,14 @@ class Trace:
         return self.program.outputs[: len(self.program.outputs) - len(self.writes)]
 
 
+# NumPy's tests have no op, and give ndarrays in an eager call. These compute the same.
+_TESTS: dict[Any, Callable[[Value], Value]] = {
+    np.isnan: lambda x: x != x,
+    np.isinf: lambda x: abs(x) == np.inf,
+    np.isfinite: lambda x: abs(x) < np.inf,
+}
+
+
 class _StateTracer(Tracer):
     """Also notes the gradients and settings that a function uses, and refuses what cannot be repeated."""
 
@@ -82,6 +102,7 @@ class _StateTracer(Tracer):
         self.settings: dict[int, tuple[Container, list[Any]]] = {}  # with their contents when first consulted
         self.grads_read: dict[Leaf, Tensor | None] = {}  # from before the call
         self.grads_set: set[Leaf] = set()
+        self.refusal: TraceError | None = None
 
     def has_survivors(self) -> bool:
         """Is the result of some traced op still alive?"""
@@ -107,12 +128,13 @@ class _StateTracer(Tracer):
         if leaf := self._leaf_of.get(id(value)):
             self.grads_set.add(leaf)
 
-    def on_escape(self, value: Value) -> None:
-        raise TraceError(
-            f"{errors.here()}: Python is reading the numbers of a Value (by .item(), .numpy(), float, if, "
-            "copy, or a NumPy function with no op behind it), but a compiled function does not run its "
-            "Python again. Return the Value and read it outside, or choose with tn.where"
-        )
+    def on_escape(self, value: Value, how: str) -> None:
+        """NumPy catches the first error and tries another way, and so may the user. The first is reported."""
+        self.refusal = self.refusal or reading_numbers(how)
+        raise self.refusal
+
+    def on_numpy(self, function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Value | None:
+        return _TESTS[function](*arguments) if function in _TESTS and not options else None
 
     def on_settings(self, settings: Container) -> None:
         if id(settings) not in self.settings:
@@ -128,24 +150,52 @@ def trace(run: Callable[[], Any], arguments: list[Value], variables: list[Variab
         if not isinstance(item, Value):
             return item
         traced.program.outputs.append(tracer.tensor(item))
-        return Result(len(traced.program.outputs) - 1, item.requires_grad)
+        kind = type(item.number) if type(item) is Number and item.is_from_ints else None
+        return Result(len(traced.program.outputs) - 1, item.requires_grad, kind)
 
-    with tracer.tracing():
-        traced.returned = tree_map(result, run())
-        endings = _endings(tracer)
+    modes = dict(vars(state))
+    try:
+        with tracer:
+            traced.returned = tree_map(result, run())
+            endings = _endings(tracer)
+    except BaseException:  # Ctrl-C may have come while a `with` block was being entered or left
+        tracer.undo()
+        vars(state).clear()
+        vars(state).update(modes)
+        raise
+    if tracer.refusal:
+        raise tracer.refusal
+    traced.numbers = [
+        x for leaf in tracer.leaves if type(x := leaf.reference()) is Number and x.numbers.is_open
+    ]
+    traced.program.inputs.extend(map(tracer.first_tensor, traced.numbers))
     if tracer.has_survivors():
         gc.collect()  # they may only be caught in a cycle
     bare = _find_state(traced, tracer, endings)
-    traced.program = expand(traced.program, lambda op: None if op.built_in else op.composition)
+    traced.program = expand(traced.program, lambda step: None if step.kind else step.op.composition)
     _refuse_masks(traced.program)
 
     settled = all(
         len(before) == len(contents(container)) and all(map(same, before, contents(container)))
         for container, before in tracer.settings.values()
     )
-    if settled and not tracer.has_survivors():
+    changed = [variable for variable in variables if variable.changed]
+    if streams := [variable.name for variable in changed if variable.is_stream]:
+        traced.why_unguarded = (
+            f"{streams[0]}. Do that outside and pass the result in, or use tn.rand and tn.randn"
+        )
+    elif not settled or tracer.has_survivors() or (changed and all(v.was_filled for v in changed)):
+        traced.why_unguarded = (
+            "sets an attribute or an entry, or keeps a Value that it computed. Return such a Value, or "
+            "assign it to a leaf's .data"
+        )
+    else:  # a variable that the function itself changes cannot be watched: it would never be the same again
+        traced.changed = [variable.name for variable in changed]
+        traced.variables = [
+            v for v in variables if not v.is_stream and not any(v is other for other in changed)
+        ]
         settings = [container for container, _ in tracer.settings.values()]
-        traced.guard = guard(settings, _unchanged(variables), traced.leaves, bare)
+        traced.guard = guard(settings, traced.variables, traced.leaves, bare)
     return traced
 
 
@@ -206,13 +256,18 @@ def _refuse_masks(program: Program) -> None:
             )
 
 
-def _unchanged(variables: list[Variable]) -> list[Variable]:
-    """A variable that the function itself changes cannot be watched: it would never be the same again."""
-    if changed := [variable.name for variable in variables if variable.changed]:
-        warnings.warn(
-            f"this compiled function changes Python state ({', '.join(changed)}), which happens only "
-            "when it is traced. Keep state that must change on every call in a Value, and assign to .data",
-            RuntimeWarning,
-            stacklevel=6,
-        )
-    return [variable for variable in variables if not variable.changed]
+def fingerprint(traced: Trace, arguments: list[Value]) -> bytes:
+    """Equal for two traces that do the same ops on the same constants and state, and return the same."""
+    positions = {x: n for n, x in enumerate(arguments)}
+    numbered = {x: n for n, x in enumerate(dict.fromkeys(traced.program.tensors()))}
+    parts: list[Any] = [
+        [(positions.get(leaf, id(leaf)), is_grad) for leaf, is_grad in traced.reads + traced.writes],
+        [(step.op.name, step.options, [numbered[x] for x in step.inputs]) for step in traced.program.steps],
+        [numbered[x] for x in traced.program.outputs],
+        traced.returned,
+    ]
+    digest = hashlib.sha256(re.sub(r" at 0x\w+", "", repr(parts)).encode(errors="replace"))
+    arrays = [x for x in tree_leaves(traced.returned) if isinstance(x, np.ndarray)]
+    for array in arrays + [to_host(x.constant) for x in numbered if x.constant is not None]:
+        digest.update(array.tobytes())
+    return digest.digest()

@@ -1,67 +1,99 @@
-"""Finding the Python variables that a function may read, by following the names in the user's code."""
+"""Finding the Python state that a function may read, by following the names in the user's code."""
 
+from __future__ import annotations
+
+import array
+import io
+import itertools
+import os
+import pickle
+import random
 import sys
-import sysconfig
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
-from ...support.provenance import instructions, is_library
+import numpy as np
+
+from ...support.provenance import instructions, is_installed, is_library
 from ...value import Value
 from .guards import Variable
 
-_SHORT = 256  # the longest list or dict whose items are watched
+_SHORT = 256  # the longest list, set or dict whose items are all watched
+_SMALL = 1 << 20  # bytes in the largest array whose entries are all watched
 _LOADS = ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "LOAD_CONST")
-_INSTALLED = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
+_IMPLIED = {  # what runs without being named
+    "forward", "__wrapped__", "__call__", "__getitem__", "__getattr__", "__iter__", "__next__", "__len__",
+    "__contains__", "__bool__", "__enter__", "__exit__",
+}  # fmt: skip
+_COMPUTED_NAMES = {"getattr", "vars", "asdict", "__dict__"}
+_GENERATORS: dict[type, Callable[[Any], Any]] = {
+    np.random.Generator: lambda generator: pickle.dumps(generator.bit_generator.state),
+    np.random.RandomState: lambda generator: pickle.dumps(generator.get_state(legacy=False)),
+    random.SystemRandom: lambda generator: None,
+    random.Random: random.Random.getstate,
+}
 
 
-def variables(function: Any, arguments: Iterable[Any]) -> list[Variable]:
+class Search:
     """Globals and closures, what they hold, and so on through the user's other functions and classes."""
-    search = _Search(str(getattr(function, "__module__", "")).partition(".")[0])
-    known = -1
-    while known < len(search.names):  # a name found late may be an attribute of an object found early
-        known = len(search.names)
-        search.visited.clear()
-        for root in (function, *arguments):
-            search.visit(root)
-    return list(search.found.values())
 
-
-class _Search:
-    def __init__(self, package: str) -> None:
-        self.package = package
-        self.names = {"forward", "__call__", "__wrapped__"}  # the attributes and keys that the code mentions
+    def __init__(self, function: Any, arguments: Iterable[Any]) -> None:
+        self.package = str(getattr(function, "__module__", "")).partition(".")[0]
+        self.names = set(_IMPLIED)  # the attributes, keys and built-in functions that the code mentions
         self.found: dict[tuple[int, Any], Variable] = {}
-        self.visited: dict[int, Any] = {}
+        self.asks_types = False  # it calls `type`, which no stand-in can satisfy
+        self._visited: dict[int, Any] = {}
+        known = -1
+        while known < len(self.names):  # a name found late may be an attribute of an object found early
+            known = len(self.names)
+            self._visited.clear()
+            self.found.clear()
+            self.visit((function, *arguments))
 
     def is_users(self, module: str) -> bool:
         """Not ours, and not another installed package's."""
         if is_library(module) or module in sys.builtin_module_names:
             return False
         file = getattr(sys.modules.get(module), "__file__", None) or ""
-        return module.partition(".")[0] == self.package or not file.startswith(_INSTALLED)
+        return module.partition(".")[0] == self.package or not is_installed(file)
 
-    def watch(self, holder: Any, key: Any, read: Callable[[], Any]) -> None:
-        self.visit(self.found.setdefault((id(holder), key), Variable(str(key), read, read())).seen)
+    def watch(self, holder: Any, name: str, read: Callable[[], Any], **how: Any) -> Any:
+        key = id(holder), name
+        variable = Variable(key, name, read, read(), size=len(how.get("table") or ()), **how)
+        return self.found.setdefault(key, variable).seen
 
-    def visit(self, item: Any) -> None:
-        if id(item) in self.visited or isinstance(item, Value | str | int | float):
+    def follow(self, holder: Any, name: str, read: Callable[[], Any]) -> None:
+        self.visit(self.watch(holder, name, read), name)
+
+    def visit(self, item: Any, name: str = "an argument") -> None:
+        if id(item) in self._visited or item is None or isinstance(item, Value | str | int | float):
             return
-        self.visited[id(item)] = item
-        if isinstance(item, FunctionType):
+        self._visited[id(item)] = item
+        if isinstance(item, FunctionType) and item is not os.getenv:
             self.visit_function(item)
-        elif isinstance(item, MethodType):
-            self.visit((item.__func__, item.__self__))
+        elif isinstance(item, MethodType | BuiltinMethodType):
+            self.visit((getattr(item, "__func__", None), item.__self__), name)
         elif isinstance(item, partial):
-            self.visit((item.func, item.args, item.keywords))
+            self.visit((item.func, item.args, item.keywords), name)
         elif isinstance(item, property):
             self.visit(item.fget)
-        elif isinstance(item, dict | list | tuple):
-            self.visit_container(item)
-        elif not isinstance(item, ModuleType) or self.is_users(item.__name__):
-            self.visit_object(item)
+        elif isinstance(item, np.ndarray | array.array | bytearray):
+            self.watch(item, f"the numbers in {name}", partial(_numbers_in, item))
+        elif isinstance(item, tuple(_GENERATORS)):
+            read = next(read for kind, read in _GENERATORS.items() if isinstance(item, kind))
+            self.watch(item, "draws NumPy's or Python's random numbers", partial(read, item), is_stream=True)
+        elif item is os.environ or item is os.getenv:
+            self.visit_entries(os.environ, os.environ, "the environment")
+        elif isinstance(item, dict | list | tuple | set | deque):
+            self.visit_container(item, name)
+        elif isinstance(item, ModuleType) and not self.is_users(item.__name__):
+            self.visit_foreign(item)
+        else:
+            self.visit_object(item, name)
 
     def visit_function(self, function: FunctionType) -> None:
         """Of someone else's function only the closure counts, since a decorator keeps the user's there."""
@@ -69,46 +101,97 @@ class _Search:
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
             with suppress(ValueError):  # the variable has no value yet
                 if users:
-                    self.watch(cell, name, partial(getattr, cell, "cell_contents"))
+                    self.follow(cell, name, partial(getattr, cell, "cell_contents"))
                 elif callable(cell.cell_contents):
                     self.visit(cell.cell_contents)
-        if users:
-            self.visit((function.__defaults__, function.__kwdefaults__))
-            for load in instructions(function.__code__):
-                if load.opname not in _LOADS or not isinstance(name := load.argval, str):
-                    continue
-                if load.opname != "LOAD_GLOBAL":
-                    self.names.add(name)
-                elif name in function.__globals__:
-                    self.watch(function.__globals__, name, partial(function.__globals__.get, name))
-
-    def visit_container(self, items: Any) -> None:
-        if isinstance(items, dict) and (named := [key for key in sorted(self.names) if key in items]):
-            for key in named:  # its other entries may change freely
-                self.watch(items, key, partial(items.get, key))
-        elif len(items) <= _SHORT and isinstance(items, tuple):
-            for item in items:
-                self.visit(item)
-        elif len(items) <= _SHORT:
-            view = items.values() if isinstance(items, dict) else items
-            self.watch(items, f"a {type(items).__name__}'s contents", partial(tuple, view))
-
-    def visit_object(self, item: Any) -> None:
-        own = getattr(item, "__dict__", {})
-        for name in sorted(self.names & own.keys()):
-            self.watch(item, name, partial(own.get, name))
-        for kind in item.__mro__ if isinstance(item, type) else type(item).__mro__:
-            for name in sorted(self.names & vars(kind).keys()) if self.is_users(kind.__module__) else ():
-                member = vars(kind)[name]
-                if isinstance(member, MemberDescriptorType) or not hasattr(member, "__get__"):
-                    self.watch(item, name, partial(getattr, item, name, None))  # a slot, or a class's data
+        if not users:
+            return
+        self.watch(function, f"the code of {function.__name__}", partial(getattr, function, "__code__"))
+        if vars(function):
+            self.visit_entries(function, vars(function), function.__name__)
+        for defaults in ("__defaults__", "__kwdefaults__"):
+            if getattr(function, defaults):
+                self.follow(function, defaults, partial(getattr, function, defaults))
+        for load, following in itertools.pairwise(instructions(function.__code__)):
+            if load.opname in _LOADS and isinstance(name := load.argval, str):
+                if load.opname == "LOAD_GLOBAL" and name in function.__globals__:
+                    self.follow(function.__globals__, name, partial(function.__globals__.get, name))
                 else:
-                    self.visit(getattr(member, "__func__", member))
-        if not isinstance(item, type) and hasattr(type(item), "named_modules"):
-            self.visit_modules(item)
+                    self.names.add(name)
+                    self.asks_types |= (
+                        name == "type" and "GLOBAL" in load.opname and following.argval != "self"
+                    )
 
-    def visit_modules(self, model: Any) -> None:
-        """A layer of the user's may sit inside ours, where no name in their code leads."""
-        for _, module in model.named_modules():
-            if self.is_users(type(module).__module__):
-                self.visit(module)
+    def visit_foreign(self, module: ModuleType) -> None:
+        """Another package's variables are its own affair, but `np.random.rand` leads to a generator."""
+        for name in sorted(self.names & vars(module).keys()) if not is_library(module.__name__) else ():
+            member = vars(module)[name]
+            if module is os or isinstance(member, ModuleType | MethodType | BuiltinMethodType):
+                self.visit(member, name)
+
+    def visit_container(self, items: Any, name: str) -> None:
+        named = self.visit_entries(items, items, name) if isinstance(items, Mapping) else []
+        if isinstance(items, tuple):
+            contents = _sample(items)
+        else:  # beside entries that the code names, the others may be none of its business
+            table = items if isinstance(items, Mapping) else None
+            contents = self.watch(
+                items,
+                f"the contents of {name}",
+                partial(_sample, items),
+                is_doubtful=bool(named),
+                table=table,
+            )
+        for item in () if named else contents:
+            self.visit(item, name)
+
+    def visit_entries(self, holder: Any, entries: Mapping[Any, Any], name: str) -> list[str]:
+        """Watch the entries of a dict or namespace that the code names, also those that are not there yet."""
+        named = sorted(self.names & entries.keys())
+        for key in named:
+            self.follow(holder, key, partial(entries.get, key))
+        if not is_library(str(type(holder).__module__)):
+            self.watch(
+                holder,
+                f"the keys of {name}",
+                partial(frozenset(self.names).intersection, entries),
+                table=entries,
+            )
+        return named
+
+    def visit_object(self, item: Any, name: str) -> None:
+        if isinstance(item, Iterator) and not isinstance(item, io.IOBase) and self.names & {"next", "send"}:
+            self.watch(item, f"advances the iterator {name}", object, is_stream=True)
+        if isinstance(item, Mapping):  # such as a ChainMap, which keeps its entries under names of its own
+            self.visit(getattr(item, "__dict__", None), name)
+        if not isinstance(item, type) and (own := getattr(item, "__dict__", None)) is not None:
+            self.visit_entries(item, own, name)
+            if self.names & _COMPUTED_NAMES and not is_library(str(type(item).__module__)):
+                self.watch(item, f"the attributes of {name}", partial(_sample, own), is_doubtful=True)
+        kinds = item.__mro__ if isinstance(item, type) else type(item).__mro__
+        for kind in (kind for kind in kinds if self.is_users(str(kind.__module__))):
+            self.watch(item, f"the class of {name}", partial(type, item))
+            for key in self.visit_entries(kind, vars(kind), kind.__name__):
+                if isinstance(member := vars(kind)[key], MemberDescriptorType):  # a slot
+                    self.follow(item, key, partial(getattr, item, key, None))
+                self.visit(getattr(member, "__func__", None))
+        if not isinstance(item, type) and hasattr(type(item), "named_modules"):
+            for _, module in item.named_modules():  # a layer of the user's may sit inside ours
+                if self.is_users(type(module).__module__):
+                    self.visit(module, name)
+
+
+def _sample(items: Any) -> tuple[Any, ...]:
+    """A container's length, keys and items. Of a long one, only some: checks by tracing cover the rest."""
+    step = len(items) // _SHORT + 1
+    if isinstance(items, list | tuple):
+        return len(items), *items[::step], *items[-1:]
+    parts = itertools.chain(items, items.values()) if isinstance(items, Mapping) else items
+    return len(items), *itertools.islice(parts, 2 * _SHORT if step == 1 else 0)
+
+
+def _numbers_in(data: Any) -> tuple[Any, ...]:
+    numbers = np.asarray(data)
+    if numbers.nbytes > _SMALL:
+        return numbers.shape, numbers.flat[:: numbers.size // _SHORT | 1].tobytes()
+    return numbers.shape, numbers.tobytes()

@@ -1,7 +1,8 @@
 """One compiled version of a function: its trace, its code, and the way from arguments to returned Values."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,12 +11,16 @@ from ...ir.passes import simplify
 from ...operation import CONSTANT, op
 from ...support import errors
 from ...support.dtypes import Array, copy_in
+from ...support.interrupts import uninterrupted
 from ...support.pytrees import tree_leaves, tree_map
 from ...value import Value
+from ..loops.memory_plan import Workspace
 from .arguments import Arguments
 from .backends import Runner, make_runner
-from .tracing import Result, Trace, TraceError, trace
-from .variables import variables
+from .refusals import TraceError
+from .stand_ins import PLAIN, ArrayArgument, Number, Numbers
+from .tracing import Result, fingerprint, trace
+from .variables import Search
 
 
 @op
@@ -37,45 +42,62 @@ def _cut_off(value: Value, sources: tuple[Value, ...]) -> None:
     value._read = (value._array,) * len(sources)
 
 
-def trace_call(function: Callable[..., Any], arguments: Arguments) -> tuple[Trace, list[Value]]:
-    """Trace `function` on stand-ins for its tensor arguments. Returns the trace and the stand-ins."""
-    stand_ins = [Value._wrap(copy_in(array)) for array in arguments.arrays]
-    for position, stand_in in enumerate(stand_ins):
-        if (value := arguments.values.get(position)) is None:
-            if stand_in.ndim:  # as a constant, a bare array follows a tensor to the GPU
-                stand_in.op = CONSTANT
-            continue
-        stand_in.name, stand_in.requires_grad, stand_in._grad = value.name, value.requires_grad, value._grad
-        if not value.is_leaf:
-            _cut_off(stand_in, (Value(0.0, requires_grad=True),))
-    positional, named = arguments.with_tensors(iter(stand_ins).__next__)
-    watched = variables(function, arguments.others)
-    before = tree_leaves((positional, named))
-    traced = trace(lambda: function(*positional, **named), stand_ins, watched)
-    if list(map(id, before)) != list(map(id, tree_leaves((positional, named)))):
-        raise TraceError(
-            f"{errors.here()}: this compiled function changes a list or dict that it was given, which the "
-            "caller would not see. Return the new one, or assign to an entry's .data"
-        )
-    return traced, stand_ins
-
-
 class Version:
-    """What the function does to a stand-in's data or gradient is handed on to the Value behind it."""
+    """A trace of `function` on stand-ins for its arguments, and once built, the code that repeats it.
+
+    What the function does to a stand-in's data or gradient is handed on to the Value behind it.
+    """
 
     runner: Runner
     takes: Callable[[tuple[Any, ...]], bool | None]  # see `Arguments.recogniser`
 
-    def __init__(self, traced: Trace, stand_ins: list[Value], backend: str, may_switch: bool) -> None:
-        self.trace, self._stand_ins = traced, stand_ins
-        self._backend, self._may_switch = backend, may_switch
-        self._state = set(traced.leaves) - set(stand_ins)
+    def __init__(
+        self, function: Callable[..., Any], arguments: Arguments, ignored: Container[Hashable]
+    ) -> None:
+        self.calls, self.next_check = 0, 1  # after that many calls, it is compared with a new trace
+        self.is_provisional = False  # built for NumPy, since it may not be used again
+        self.shapes = [array.shape for array in arguments.arrays]
+        self._stand_ins: list[Value] = []
+        self._numbers = Numbers()
+        positional, named = arguments.with_inputs(lambda item: self._stand_in(item, arguments))
+        search = Search(function, arguments.others)
+        if search.asks_types and arguments.numbers:
+            raise TraceError("type() would see the stand-in for a number")
+        before = tree_leaves((positional, named))
+        watched = [variable for variable in search.found.values() if variable.key not in ignored]
+        try:
+            self.trace = traced = trace(lambda: function(*positional, **named), self._stand_ins, watched)
+        finally:
+            self._numbers.is_open = False
+        if list(map(id, before)) != list(map(id, tree_leaves((positional, named)))):
+            raise TraceError(
+                f"{errors.here()}: this compiled function changes a list or dict that it was given, which "
+                "the caller would not see. Return the new one, or assign to an entry's .data"
+            )
+        self.fingerprint = fingerprint(traced, self._stand_ins + traced.numbers)
+        self._inputs = [x.number for x in traced.numbers]
+        self._state = set(traced.leaves) - set(self._stand_ins) - set(traced.numbers)
         self._trainable = tuple(leaf for leaf in traced.leaves if leaf.requires_grad and leaf in self._state)
         self._updated = {slot.leaf for slot in traced.writes if not slot.is_grad}
 
-    def build(self) -> None:
+    def _stand_in(self, item: Any, arguments: Arguments) -> Value:
+        if type(item) is Number or isinstance(item, PLAIN):
+            return self._numbers.add(arguments.numbers[len(self._numbers.stand_ins)])
+        imitates = isinstance(item, np.ndarray) and arguments.policy.imitates_arrays
+        stand_in = object.__new__(ArrayArgument if imitates else Value)
+        stand_in._array = copy_in(arguments.arrays[len(self._stand_ins)])
+        self._stand_ins.append(stand_in)
+        if isinstance(item, Value):
+            stand_in.name, stand_in.requires_grad, stand_in._grad = item.name, item.requires_grad, item._grad
+            if not item.is_leaf:
+                _cut_off(stand_in, (Value(0.0, requires_grad=True),))
+        elif stand_in.ndim:  # as a constant, a bare array follows a tensor to the GPU
+            stand_in.op = CONSTANT
+        return stand_in
+
+    def build(self, backend: str, may_switch: bool, workspace: Workspace) -> None:
         self.trace.program = simplify(self.trace.program)
-        self.runner = make_runner(self.trace, self._backend, self._may_switch)
+        self.runner = make_runner(self.trace, backend, may_switch, workspace)
         if not self.runner.ready():
             raise AssertionError("the state has changed since it was traced")
 
@@ -89,40 +111,49 @@ class Version:
             or (uses[value] > 1 and (value.requires_grad or self._stand_ins[position] in self._updated))
         }
 
-    def fits(self, values: dict[int, Value]) -> bool:
+    def fits(self, values: dict[int, Value], numbers: Sequence[Any] = ()) -> bool:
+        if numbers:
+            if (computed := self._numbers.redo(numbers)) is None:
+                return False
+            self._inputs = [computed[x.position] for x in self.trace.numbers]
         if values:
             if self.shared(values):
                 return False
             for position, value in values.items():
                 self._stand_ins[position]._grad = value._grad
         guard = self.trace.guard
-        try:
-            return guard is not None and guard() is True and self.runner.ready()
-        except KeyError:  # a setting has been replaced by one of another name
-            return False
+        return guard is not None and guard() is True and self.runner.ready()
 
     def run(self, arrays: Sequence[Array], values: dict[int, Value]) -> Any:
         """Call this only straight after `fits` or `build`."""
+        self.calls += 1
+        if self._inputs:
+            arrays = [*arrays, *[np.array(n, x.dtype) for n, x in zip(self._inputs, self.trace.numbers)]]
         results = self.runner.run(arrays)
-        for leaf in self.trace.cleared:
-            leaf._grad = None
         sources = self._trainable
-        for position, value in values.items():
-            stand_in = self._stand_ins[position]
-            value._grad = stand_in._grad
-            if stand_in in self._updated:
-                value._array = stand_in._array
-            if value.requires_grad:
-                sources += (value,)
+        if values or self.trace.cleared:
+            uninterrupted(partial(self._hand_on, values))
+            sources += tuple(value for value in values.values() if value.requires_grad)
         returned = self.trace.returned
         if type(returned) is Result:
             return _returned(returned, results, sources)
         return tree_map(lambda item: _returned(item, results, sources), returned)
 
+    def _hand_on(self, values: dict[int, Value]) -> None:
+        for leaf in self.trace.cleared:
+            leaf._grad = None
+        for position, value in values.items():
+            stand_in = self._stand_ins[position]
+            value._grad = stand_in._grad
+            if stand_in in self._updated:
+                value._array = stand_in._array
+
 
 def _returned(item: Any, results: list[Array], sources: tuple[Value, ...]) -> Any:
     if type(item) is not Result:
         return item.copy() if isinstance(item, np.ndarray) else item
+    if item.number_type:
+        return item.number_type(results[item.position])
     value = Value._wrap(results[item.position])
     if item.requires_grad and sources:
         _cut_off(value, sources)

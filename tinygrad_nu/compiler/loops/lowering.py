@@ -137,6 +137,8 @@ def _moved(view: View, step: Step) -> View:
 
 def _move(builder: Builder, step: Step) -> None:
     """The input is computed in its own order, where neighbouring entries are neighbours in memory."""
+    if not step.output.shape:
+        return _copy(builder, step)
     builder.define(step.output, viewed(builder.settled(step.inputs[0]), lambda view: _moved(view, step)))
 
 

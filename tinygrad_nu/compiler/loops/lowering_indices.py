@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from ...ir.program import Step, Tensor
-from ...ops.axes import along
+from ...ops.axes import LONG_SUM, along
 from ...ops.shapes import interior
 from ...ops.sliding import Windows, windows
 from ...ops.subscripts import Key, Slot
 from ...support.dtypes import Shape
 from .builder import Builder, temporary
 from .expressions import Apply, Entry, Expression, cast, number, viewed
-from .views import BOOL, INT32, INT64, POSITIONS, View
+from .views import BOOL, INT32, INT64, POSITIONS, DType, View
 
 
 def sliced(view: View, key: Key) -> View:
@@ -77,18 +77,23 @@ def getitem(builder: Builder, step: Step) -> None:
     builder.define(step.output, _subscripted(builder, builder.stored(x), step.options["key"], arrays))
 
 
+def _accumulator(out: Tensor, most_repeats: int) -> DType:
+    return np.dtype(np.float64) if out.dtype.kind == "f" and most_repeats > LONG_SUM else out.dtype
+
+
 def _update_at(builder: Builder, step: Step) -> None:
     x, update, *arrays = step.inputs
     if any(array.dtype == BOOL for array in arrays):
         return builder.call(step)
-    out = temporary(x.shape, x.dtype)
+    repeats = max([math.prod(array.shape) for array in arrays if step.kind == "add_at"], default=1)
+    out = temporary(x.shape, _accumulator(x, repeats))
     target = _subscripted(builder, out, step.options["key"], arrays)
     if len(update.shape) > len(target.view.shape) or 0 in target.view.shape:
         return builder.call(step)
     builder.store(out, builder.expression(x))
     combine = "add" if step.kind == "add_at" else None
     builder.store(target, builder.broadcast(update, target.view.shape), combine, fresh=False)
-    builder.expressions[step.output] = out
+    builder.define(step.output, cast(out, x.dtype))
 
 
 def _check_ids(builder: Builder, step: Step) -> None:
@@ -111,9 +116,11 @@ def _gather(builder: Builder, step: Step) -> None:
 
 
 def _scatter_add(builder: Builder, step: Step) -> None:
-    x, out = step.inputs[0], step.output
-    builder.expressions[out] = sums = builder.filled(out.shape, out.dtype)
+    (x, index), out = step.inputs, step.output
+    repeats = math.prod(index.shape) if step.kind == "scatter_add" else x.shape[step.options["axis"]]
+    sums = builder.filled(out.shape, _accumulator(out, repeats))
     builder.store(_chosen(builder, step, sums, x.shape), builder.expression(x), "add", fresh=False)
+    builder.define(out, cast(sums, out.dtype))
 
 
 def _add_along_axis(builder: Builder, step: Step) -> None:

@@ -1,8 +1,9 @@
 """The buffer plan: every temporary gets its place once, and takes over that of one which is finished with."""
 
 import itertools
+import weakref
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -81,9 +82,24 @@ def _uses(phases: list[Phase]) -> dict[Buffer, dict[int, _Use]]:
     return uses
 
 
-def allocate(sizes: list[int]) -> list[Array]:
-    """Zeroed blocks in one allocation. The gaps keep large ones from falling on the same cache sets."""
-    starts = [0, *itertools.accumulate((size // LINE + (5 if size > 2048 else 1)) * LINE for size in sizes)]
-    arena = np.zeros(starts[-1] + LINE, np.uint8)
-    arena = arena[-arena.ctypes.data % LINE :]
-    return [arena[start : start + size] for start, size in zip(starts, sizes)]
+class Workspace:
+    """The memory that all versions of a function compute in, since one thread runs only one at a time."""
+
+    def __init__(self) -> None:
+        self._arena = np.zeros(0, np.uint8)
+        self._users: list[weakref.WeakMethod[Callable[[], None]]] = []
+
+    def blocks(self, sizes: list[int], forget: Callable[[], None]) -> list[Array]:
+        """Blocks of these sizes, to keep until `forget` is called. Gaps keep them off the same cache sets."""
+        starts = [
+            0,
+            *itertools.accumulate((size // LINE + (5 if size > 2048 else 1)) * LINE for size in sizes),
+        ]
+        if len(self._arena) < starts[-1]:
+            users, self._users = self._users, []
+            for user in filter(None, (reference() for reference in users)):
+                user()
+            arena = np.zeros(starts[-1] + LINE, np.uint8)
+            self._arena = arena[-arena.ctypes.data % LINE :]
+        self._users = [reference for reference in self._users if reference()] + [weakref.WeakMethod(forget)]
+        return [self._arena[start : start + size] for start, size in zip(starts, sizes)]

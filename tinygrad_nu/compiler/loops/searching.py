@@ -7,6 +7,7 @@ import numpy as np
 
 from ... import ops
 from ...ir.expansion import Definition
+from ...ir.program import Step
 from ...operation import Op
 from ...value import Value
 
@@ -20,7 +21,7 @@ def _search(best: Op, x: Value, axis: int | None, keepdims: bool) -> Value:
     return ops.min(found, axis=axis, keepdims=keepdims).astype(np.int64)
 
 
-def definition_for_loops(op: Op) -> Definition | None:
-    """What to expand an op into before lowering, if anything."""
-    best = {ops.argmax: ops.max, ops.argmin: ops.min}.get(op)
-    return partial(_search, best) if best else op.composition
+def definition_for_loops(step: Step) -> Definition | None:
+    """What to expand a step into before lowering, if anything."""
+    best = {ops.argmax: ops.max, ops.argmin: ops.min}.get(step.op)
+    return partial(_search, best) if best else step.op.composition

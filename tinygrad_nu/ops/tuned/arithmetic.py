@@ -5,8 +5,10 @@ import numpy as np
 from ...support.dtypes import Array, Result, Shape, promote
 from ..activations import relu, sigmoid
 from ..arithmetic import power
+from ..axes import LONG_SUM
 from ..contraction import _einsum
 from ..core import broadcast_to, matmul
+from ..logic import where
 from .tuning import tunes
 
 
@@ -21,8 +23,11 @@ def _(a: Array, b: Array) -> Array:
 
 @tunes(_einsum)
 def _(*operands: Array, subscripts: str) -> Result:
-    large = sum(x.size for x in operands) > 4096  # planning the products costs more than small ones do
-    return np.einsum(subscripts, *promote(operands), optimize=large)
+    if (
+        sum(x.size for x in operands) > LONG_SUM
+    ):  # where NumPy's own loops are slow, and pile up rounding errors
+        return _einsum.plain_forward(*operands, subscripts=subscripts)
+    return np.einsum(subscripts, *promote(operands))
 
 
 @tunes(power)
@@ -35,6 +40,15 @@ def _(x: Array, *, shape: int | Shape) -> Array:
     if type(x) is np.ndarray and not x.ndim and type(shape) is tuple and -1 not in shape:
         return np.ndarray(shape, x.dtype, x, strides=(0,) * len(shape))  # the same view, sooner
     return np.broadcast_to(x, shape)
+
+
+@tunes(where)
+def _(condition: Array, a: Array, b: Array) -> Result:
+    """`np.where` branches on each entry. `where(mask, g, 0)` can multiply the floats' bits instead."""
+    is_gate = a.size >= 512 and type(a) is np.ndarray and not b.ndim and condition.dtype == bool
+    if is_gate and a.dtype is b.dtype and a.dtype.char in "fd" and not any(b.tobytes()):
+        return (a.view(f"i{a.itemsize}") * condition).view(a.dtype)
+    return where.plain_forward(condition, a, b)
 
 
 @tunes(relu)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ...support.dtypes import Array, Result, Shape
+from ..axes import LONG_SUM
 from ..indexing import add_along_axis, require_lines, require_slices, scatter_add, take_along_axis
 from ..subscripts import Key, add_at, join, read_at, require_update, set_at
 from .tuning import tunes
@@ -17,7 +18,9 @@ def _flat_positions(x: Array, subscript: tuple[Any, ...]) -> Result:
     return read_at(np.arange(x.size, like=x).reshape(x.shape), subscript)
 
 
-def _add_flat(out: Array, positions: Array, update: Array) -> Array:
+def _add_flat(out: Array, positions: Array, update: Array, most_repeats: int) -> Array:
+    if most_repeats > LONG_SUM and out.dtype == np.float32:
+        return _add_flat(out.astype(np.float64), positions, update.astype(np.float64), 0).astype(np.float32)
     np.add.at(out.reshape(-1), positions.reshape(-1), update.reshape(-1))
     return out
 
@@ -29,7 +32,7 @@ def _(x: Array, index: Array, *, size: int, axis: int) -> Array:
     before, after = x.shape[:axis], x.shape[axis + index.ndim :]
     outer, inner = np.arange(math.prod(before), like=x), np.arange(math.prod(after), like=x)
     positions = (outer[:, None, None] * size + index.astype(np.intp).reshape(-1, 1)) * inner.size + inner
-    return _add_flat(np.zeros((*before, size, *after), x.dtype, like=x), positions, x)
+    return _add_flat(np.zeros((*before, size, *after), x.dtype, like=x), positions, x, index.size)
 
 
 @lru_cache(maxsize=32)
@@ -55,7 +58,7 @@ def _(x: Array, indices: Array, *, size: int, axis: int) -> Array:
     axis %= x.ndim
     out = np.zeros((*x.shape[:axis], size, *x.shape[axis + 1 :]), x.dtype, like=x)
     if x.shape[axis] != 1:
-        return _add_flat(out, _flat_positions(out, _lines(x, indices, axis)), x)
+        return _add_flat(out, _flat_positions(out, _lines(x, indices, axis)), x, x.shape[axis])
     out[_lines(x, indices, axis)] = x  # no line can have a repeat
     return out
 
@@ -73,7 +76,9 @@ def _(x: Array, update: Array, *arrays: Array, key: Key) -> Array:
     out = x.copy()
     if arrays:
         positions = _flat_positions(x, join(key, arrays))
-        return _add_flat(out, positions, _fitted(update, positions.shape, x.dtype))
+        return _add_flat(
+            out, positions, _fitted(update, positions.shape, x.dtype), max(a.size for a in arrays)
+        )
     out[key] += _fitted(update, x[key].shape, x.dtype)
     return out
 

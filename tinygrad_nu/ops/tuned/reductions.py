@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...support.dtypes import Array, Result, Shape
-from ..axes import Axes, axes_of, count, kept_shape
+from ..axes import LONG_SUM, Axes, axes_of, count, kept_shape
 from ..core import sum
 from ..reductions import argmax, mean
 from .tuning import tunes
@@ -19,6 +19,14 @@ def quick_sum(x: Array, *, axis: Axes, keepdims: bool) -> Result:
     suited = x.size >= 256 and type(x) is np.ndarray and x.flags.c_contiguous
     plan = suited and _sum_as_product(x.shape, x.dtype, axis, keepdims)
     if not plan:
+        is_pairwise = x.flags.c_contiguous and axis in (None, -1, x.ndim - 1)  # as NumPy adds up a row
+        if (
+            x.size > LONG_SUM
+            and x.dtype == np.float32
+            and not is_pairwise
+            and count(x.shape, axis) > LONG_SUM
+        ):
+            return x.sum(axis, np.float64, keepdims=keepdims).astype(x.dtype)
         return x.sum(axis, keepdims=keepdims)
     left, right, shape = plan
     if left.size > 1:
@@ -38,7 +46,7 @@ def _sum_as_product(
     if dtype.char not in "fd" or not kept or kept[-1] - kept[0] >= len(kept):
         return None
     lengths = math.prod(shape[: kept[0]]), math.prod(shape[kept[-1] + 1 :])
-    if max(lengths) > 4096:  # on a long row, NumPy's pairwise sum is more accurate
+    if max(lengths) > LONG_SUM:
         return None
     result = kept_shape(shape, axes) if keepdims else tuple(shape[a] for a in kept)
     return np.ones(lengths[0], dtype), np.ones(lengths[1], dtype), result

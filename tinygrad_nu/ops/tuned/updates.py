@@ -9,13 +9,18 @@ import math
 import numpy as np
 
 from ...support.dtypes import Array
-from ..updates import adam_step, average, average_square, descend
+from ..updates import adam_step, average, average_square, count, descend
 from .tuning import tunes
 
 
 @tunes(descend)
 def _(w: Array, g: Array, lr: Array) -> Array:
     return w - float(lr) * g
+
+
+@tunes(count)
+def _(t: Array) -> Array:
+    return t + 1
 
 
 @tunes(average)

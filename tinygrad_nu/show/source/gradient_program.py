@@ -12,6 +12,7 @@ from ...ir.passes import remove_dead_code
 from ...ir.program import Program, Tensor
 from ...ir.python_text import Code, Names, comment
 from ...ir.tracer import Tracer, trace_rules
+from ...support import errors
 from ...support.modes import setting
 from ...support.provenance import Site, Source
 from ...value import Value
@@ -38,7 +39,10 @@ def to_source(f: Callable[..., Value], *args: Any) -> str:
         raise TypeError(f"to_source takes a function and example arguments, not a {type(f).__name__}")
     names = Names(["value_and_grad", "parameters", "grads"])
     arguments = Arguments(f, args, names)
-    return _Module(f, arguments, _trace(f, arguments), names).text()
+    traced = _trace(f, arguments)
+    if any(x.dtype == "float16" for x in traced.forward.tensors()):
+        errors.warn("unlike the engine, the printed NumPy adds up in float16. Convert to float32 first")
+    return _Module(f, arguments, traced, names).text()
 
 
 class _Trace(NamedTuple):
@@ -51,7 +55,7 @@ class _Trace(NamedTuple):
 def _trace(f: Callable[..., Value], arguments: Arguments) -> _Trace:
     """Run `f` and its backward pass once. Running statistics and the random key are then put back."""
     tracer = Tracer(keeps_values=True)
-    with tracer.tracing(), setting(recording=True):
+    with tracer, setting(recording=True):
         output = _one_number(f(*arguments.traced))
         steps, escapes, tracer.escapes = list(tracer.steps), tracer.escapes, {}
         local = {*arguments.tensors, *(step.output.value for step in steps)}

@@ -1,0 +1,220 @@
+"""A gradient that is lost in a conversion or a copy is pointed out. Plotting and logging stay quiet."""
+
+import logging
+import math
+import types
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+import tinygrad_nu as tn
+from tinygrad_nu import Value, nn
+from tinygrad_nu.nn import functional as F
+
+Y = np.array([1.0, 2.0])
+
+
+def log_density(x):
+    return -0.5 * np.asarray(x) ** 2
+
+
+def weighted(x, weights):
+    scaled = weights / 2
+    return (x * scaled).sum()
+
+
+def through_variables(x):
+    density = log_density(x)
+    total = density.sum()
+    return total + x.sum()
+
+
+def through_a_list(x):
+    terms = []
+    for entry in x:
+        terms.append(math.exp(entry))
+    return sum(terms) + x.sum()
+
+
+def through_an_array(x):
+    filled = np.zeros(2)
+    filled[0] = x[0]
+    return F.mse_loss(x, filled)
+
+
+def through_a_parameter(x):
+    weights = np.array([x[1], x[0]])
+    return weighted(x, weights)
+
+
+def through_an_attribute(x):
+    holder = types.SimpleNamespace()
+
+    def prepare():
+        holder.kernel = np.asarray(x)
+
+    prepare()
+    return (holder.kernel * x).sum()
+
+
+def through_a_swap(x):
+    a, b = np.asarray(x), Y
+    a, b = b, a
+    return (x * b).sum() + (x * a).sum()
+
+
+def into_the_next_iteration(x):
+    carry, total = 0.0, x.sum()
+    for _ in range(2):
+        total = total + carry
+        carry = float(total)
+    return total
+
+
+LOSING = [
+    lambda x: log_density(x).sum() + x.sum(),
+    lambda x: np.sum([x[0], x[1]]) * x[0],
+    lambda x: math.exp(x[0]) * x[1],
+    lambda x: Value(log_density(x)).sum() + x.sum(),
+    lambda x: (Value([x[0], x[1]]) * x).sum(),
+    lambda x: weighted(x, log_density(x)),
+    lambda x: sum(t * x[0] for t in [float(entry) for entry in x]),
+    through_variables,
+    through_a_swap,
+    through_a_list,
+    through_an_array,
+    through_a_parameter,
+    through_an_attribute,
+    into_the_next_iteration,
+]
+
+
+def by_backward(f):
+    x = Value([0.3, 0.6], requires_grad=True)
+    f(x).backward()
+
+
+@pytest.mark.parametrize("differentiate", [by_backward, lambda f: tn.grad(f)([0.3, 0.6])])
+@pytest.mark.parametrize("f", LOSING)
+def test_a_conversion_that_flows_back_is_pointed_out(f, differentiate):
+    with pytest.warns(RuntimeWarning, match=r"incomplete. At test_lost_gradients.py:\d+ .*\.detach\(\)"):
+        differentiate(f)
+
+
+@pytest.mark.parametrize("transform", [tn.grad, tn.jacobian, tn.hessian, lambda f: lambda x: tn.vjp(f, x)])
+def test_a_result_that_is_no_value_at_all(transform):
+    with pytest.warns(RuntimeWarning, match="incomplete"):
+        transform(lambda x: log_density(x).sum())([0.3, 0.6])
+
+
+@pytest.mark.peers
+def test_scipy():
+    from scipy import stats
+
+    with pytest.warns(RuntimeWarning, match="converted to plain numbers"):
+        tn.grad(lambda x: stats.norm.logpdf(x).sum() + x.sum())([0.3, 0.6])
+
+
+def plotting(x):
+    plt.switch_backend("agg")
+    (line,) = plt.plot(x * 2)
+    plt.close()
+    return F.mse_loss(x, Y[::-1]) if line else None
+
+
+def logging_everything(x):
+    history, h = [], tn.tanh(x)
+    print(h, f"{h[0]:.3f}", np.asarray(h).mean())
+    logging.getLogger(__name__).debug("%f", float(h[0]))
+    error = np.abs(np.asarray(h) - Y).mean()
+    history.append({"error": error, "loss": float(F.mse_loss(h, Y)), "again": float(F.mse_loss(h, Y * 2))})
+    return F.mse_loss(h, Y * 2) * 0.5 if error > 0 else None
+
+
+def loss_and_metric(x):
+    def forward(target):
+        accuracy = (np.asarray(x) > target).mean()
+        return accuracy, F.mse_loss(x, target * 0.5)
+
+    total = 0.0
+    for target in (Y, -Y):
+        _, loss = forward(target)
+        total = total + 0.5 * loss
+    return total
+
+
+def a_name_used_again(x):
+    y = np.asarray(x)
+    print(y)
+    for y in (Y, -Y):
+        loss = F.mse_loss(x, y)
+    return loss
+
+
+def assigned_side_by_side(x):
+    target, before = Y * 2, np.array(x)
+    print(before)
+    return F.mse_loss(x, target)
+
+
+QUIET = [
+    assigned_side_by_side,
+    lambda x: (x * x.numpy()).sum() + x[0].item() + np.asarray(x.detach()).sum(),
+    lambda x: x[np.argmax(np.asarray(x))],
+    lambda x: [float(F.mse_loss(x, y)) for y in (Y, -Y)] and F.mse_loss(x, Y),
+    lambda x: tn.no_grad()(log_density)(x).sum() + x.sum(),
+    plotting,
+    logging_everything,
+    loss_and_metric,
+    a_name_used_again,
+]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("f", QUIET)
+def test_one_that_does_not_is_not(f):
+    for _ in range(2):
+        by_backward(f)
+        tn.grad(f)([0.3, 0.6])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_baseline_from_earlier_steps_is_not():
+    w, baseline = Value([1.0, 2.0], requires_grad=True), 0.0
+    for _ in range(3):
+        reward = (w * Y).sum()
+        (reward - baseline).backward()
+        baseline = 0.9 * baseline + 0.1 * float(reward)
+
+
+COPIES = {
+    ".data": lambda layer, w: setattr(layer.weight, "data", w),
+    "computed": lambda layer, w: setattr(layer.weight, "data", w * 2),
+    "load_state_dict": lambda layer, w: layer.load_state_dict({"weight": w}),
+    "Parameter": lambda layer, w: setattr(layer, "weight", nn.Parameter(w)),
+    "frozen": lambda layer, w: setattr(layer.requires_grad_(False).weight, "data", w),
+}
+
+
+@pytest.mark.parametrize("copy", COPIES.values(), ids=COPIES)
+def test_weights_copied_into_a_model_under_grad(copy):
+    layer = nn.Linear(2, 1, bias=False)
+
+    def loss(w):
+        copy(layer, w)
+        return layer(Y).sum()
+
+    with pytest.warns(RuntimeWarning, match=r"At test_lost_gradients.py:\d+ .*nn.functional_call"):
+        tn.grad(loss)(np.ones((1, 2)))
+
+
+@pytest.mark.filterwarnings("error")
+def test_running_statistics_under_grad_lose_nothing():
+    average, norm = nn.Buffer([0.0, 0.0]), nn.BatchNorm1d(2)
+
+    def loss(x):
+        average.data = 0.9 * average + 0.1 * x.mean(0)
+        return norm(x).sum() + x.sum()
+
+    np.testing.assert_allclose(tn.grad(loss)(np.eye(2)).numpy(), 1, atol=1e-4)
