@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import nn
 from . import ops as ops
+from . import transforms as transforms
 from .backward import gradients
 from .operation import Op, op
 from .ops import *  # noqa: F403
@@ -14,15 +15,15 @@ from .ops.composition import composite
 from .support import interpreter, moved_modules
 from .support.modes import no_grad
 from .support.randomness import rand, randn, seed
-from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
+from .transforms import *  # noqa: F403
 
 __version__ = "0.1.0"
 __all__ = [
     "models", "nn", "plots", "Op", "Value", "composite", "no_grad", "op", "rand", "randn", "seed",
-    "grad", "gradients", "hessian", "jacobian", "jvp", "value_and_grad", "vjp",
-    "compare_gradients", "detect_nans", "gradcheck", "draw", "explore", "steps", "to_source", "jit",
+    "gradients", "compare_gradients", "detect_nans", "gradcheck", "draw", "explore", "steps", "to_source", "jit",
 ]  # fmt: skip
 __all__ += ops.__all__
+__all__ += transforms.__all__
 
 # The graph's readers load on first use, which keeps `import tinygrad_nu` quick.
 _MODULES = {"models": ".models", "plots": ".show.plots"}

@@ -11,20 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.expansion import expand
-from ...ir.passes import evaluate, simplify
+from ...ir.passes import evaluate
 from ...support.dtypes import Array
 from ..frontend.tracing import Trace
 from ..loops import memory_plan
 from ..loops.expressions import Entry
-from ..loops.fusion import compute_in_place, merge_loops, overwrite_inputs, remove_dead_stores
-from ..loops.lowering import lower
 from ..loops.nests import Call, Lowered
-from ..loops.parallel import parallelize
-from ..loops.schedule import PYTHON, Phase, schedule
-from ..loops.searching import definition_for_loops
+from ..loops.schedule import PYTHON, Phase
 from ..loops.views import Buffer
-from . import elementwise, toolchain
+from . import planning, toolchain
 from .binding import Binding
 from .emitter import Task, emit
 
@@ -48,19 +43,10 @@ def _pool() -> Any:
 
 
 def plan(trace: Trace, threads: int) -> tuple[Lowered, list[Phase]]:
-    """All the passes, in order."""
-    program = simplify(expand(trace.program, definition_for_loops))
-    for tensor in program.tensors():
-        if tensor.dtype.kind == "f" and tensor.dtype.char not in "fd":
-            raise RuntimeError(f'the "c" back end computes in float32 and float64, not in {tensor.dtype}')
     arguments, results = len(trace.arguments), len(trace.results)
     read = {slot.key: n for n, slot in enumerate(trace.reads, arguments)}
     replaces = {n: read[slot.key] for n, slot in enumerate(trace.writes, results) if slot.key in read}
-    lowered = lower(program, arguments, results, replaces, elementwise.functions())
-    work = parallelize(lowered.work, threads, toolchain.vector_bytes())
-    lowered = lowered._replace(work=remove_dead_stores(merge_loops(work)))
-    lowered = lowered._replace(work=overwrite_inputs(compute_in_place(lowered)))
-    return lowered, schedule(lowered, threads)
+    return planning.plan(trace.program, arguments, results, replaces, threads)
 
 
 class NativeRunner:

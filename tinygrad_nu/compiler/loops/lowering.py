@@ -42,8 +42,8 @@ def lower(
         builder.label = f"{step.op.name} {step.output.type} at {step.place}"
         rule = _RULES.get(step.kind or "", _elementwise)
         if any(0 in x.shape for x in (step.output, *step.inputs)):
-            builder.call(step)
-        elif step.output not in builder.expressions:  # a product may have done the steps that follow it
+            rule = Builder.call
+        if step.output not in builder.expressions:  # a product may have done the steps that follow it
             rule(builder, step)
 
     # All outputs are computed before any is handed over, since the new state may overwrite the old.

@@ -1,0 +1,27 @@
+"""The passes that take a program to phases of loops, in order."""
+
+from ...ir.expansion import expand
+from ...ir.passes import simplify
+from ...ir.program import Program
+from ..loops.fusion import compute_in_place, merge_loops, overwrite_inputs, remove_dead_stores
+from ..loops.lowering import lower
+from ..loops.nests import Lowered
+from ..loops.parallel import parallelize
+from ..loops.schedule import Phase, schedule
+from ..loops.searching import definition_for_loops
+from . import elementwise, toolchain
+
+
+def plan(
+    program: Program, arguments: int, results: int, replaces: dict[int, int], threads: int
+) -> tuple[Lowered, list[Phase]]:
+    """`arguments`, `results` and `replaces` tell a call's own tensors from its state, as for `lower`."""
+    program = simplify(expand(program, definition_for_loops))
+    for tensor in program.tensors():
+        if tensor.dtype.kind == "f" and tensor.dtype.char not in "fd":
+            raise RuntimeError(f'the "c" back end computes in float32 and float64, not in {tensor.dtype}')
+    lowered = lower(program, arguments, results, replaces, elementwise.functions())
+    work = parallelize(lowered.work, threads, toolchain.vector_bytes())
+    lowered = lowered._replace(work=remove_dead_stores(merge_loops(work)))
+    lowered = lowered._replace(work=overwrite_inputs(compute_in_place(lowered)))
+    return lowered, schedule(lowered, threads)
