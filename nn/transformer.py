@@ -1,6 +1,5 @@
-"""Attention, positions and the Pre-LN transformer block."""
+"""Multi-head attention, positions and the Pre-LN transformer block."""
 
-import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -11,122 +10,18 @@ from numpy.typing import DTypeLike
 from .. import ops
 from ..operation import constant
 from ..ops.axes import broadcasts_to
-from ..support.devices import to_host
 from ..support.dtypes import Array, Shape, read_only
-from ..support.modes import consult
 from ..value import Value, as_value
 from . import init
-from .activations import Dropout, activation_named, dropout
-from .checks import (
-    cast_like,
-    for_product,
-    mistake,
-    require,
-    require_probability,
-    require_sizes,
-    warn,
-    widened,
-)
+from .activations import Dropout, activation_named
+from .attention import attend, checked_mask, rotate
+from .attention import attention as attention  # released pickles look for it and the cache in this module
+from .checks import cast_like, mistake, require, require_probability, require_sizes
+from .key_value_cache import KeyValueCache as KeyValueCache
 from .linear import Linear
 from .module import Module
 from .normalization import LayerNorm
 from .replaced import call_with_mask, cast_for
-
-
-def attention(
-    q: Any, k: Any, v: Any, mask: Any = None, causal: bool = False, dropout_p: float = 0.0
-) -> Value:
-    """softmax(q k^T / sqrt(d)) v, for q (..., Tq, d), k (..., Tk, d) and v (..., Tk, dv).
-
-    `mask` is boolean and broadcasts to (..., Tq, Tk); True lets a query see a key. With `causal`, a query
-    sees no later key, and the queries are the last Tq of the Tk positions.
-    """
-    q, k, v = as_value(q), as_value(k), as_value(v)
-    _require_sequences(q.shape, k.shape, v.shape)
-    if dropout_p is True or 0 < (causal or 0) < 1:
-        raise mistake("causal comes before dropout_p, unlike in PyTorch: pass them by name", TypeError)
-    if mask is not None:
-        batch = np.broadcast_shapes(q.shape[:-2], k.shape[:-2])
-        mask = _checked_mask(mask, (*batch, q.shape[-2], k.shape[-2]))
-    return _attend(q, k, v, mask, causal, dropout_p)
-
-
-def _attend(q: Value, k: Value, v: Value, mask: Value | None, causal: bool, dropout_p: float) -> Value:
-    half = q.dtype == v.dtype == np.float16
-    scores = ((widened(q) if half else for_product(q, k)) @ k.mT) * (1 / math.sqrt(q.shape[-1]))
-    if causal and q.shape[-2] > 1:  # a lone query is the last position, and sees every key
-        earlier = constant(_causal_mask(*scores.shape[-2:])).named("causal")
-        mask = earlier if mask is None else ops.logical_and(mask, earlier)
-    weights = ops.softmax(scores) if mask is None else ops.masked_softmax(scores, mask)
-    y = ops.matmul(dropout(weights.named("attention_weights"), dropout_p), v)
-    return y.astype(np.float16) if half else y
-
-
-def _require_sequences(q: Shape, k: Shape, v: Shape) -> None:
-    if min(len(q), len(k), len(v)) < 2:
-        raise mistake(f"q {q}, k {k} and v {v} must be sequences (..., T, d)")
-    if q[-1] != k[-1]:
-        raise mistake(f"q {q} and k {k} must have one width: {q[-1]} != {k[-1]}")
-    if k[-2] != v[-2]:
-        raise mistake(f"k {k} and v {v} must have one length: {k[-2]} != {v[-2]}")
-
-
-def _checked_mask(data: Any, scores: Shape) -> Value:
-    mask = as_value(data)
-    if mask.dtype != bool:
-        raise mistake(
-            f"the mask must be boolean, with True for a key that is seen, not {mask.dtype}", TypeError
-        )
-    if not broadcasts_to(mask.shape, scores):
-        raise mistake(f"mask {mask.shape} does not broadcast to {scores}, which is (..., queries, keys)")
-    if 1 < mask.ndim < len(scores) and mask.shape[0] == scores[0] > 1 and not _is_causal(mask):
-        axis = "query" if mask.ndim == 2 else "head"
-        warn(
-            f"mask {mask.shape} is ambiguous for {scores}, which is (batch, ..., queries, keys). Its first "
-            f"axis is as long as the batch, but broadcasts as one entry for each {axis}. For one entry for "
-            f"each sequence, as with padding, pass mask[:{', None' * (len(scores) - mask.ndim)}]. "
-            f"To keep this reading, pass mask[{', '.join(['None'] * (len(scores) - mask.ndim))}]"
-        )
-    return mask
-
-
-def _is_causal(mask: Value) -> bool:
-    """A large triangle is no padding mask: the sequences would have lengths 1, 2, 3 and so on, in order."""
-    return mask.ndim == 2 and len(mask) >= 8 and np.array_equal(to_host(mask._array), np.tri(len(mask)))
-
-
-@lru_cache(maxsize=8)
-def _causal_mask(queries: int, keys: int) -> Array:
-    return read_only(np.tri(queries, keys, keys - queries, dtype=bool))
-
-
-class KeyValueCache:
-    """The keys and values, each (..., heads, T, d_k), that one attention layer has computed so far.
-
-    Pass it as `cache=` with each new piece of a sequence, and the earlier pieces are not computed again.
-    """
-
-    def __init__(self) -> None:
-        self.keys: Value | None = None
-        self.values: Value | None = None
-
-    @property
-    def length(self) -> int:
-        """How many positions it holds."""
-        return 0 if self.keys is None else self.keys.shape[-2]
-
-    def extend(self, k: Value, v: Value) -> tuple[Value, Value]:
-        """Append these positions, and return the keys and values of all."""
-        consult(vars(self))
-        if self.keys is not None:
-            k, v = ops.concatenate([self.keys, k], axis=-2), ops.concatenate([self.values, v], axis=-2)
-        self.keys, self.values = k, v
-        return k, v
-
-    def select(self, rows: Any) -> None:
-        """Keep these sequences of the batch, in this order and with repeats, as a beam search does."""
-        if self.keys is not None:
-            self.keys, self.values = ops.gather(self.keys, rows), ops.gather(self.values, rows)
 
 
 class SelfAttention(Module):
@@ -134,10 +29,16 @@ class SelfAttention(Module):
 
     A `mask` is (..., T, T), or (..., 1, T) to hide keys such as padding, and holds for every head. One with
     an axis more than x is (..., heads, T, T). With a `cache`, x continues the sequence that is in it, and
-    the mask's last axis covers the whole.
+    the mask's last axis covers the whole. With a `memory` (..., S, kdim), the keys and values come from that
+    instead of x (cross-attention), and the mask's last axis is S.
+
+    `kv_heads` below `heads` is grouped-query attention. `rotary` is the base of rotary positions, usually
+    10000. `scale` multiplies the scores, in place of 1 / sqrt(d_k).
     """
 
     _takes_mask = True
+    rotary: float | None = None
+    scale: float | None = None
 
     def __init__(
         self,
@@ -147,39 +48,67 @@ class SelfAttention(Module):
         *,
         dropout: float = 0.0,
         bias: bool = True,
+        kv_heads: int | None = None,
+        kdim: int | None = None,
+        rotary: float | None = None,
+        scale: float | None = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        require_sizes(d_model=d_model, heads=heads)
+        kv_heads, kdim = heads if kv_heads is None else kv_heads, d_model if kdim is None else kdim
+        require_sizes(d_model=d_model, heads=heads, kv_heads=kv_heads, kdim=kdim)
         require(d_model % heads == 0, f"the width d_model={d_model} must divide by heads={heads}")
+        require(heads % kv_heads == 0, f"heads={heads} must divide by kv_heads={kv_heads}")
         require_probability(dropout)
+        d_k = d_model // heads
+        if rotary is not None:
+            require(1 < rotary < np.inf, f"rotary is the base of the angles, such as 10000, not {rotary!r}")
+            require(d_k % 2 == 0, f"rotary positions turn pairs, so d_model / heads must be even, not {d_k}")
         self.d_model, self.heads, self.causal, self.dropout = d_model, heads, causal, dropout
+        self.rotary, self.scale = rotary, scale
         self.query = Linear(d_model, d_model, bias, dtype)
-        self.key = Linear(d_model, d_model, bias, dtype)
-        self.value = Linear(d_model, d_model, bias, dtype)
+        self.key = Linear(kdim, kv_heads * d_k, bias, dtype)
+        self.value = Linear(kdim, kv_heads * d_k, bias, dtype)
         self.output = Linear(d_model, d_model, bias, dtype)
 
-    def forward(self, x: Any, mask: Any = None, cache: KeyValueCache | None = None) -> Value:
+    def forward(
+        self, x: Any, mask: Any = None, cache: KeyValueCache | None = None, *, memory: Any = None
+    ) -> Value:
         x = cast_for(x, self, self.query)
         if x.ndim < 2 or x.shape[-1] != self.d_model:
             raise mistake(f"x {x.shape} must be a sequence (..., T, {self.d_model})")
+        source = x if memory is None else self._checked_memory(memory, x.shape, cache)
         if mask is not None:  # checked before the cache is extended
-            mask = self._mask_per_head(as_value(mask), x.shape, 0 if cache is None else cache.length)
-        q, k, v = self._split(self.query(x)), self._split(self.key(x)), self._split(self.value(x))
-        if cache is not None:
-            k, v = cache.extend(k, v)
-        y = _attend(q, k, v, mask, self.causal, self.dropout if self.training else 0.0)
+            keys = source.shape[-2] if cache is None else cache._keys_with(x.shape[-2])
+            mask = self._mask_per_head(as_value(mask), x.shape, keys)
+        q, k, v = self._split(self.query(x)), self._split(self.key(source)), self._split(self.value(source))
+        if self.rotary is not None:
+            start = 0 if cache is None else cache.length
+            q, k = rotate(q, start, self.rotary), rotate(k, start, self.rotary)
+        dropout_p, grouped = self.dropout if self.training else 0.0, k.shape[-3] != self.heads
+        y = attend(q, k, v, mask, self.causal, dropout_p, self.scale, grouped, cache)
         return self.output(y.swapaxes(-3, -2).reshape(x.shape))  # (..., heads, T, d_k) to (..., T, d_model)
 
-    def _mask_per_head(self, mask: Value, x: Shape, cached: int) -> Value:
+    def _checked_memory(self, data: Any, x: Shape, cache: KeyValueCache | None) -> Value:
+        if self.causal or self.rotary is not None or cache is not None:
+            raise mistake(
+                "a memory's positions are not those of x, so cross-attention takes no causal, rotary or cache"
+            )
+        memory = cast_for(data, self, self.key)
+        if memory.ndim < 2 or not broadcasts_to(memory.shape[:-2], x[:-2]):
+            raise mistake(f"memory {memory.shape} must be a sequence (..., S, kdim) with the batch of x {x}")
+        return memory
+
+    def _mask_per_head(self, mask: Value, x: Shape, keys: int) -> Value:
         *batch, queries, _ = x
         if mask.ndim > len(x):
-            return _checked_mask(mask, (*batch, self.heads, queries, cached + queries))
-        mask = _checked_mask(mask, (*batch, queries, cached + queries))
+            return checked_mask(mask, (*batch, self.heads, queries, keys))
+        mask = checked_mask(mask, (*batch, queries, keys))
         return ops.expand_dims(mask, -3) if mask.ndim > 2 else mask  # the same for every head
 
     def _split(self, x: Value) -> Value:
-        """(..., T, d_model) to (..., heads, T, d_k)"""
-        return x.reshape(*x.shape[:-1], self.heads, self.d_model // self.heads).swapaxes(-3, -2)
+        """(..., T, heads * d_k) to (..., heads, T, d_k)"""
+        d_k = self.d_model // self.heads
+        return x.reshape(*x.shape[:-1], x.shape[-1] // d_k, d_k).swapaxes(-3, -2)
 
 
 class FeedForward(Module):
@@ -204,9 +133,14 @@ class FeedForward(Module):
 
 
 class TransformerBlock(Module):
-    """The Pre-LN block on (..., T, d_model): each half reads a normalised x and adds its result to x."""
+    """The Pre-LN block on (..., T, d_model): each half reads a normalised x and adds its result to x.
+
+    `cross_attention` makes it a decoder's block, with attention to a `memory` (..., S, d_model) between the
+    halves. `kv_heads`, `rotary` and `scale` are those of `SelfAttention`.
+    """
 
     _takes_mask = True
+    cross_attention: SelfAttention | None = None
 
     def __init__(
         self,
@@ -219,17 +153,41 @@ class TransformerBlock(Module):
         dropout: float = 0.0,
         bias: bool = True,
         eps: float = 1e-5,
+        cross_attention: bool = False,
+        kv_heads: int | None = None,
+        rotary: float | None = None,
+        scale: float | None = None,
         dtype: DTypeLike = np.float32,
     ) -> None:
+        shared: dict[str, Any] = {"dropout": dropout, "bias": bias, "kv_heads": kv_heads, "scale": scale}
         self.attention_norm = LayerNorm(d_model, eps, bias=bias, dtype=dtype)
-        self.attention = SelfAttention(d_model, heads, causal, dropout=dropout, bias=bias, dtype=dtype)
+        self.attention = SelfAttention(d_model, heads, causal, rotary=rotary, dtype=dtype, **shared)
+        if cross_attention:
+            self.cross_attention_norm = LayerNorm(d_model, eps, bias=bias, dtype=dtype)
+            self.cross_attention = SelfAttention(d_model, heads, dtype=dtype, **shared)
         self.feed_forward_norm = LayerNorm(d_model, eps, bias=bias, dtype=dtype)
         self.feed_forward = FeedForward(d_model, d_ff, activation, bias, dtype)
         self.dropout = Dropout(dropout)
 
-    def forward(self, x: Any, mask: Any = None, cache: KeyValueCache | None = None) -> Value:
+    def forward(
+        self,
+        x: Any,
+        mask: Any = None,
+        cache: KeyValueCache | None = None,
+        *,
+        memory: Any = None,
+        memory_mask: Any = None,
+    ) -> Value:
+        if self.cross_attention is None and (memory is not None or memory_mask is not None):
+            raise mistake("only a block that was made with cross_attention=True takes a memory")
+        if self.cross_attention is not None and memory is None:
+            raise mistake("this block has cross-attention: pass memory=, such as an encoder's output")
         h = cast_for(x, self, getattr(self.attention, "query", None))
         h = h + self.dropout(call_with_mask(self.attention, self.attention_norm(h), mask, cache))
+        if self.cross_attention is not None:
+            h = h + self.dropout(
+                self.cross_attention(self.cross_attention_norm(h), memory_mask, memory=memory)
+            )
         return h + self.dropout(self.feed_forward(self.feed_forward_norm(h)))
 
 
@@ -248,19 +206,23 @@ class PositionalEmbedding(Module):
         if learned:
             self.weight = init.normal_(init.blank((seq_len, d_model), dtype), std=0.02)
 
-    def forward(self, x: Any, start: int = 0) -> Value:
-        """`start` is the position of x's first row."""
+    def forward(self, x: Any, start: int | Value = 0) -> Value:
+        """`start` is the position of x's first row, such as a cache's `length`."""
         x = cast_like(x, self.weight) if self.learned else as_value(x)
-        if x.ndim < 2 or x.shape[-1] != self.d_model or not 0 <= start <= self.seq_len - x.shape[-2]:
+        first = 0 if isinstance(start, Value) else start  # `gather` checks a Value
+        if x.ndim < 2 or x.shape[-1] != self.d_model or not 0 <= first <= self.seq_len - x.shape[-2]:
             raise mistake(
-                f"x {x.shape}, from position {start}, must be (..., T, {self.d_model}) "
+                f"x {x.shape}, from position {first}, must be (..., T, {self.d_model}) "
                 f"and end within seq_len={self.seq_len}"
             )
+        dtype = x.dtype if x.dtype.kind == "f" else np.dtype(np.float32)
+        if isinstance(start, Value):
+            table = self.weight if self.learned else _sinusoids(0, self.seq_len, self.d_model, dtype)
+            return ops.add(x, ops.gather(table, start + np.arange(x.shape[-2])).to(x.device))
         stop = start + x.shape[-2]
         if self.learned:
             rows = self.weight if x.shape[-2] == self.seq_len else self.weight[start:stop]
             return ops.add(x, rows)
-        dtype = x.dtype if x.dtype.kind == "f" else np.dtype(np.float32)
         return ops.add(x, constant(_sinusoids(start, stop, self.d_model, dtype)).named("positions"))
 
 
