@@ -3,10 +3,12 @@
 import importlib
 import importlib.util
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from .workloads import Entry, Weights, Workload
+from .networks import Classifier, ResNet, Transformer, Weights
+from .workloads import Entry, Workload
 
 
 class Contestant(NamedTuple):
@@ -14,6 +16,7 @@ class Contestant(NamedTuple):
     arguments: tuple[object, ...] = ()
     package: str | None = None  # what a peer needs installed
     caches: bool = False  # it keeps its builds on disk, so a second process starts sooner
+    runs: Any = Workload  # the kinds of workload that are written for it
 
     @property
     def installed(self) -> bool:
@@ -30,13 +33,24 @@ CONTESTANTS = {
     "numpy": Contestant("ours", ("numpy",)),
     "c": Contestant("ours", ("c",), caches=True),
     "torch": Contestant("with_torch", (False,), "torch"),
+    "torch.nchw": Contestant("with_torch", (False, False), "torch"),
     "torch.compile": Contestant("with_torch", (True,), "torch", caches=True),
+    "torch.compile.nchw": Contestant("with_torch", (True, False), "torch", caches=True),
     "jax": Contestant("with_jax", (), "jax", caches=True),
-    "autograd": Contestant("with_autograd", (), "autograd"),
-    "mygrad": Contestant("with_mygrad", (), "mygrad"),
+    "autograd": Contestant("with_autograd", (), "autograd", runs=Classifier | Transformer),
+    "mygrad": Contestant("with_mygrad", (), "mygrad", runs=Classifier | Transformer),
 }
 OURS = [name for name, contestant in CONTESTANTS.items() if contestant.package is None]
 PEERS = [name for name in CONTESTANTS if name not in OURS]
+USUAL = [name for name in CONTESTANTS if not name.endswith(".nchw")]
+
+
+def with_both_formats(names: Sequence[str], workload: Workload) -> list[str]:
+    """On images, PyTorch takes part twice: with channels last, and as `.nchw` with channels first."""
+    images = isinstance(workload, ResNet) or (isinstance(workload, Classifier) and len(workload.sample) == 3)
+    forms = (name + suffix for name in names for suffix in ("", ".nchw" if images else ""))
+    return [name for name in dict.fromkeys(forms) if name in CONTESTANTS]
+
 
 _THREAD_COUNTS = (
     "TINYGRAD_NU_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",

@@ -9,7 +9,8 @@ import numpy as np
 
 from ...support.dtypes import Array
 from ..by_hand.transformer import positions
-from .workloads import LEARNING_RATES, Classifier, Transformer, Weights, Workload
+from .networks import Classifier, Transformer, Weights
+from .workloads import LEARNING_RATES, Workload
 
 Tensor = Any
 Parameters = dict[str, Tensor]
@@ -43,6 +44,7 @@ class Model:
     def loss(self, parameters: Parameters, x: Tensor, y: Tensor) -> Tensor:
         if isinstance(self.workload, Classifier):
             return self._classifier(self.workload, parameters, x, y)
+        assert isinstance(self.workload, Transformer)
         return self._transformer(self.workload, parameters, x, y)
 
     def _classifier(self, workload: Classifier, parameters: Parameters, x: Tensor, y: Tensor) -> Tensor:

@@ -9,7 +9,8 @@ import tinygrad_nu as tn
 
 from ... import models, nn
 from ...value import Value
-from .workloads import LEARNING_RATES, WORKLOADS, Batch, Classifier, Entry, Weights, Workload, materials
+from .networks import Batch, Classifier, Recurrent, ResNet, Unit, Weights
+from .workloads import LEARNING_RATES, Entry, Workload, materials, named
 
 ACTIVATIONS = {"linear": nn.Identity, "relu": nn.ReLU, "sigmoid": nn.Sigmoid, "tanh": nn.Tanh}
 LOSSES: dict[str, Callable[..., Value]] = {
@@ -21,8 +22,8 @@ OPTIMIZERS = {"sgd": nn.optim.SGD, "adam": nn.optim.Adam}
 
 def training_step(workload: str, backend: str = "c") -> tuple[Callable[..., Any], Batch]:
     """A workload's step and its arguments, for a profiler. `backend` is "eager", "numpy" or "c"."""
-    weights, batches = materials(WORKLOADS[workload])
-    return enter(WORKLOADS[workload], weights, backend).step, batches[0]
+    weights, batches = materials(named(workload))
+    return enter(named(workload), weights, backend).step, batches[0]
 
 
 def enter(workload: Workload, weights: Weights, backend: str) -> Entry:
@@ -45,6 +46,10 @@ def enter(workload: Workload, weights: Weights, backend: str) -> Entry:
 def _model(workload: Workload) -> nn.Module:
     if isinstance(workload, Classifier):
         return _conv_net(workload) if len(workload.sample) == 2 else _sequential(workload)
+    if isinstance(workload, Recurrent):
+        return CharacterLSTM(workload)
+    if isinstance(workload, ResNet):
+        return _resnet(workload)
     sizes = workload.context, workload.width, workload.heads, workload.feed_forward, workload.blocks
     return models.MiniTransformer(workload.vocabulary, *sizes)
 
@@ -68,3 +73,40 @@ def _sequential(workload: Classifier) -> nn.Module:
     for (width, activation), shape in zip(workload.dense, shapes):
         layers += [nn.Linear(shape[1], width), ACTIVATIONS[activation]()]
     return nn.Sequential(*layers)
+
+
+class CharacterLSTM(nn.Module):
+    def __init__(self, workload: Recurrent) -> None:
+        self.embedding = nn.Embedding(workload.vocabulary, workload.embedding)
+        self.lstm = nn.LSTM(workload.embedding, workload.hidden)
+        self.head = nn.Linear(workload.hidden, workload.vocabulary)
+
+    def forward(self, tokens: Any) -> Any:
+        states, _ = self.lstm(self.embedding(tokens))
+        return self.head(states)
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, first: Unit, second: Unit, shortcut: Unit | None) -> None:
+        self.first, self.second = _unit(first), _unit(second)
+        self.shortcut = _unit(shortcut) if shortcut else nn.Identity()
+
+    def forward(self, x: Value) -> Value:
+        return tn.relu(self.second(tn.relu(self.first(x))) + self.shortcut(x))
+
+
+class MeanOverPositions(nn.Module):
+    def forward(self, x: Value) -> Value:
+        return x.mean(axis=(2, 3))
+
+
+def _unit(unit: Unit) -> nn.Module:
+    _, inputs, outputs, kernel, stride = unit
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
+
+
+def _resnet(workload: ResNet) -> nn.Module:
+    blocks = [ResidualBlock(*units) for units in workload.residual_blocks()]
+    head = nn.Linear(workload.units()[-1].outputs, workload.classes)
+    return nn.Sequential(_unit(workload.stem), nn.ReLU(), *blocks, MeanOverPositions(), head)

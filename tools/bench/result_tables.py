@@ -5,12 +5,15 @@ import os
 import platform
 from collections.abc import Sequence
 from dataclasses import asdict
+from statistics import median
 from typing import Any
+
+import numpy as np
 
 from ... import __version__
 from .contestants import CONTESTANTS, PEERS
-from .timing import Result
-from .workloads import WORKLOADS
+from .timing import Result, ratios
+from .workloads import named
 
 Data = dict[str, Any]
 
@@ -27,27 +30,48 @@ def setting(contestants: Sequence[str], threads: int, blas_gflops: float) -> Dat
 
 
 def summary(workload: str, results: dict[str, Result], blas_gflops: float) -> Data:
-    """Every time is in seconds. A ratio is `None` unless both of its sides ran."""
-    flops = WORKLOADS[workload].flops()
-    steps = {name: result.step for name, result in results.items() if result.step}
-    fastest = min((name for name in steps if name in PEERS), key=steps.__getitem__, default=None)
+    """Times are in seconds. A ratio is the median of the rounds' ratios, or `None` unless both sides ran."""
+    flops = named(workload).flops()
+    ran = {name: result for name, result in results.items() if result.step}
+    torches = [name for name in ("torch", "torch.nchw") if name in ran]
+    peers = [name for name in ran if name in PEERS]
 
-    def ratio(over: str | None, under: str) -> float | None:
-        return steps[over] / steps[under] if over in steps and under in steps else None
+    def ratio(over: str | None, under: str | None) -> float | None:
+        return median(ratios(ran[over], ran[under])) if over in ran and under in ran else None
 
-    def utilisation(name: str) -> float | None:
-        return flops / steps[name] / 1e9 / blas_gflops if name in steps else None
+    def fastest(names: Sequence[str], beside: str) -> str | None:
+        return min(names, key=lambda name: ratio(name, beside) or ran[name].step or 0, default=None)
 
+    def utilisation(result: Result) -> float | None:
+        return flops / result.step / 1e9 / blas_gflops if flops and result.step else None
+
+    peer = fastest(peers, "c")
+    peak = ran["c"].peak_bytes if "c" in ran else None
+    torch_peak = min((ran[name].peak_bytes or 0 for name in torches), default=None)
     return {
         "flops": flops,
         "contestants": {
-            name: {"step": result.step, "share_of_blas": utilisation(name), **asdict(result)}
+            name: {"step": result.step, "share_of_blas": utilisation(result), **asdict(result)}
             for name, result in results.items()
         },
-        "eager_time_over_torch": ratio("eager", "torch"),
-        "fastest_peer": fastest,
-        "c_speed_over_fastest_peer": ratio(fastest, "c"),
+        "eager_time_over_torch": ratio("eager", fastest(torches, "eager")),
+        "fastest_peer": peer,
+        "c_speed_over_fastest_peer": ratio(peer, "c"),
+        "c_speed_quartiles": _quartiles(ratios(ran[peer], ran["c"])) if peer and "c" in ran else None,
+        "c_peak_over_torch": peak / torch_peak if peak and torch_peak else None,
     }
+
+
+def first_call_summary(results: dict[str, Result]) -> Data:
+    first = next(iter(results.values()))
+    return {
+        workload: {"seconds": each.step, "rounds": each.rounds, "over_first": median(ratios(each, first))}
+        for workload, each in results.items()
+    }
+
+
+def _quartiles(numbers: list[float]) -> list[float]:
+    return [float(quartile) for quartile in np.percentile(numbers, [25, 75])]
 
 
 def setting_text(data: Data) -> str:
@@ -60,18 +84,19 @@ def setting_text(data: Data) -> str:
 
 
 def summary_text(workload: str, data: Data) -> str:
-    row = "{:<15}{:>10}{:>20}{:>9}{:>9}{:>8}{:>10}".format
+    row = "{:<20}{:>10}{:>20}{:>9}{:>9}{:>8}{:>10}".format
     lines = [row(workload, "step ms", "range of rounds", "of BLAS", "peak MB", "cold s", "cached s")]
     for name, result in data["contestants"].items():
-        if result["error"]:
-            lines.append(f"  {name:<13}FAILED: {result['error']}")
+        if not result["step"]:
+            reason = f"FAILED: {result['error']}" if result["error"] else "does not run this workload"
+            lines.append(f"  {name:<20}{reason}")
             continue
         lines.append(
             row(
                 f"  {name}",
                 _milliseconds(result["step"]),
                 f"{_milliseconds(min(result['rounds']))} to {_milliseconds(max(result['rounds']))}",
-                f"{result['share_of_blas']:.1%}",
+                _number(result["share_of_blas"], ".1%"),
                 _number(result["peak_bytes"], ".0f", unit=1e6),
                 _number(result["first_call_cold"], ".2f"),
                 _number(result["first_call_cached"], ".2f"),
@@ -80,8 +105,22 @@ def summary_text(workload: str, data: Data) -> str:
     if data["eager_time_over_torch"]:
         lines.append(f"  eager takes {data['eager_time_over_torch']:.2f} times as long as torch")
     if speed := data["c_speed_over_fastest_peer"]:
-        lines.append(f"  c is {speed:.2f} times as fast as the fastest peer, {data['fastest_peer']}")
+        lines.append(
+            f"  c is {speed:.2f} times as fast as the fastest peer, {data['fastest_peer']} "
+            "(the middle half of the rounds: {:.2f} to {:.2f})".format(*data["c_speed_quartiles"])
+        )
+    if data["c_peak_over_torch"]:
+        lines.append(f"  c's peak memory is {data['c_peak_over_torch']:.2f} times torch's")
     return "\n".join(lines)
+
+
+def first_call_text(contestant: str, data: Data) -> str:
+    return "\n".join(
+        f"{workload}, {contestant}: the first call takes {row['seconds']:.2f} s "
+        f"({min(row['rounds']):.2f} to {max(row['rounds']):.2f}), "
+        f"{row['over_first']:.2f} times that of {next(iter(data))}"
+        for workload, row in data.items()
+    )
 
 
 def long_run_text(data: Data) -> str:

@@ -1,14 +1,25 @@
 """One workload, every contestant: start each, check that they agree, then time them in turn."""
 
 import contextlib
+import random
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
-from .contestants import CONTESTANTS
+from .contestants import CONTESTANTS, with_both_formats
 from .process import Ask, WorkerFailed, empty_cache, worker
+from .workloads import named
 
 BLAS_SIZE = 2048
+
+
+class Method(NamedTuple):
+    threads: int
+    rounds: int
+    seconds: float  # of one contestant's turn in a round
+    cache: Path | None = None  # keeps builds from one run to the next
 
 
 @dataclass
@@ -21,17 +32,11 @@ class Result:
     rounds: list[float] = field(default_factory=list)  # the median step of each round
     peak_bytes: int | None = None
     error: str | None = None
-
-    def started(self, seconds: float, losses: list[float]) -> None:
-        self.losses = losses
-        if self.first_call_cold is None:
-            self.first_call_cold = seconds
-        else:
-            self.first_call_cached = seconds
+    takes_part: bool = True  # false if the workload is not written for it
 
     @property
     def step(self) -> float | None:
-        return None if self.error else statistics.median(self.rounds)
+        return None if self.error or not self.rounds else statistics.median(self.rounds)
 
 
 def blas_gflops(threads: int) -> float:
@@ -47,16 +52,19 @@ def agree(losses: Sequence[float], expected: Sequence[float]) -> bool:
     )
 
 
+def ratios(over: Result, under: Result) -> list[float]:
+    """One for each round. Both sides of a ratio met the same load on the machine, which so cancels."""
+    return [a / b for a, b in zip(over.rounds, under.rounds, strict=True)]
+
+
 def time_workload(
-    workload: str,
-    contestants: Sequence[str],
-    threads: int,
-    rounds: int,
-    seconds: float,
-    progress: Callable[[str], object],
+    workload: str, contestants: Sequence[str], method: Method, progress: Callable[[str], object]
 ) -> dict[str, Result]:
     """Only one process works at a time. A contestant that fails or disagrees drops out with an `error`."""
-    results = {name: Result() for name in contestants}
+    results = {name: Result() for name in with_both_formats(contestants, named(workload))}
+    for name, result in results.items():
+        result.takes_part = isinstance(named(workload), CONTESTANTS[name].runs)
+    entrants = [name for name, result in results.items() if result.takes_part]
     running: dict[str, Ask] = {}
 
     @contextlib.contextmanager
@@ -67,23 +75,59 @@ def time_workload(
             results[name].error = str(failure)
             running.pop(name, None)
 
-    with empty_cache() as cache, contextlib.ExitStack() as workers:
-        with worker(threads, cache) as ask:
-            expected = ask("start", "eager", workload)["losses"]
-        for name in contestants:
+    with empty_cache() as empty, contextlib.ExitStack() as workers:
+        for name in entrants:
             progress(f"{workload}: starting {name}")
             with attempt(name) as result:
-                if CONTESTANTS[name].caches:  # one process fills the build cache, and the next is timed
-                    with worker(threads, cache) as ask:
-                        result.first_call_cold = ask("start", name, workload)["seconds"]
-                running[name] = workers.enter_context(worker(threads, cache))
-                result.started(**running[name]("start", name, workload))
-                if not agree(result.losses, expected):
-                    raise WorkerFailed(f"its losses are {result.losses}, but eager's are {expected}")
-        for number in range(rounds):
-            progress(f"{workload}: round {number + 1} of {rounds}")
-            for name in list(running)[:: -1 if number % 2 else 1]:
+                caches = CONTESTANTS[name].caches
+                cache = method.cache or empty / name
+                if caches and not method.cache:  # one process fills the build cache, and the next is timed
+                    with worker(method.threads, cache) as ask:
+                        result.first_call_cold = ask("start", name, workload, 1)["seconds"]
+                running[name] = workers.enter_context(worker(method.threads, cache))
+                started = running[name]("start", name, workload)
+                result.losses = started["losses"]
+                if not caches:
+                    result.first_call_cold = started["seconds"]
+                elif not method.cache:
+                    result.first_call_cached = started["seconds"]
+
+        judge = next((name for name in ("eager", "torch") if name in running), None)
+        if running:
+            expected = results[judge].losses if judge else _eager_losses(workload, method.threads)
+        for name in list(running):
+            with attempt(name) as result:
+                _require_agreement(result.losses, expected, judge or "eager")
+
+        rng = random.Random(0)  # a new order in each round, so that nobody always follows the same process
+        for number in range(method.rounds):
+            progress(f"{workload}: round {number + 1} of {method.rounds}")
+            for name in rng.sample(list(running), len(running)):
                 with attempt(name) as result:
-                    result.rounds.append(running[name]("time", seconds))
-                    result.peak_bytes = running[name]("peak_bytes") if number == rounds - 1 else None
+                    result.rounds.append(running[name]("time", method.seconds))
+        for name in list(running):
+            with attempt(name) as result:
+                result.peak_bytes = running[name]("peak_bytes")
     return results
+
+
+def first_calls(workloads: Sequence[str], contestant: str, method: Method) -> dict[str, Result]:
+    """Each round times each workload's first step, in a new process with an empty build cache."""
+    results = {workload: Result(_eager_losses(workload, method.threads, 1)) for workload in workloads}
+    for _ in range(method.rounds):
+        for workload, result in results.items():
+            with worker(method.threads) as ask:
+                started = ask("start", contestant, workload, 1)
+            _require_agreement(started["losses"], result.losses, "eager")
+            result.rounds.append(started["seconds"])
+    return results
+
+
+def _eager_losses(workload: str, threads: int, steps: int | None = None) -> list[float]:
+    with worker(threads) as ask:
+        return list(ask("start", "eager", workload, steps)["losses"])
+
+
+def _require_agreement(losses: list[float], expected: list[float], judge: str) -> None:
+    if not agree(losses, expected):
+        raise WorkerFailed(f"its losses are {losses}, but {judge}'s are {expected}")

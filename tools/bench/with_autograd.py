@@ -5,8 +5,9 @@ import autograd.numpy as anp
 import numpy as np
 from autograd.tracer import getval
 
+from .networks import Classifier, Transformer, Weights
 from .numpy_style import InPlaceOptimizer, Model, Tensor, inputs_first
-from .workloads import Entry, Weights, Workload
+from .workloads import Entry
 
 
 class AutogradModel(Model):
@@ -29,7 +30,7 @@ class AutogradModel(Model):
         return shifted - anp.log(anp.sum(anp.exp(shifted), axis=-1, keepdims=True))
 
 
-def enter(workload: Workload, weights: Weights) -> Entry:
+def enter(workload: Classifier | Transformer, weights: Weights) -> Entry:
     optimizer = InPlaceOptimizer(workload.optimizer, inputs_first(weights))
     loss_and_gradients = autograd.value_and_grad(AutogradModel(workload).loss)
 

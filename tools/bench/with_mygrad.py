@@ -4,8 +4,9 @@ import mygrad
 import numpy as np
 from mygrad import nnet
 
+from .networks import Classifier, Transformer, Weights
 from .numpy_style import InPlaceOptimizer, Model, Tensor, inputs_first
-from .workloads import Entry, Weights, Workload
+from .workloads import Entry
 
 
 class MyGradModel(Model):
@@ -22,7 +23,7 @@ class MyGradModel(Model):
         return nnet.max_pool(x, (size,) * (x.ndim - 2), size)
 
 
-def enter(workload: Workload, weights: Weights) -> Entry:
+def enter(workload: Classifier | Transformer, weights: Weights) -> Entry:
     mygrad.turn_memory_guarding_off()
     model = MyGradModel(workload)
     parameters = {name: mygrad.tensor(array) for name, array in inputs_first(weights).items()}

@@ -1,4 +1,4 @@
-"""The workloads in PyTorch, with fused optimizers, its attention kernel and one product for q, k and v."""
+"""The workloads in PyTorch, with its fused optimizers, LSTM and attention, and one product for q, k and v."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,8 @@ import torch
 from torch.nn import functional
 
 from ..by_hand.transformer import positions
-from .workloads import LEARNING_RATES, Classifier, Entry, Transformer, Weights, Workload
+from .networks import Classifier, Recurrent, ResNet, Transformer, Unit, Weights
+from .workloads import LEARNING_RATES, Entry, Workload
 
 Tensor = Any
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -23,16 +24,18 @@ LOSSES: dict[str, Loss] = {"mse": functional.mse_loss, "cross_entropy": function
 OPTIMIZERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}
 
 
-def enter(workload: Workload, weights: Weights, compiled: bool) -> Entry:
-    parameters = {name: torch.nn.Parameter(_tensor(array)) for name, array in _pack_qkv(weights).items()}
+def enter(workload: Workload, weights: Weights, compiled: bool, channels_last: bool = True) -> Entry:
+    def tensor(array: Any) -> Tensor:
+        last = channels_last and array.ndim == 4
+        return torch.tensor(array).to(memory_format=torch.channels_last if last else torch.contiguous_format)
+
+    parameters = {name: torch.nn.Parameter(tensor(array)) for name, array in _pack_qkv(weights).items()}
     rate = LEARNING_RATES[workload.optimizer]
     optimizer = OPTIMIZERS[workload.optimizer](parameters.values(), rate, fused=True)
-    if isinstance(workload, Classifier):
-        compute_loss = _classifier(workload, parameters)
-    else:
-        compute_loss = _transformer(workload, parameters)
+    compute_loss = MODELS[type(workload)](workload, parameters)
     if compiled:  # the backward pass is compiled with it
-        compute_loss = torch.compile(compute_loss, fullgraph=True, dynamic=False)
+        whole = not isinstance(workload, Recurrent)  # the fused LSTM runs between two compiled graphs
+        compute_loss = torch.compile(compute_loss, fullgraph=whole, dynamic=False)
 
     def step(x: Tensor, y: Tensor) -> Tensor:
         optimizer.zero_grad()
@@ -41,13 +44,7 @@ def enter(workload: Workload, weights: Weights, compiled: bool) -> Entry:
         optimizer.step()
         return loss
 
-    return Entry(step, _tensor)
-
-
-def _tensor(array: Any) -> Tensor:
-    """Images and their filters have their channels last, as PyTorch's tuning guide advises for CPUs."""
-    tensor = torch.from_numpy(array).clone()
-    return tensor.to(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
+    return Entry(step, tensor)
 
 
 def _pack_qkv(weights: Weights) -> Weights:
@@ -103,3 +100,41 @@ def _transformer(workload: Transformer, parameters: dict[str, Tensor]) -> Loss:
         return functional.cross_entropy(functional.linear(x, *layers["head"]), targets.flatten())
 
     return compute_loss
+
+
+def _recurrent(workload: Recurrent, parameters: dict[str, Tensor]) -> Loss:
+    lstm, head = torch.nn.LSTM(workload.embedding, workload.hidden), _layers(parameters)["head"]
+    for name in dict(lstm.named_parameters()):
+        setattr(lstm, name, parameters[f"lstm.{name}"])
+
+    def compute_loss(tokens: Tensor, targets: Tensor) -> Tensor:
+        states, _ = lstm(functional.embedding(tokens, parameters["embedding.weight"]))
+        return functional.cross_entropy(functional.linear(states.flatten(0, 1), *head), targets.flatten())
+
+    return compute_loss
+
+
+def _resnet(workload: ResNet, parameters: dict[str, Tensor]) -> Loss:
+    layers, stem, blocks = _layers(parameters), workload.stem, list(workload.residual_blocks())
+    running = {unit.name: (torch.zeros(unit.outputs), torch.ones(unit.outputs)) for unit in workload.units()}
+
+    def apply(unit: Unit, x: Tensor) -> Tensor:
+        x = functional.conv2d(x, parameters[f"{unit.name}.weight"], None, unit.stride, unit.kernel // 2)
+        return functional.batch_norm(x, *running[unit.name], *layers[f"{unit.name}.norm"], training=True)
+
+    def compute_loss(images: Tensor, labels: Tensor) -> Tensor:
+        x = apply(stem, images).relu_()  # in place, as in torchvision, which saves time and memory
+        for first, second, shortcut in blocks:
+            x = apply(second, apply(first, x).relu_()).add_(apply(shortcut, x) if shortcut else x).relu_()
+        features = functional.adaptive_avg_pool2d(x, 1).flatten(1)
+        return functional.cross_entropy(functional.linear(features, *layers["head"]), labels)
+
+    return compute_loss
+
+
+MODELS: dict[type, Callable[..., Loss]] = {
+    Classifier: _classifier,
+    Transformer: _transformer,
+    Recurrent: _recurrent,
+    ResNet: _resnet,
+}

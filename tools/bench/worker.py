@@ -13,18 +13,19 @@ import numpy as np
 
 from . import memory
 from .contestants import CONTESTANTS
-from .workloads import WORKLOADS, materials
+from .workloads import materials, named
 
 CHECKED_STEPS = 5
+LONG_STEP = 0.2  # seconds: a step this long has no need of a warm-up
 
 
 class Worker:
     """Each public method is a request."""
 
-    def start(self, contestant: str, workload: str) -> dict[str, Any]:
+    def start(self, contestant: str, workload: str, steps: int | None = None) -> dict[str, Any]:
         """Time the first step, then repeat its batch a few times, so that the loss shows the updates."""
-        weights, batches = materials(WORKLOADS[workload])
-        self._step, tensor = CONTESTANTS[contestant].enter(WORKLOADS[workload], weights)
+        weights, batches = materials(named(workload))
+        self._step, tensor = CONTESTANTS[contestant].enter(named(workload), weights)
         tensors = [(tensor(x), tensor(y)) for x, y in batches]
         self._batches = itertools.cycle(tensors)
 
@@ -34,13 +35,15 @@ class Worker:
         seconds = time.perf_counter() - began
         if not str(loss.dtype).endswith("float32"):
             raise TypeError(f"the step computes in {loss.dtype}, not float32")
-        losses += [self._step(*tensors[0]).item() for _ in range(CHECKED_STEPS - 1)]
+        losses += [self._step(*tensors[0]).item() for _ in range((steps or CHECKED_STEPS) - 1)]
         return {"seconds": seconds, "losses": losses}
 
     def time(self, seconds: float) -> float:
         """The median time of a step, after a warm-up that refills the caches and wakes the threads."""
-        self._durations(seconds / 4, least=1)
-        return statistics.median(self._durations(seconds, least=2))
+        warm_up = self._durations(seconds / 4, least=1)
+        if min(warm_up) > max(seconds, LONG_STEP):
+            return min(warm_up)
+        return statistics.median_low(self._durations(seconds, least=2))
 
     def _durations(self, seconds: float, least: int) -> list[float]:
         durations: list[float] = []

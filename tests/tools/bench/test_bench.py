@@ -23,7 +23,7 @@ def test_a_contestant_that_does_not_update_disagrees():
 
 
 def test_ratios_leave_out_a_contestant_that_failed():
-    times = {"eager": [3.0, 9.0, 4.0], "c": [1.0], "torch": [8.0], "jax": [5.0], "mygrad": [0.1]}
+    times = {"eager": [3.0, 9.0, 4.0], "c": [1.0] * 3, "torch": [8.0] * 3, "jax": [5.0] * 3, "mygrad": [0.1]}
     results = {name: timing.Result(rounds=rounds) for name, rounds in times.items()}
     results["mygrad"].error = "its losses differ"
     summary = result_tables.summary("cnn1", results, blas_gflops=1)
@@ -52,4 +52,4 @@ def test_every_peer_computes_our_losses():
     )
     data = json.loads(done.stdout)
     errors = [result["error"] for row in data["workloads"].values() for result in row["contestants"].values()]
-    assert (errors, done.returncode) == ([None] * 21, 0)
+    assert (errors, done.returncode) == ([None] * 22, 0)
