@@ -20,7 +20,8 @@ from .transforms import *  # noqa: F403
 __version__ = "0.1.0"
 __all__ = [
     "models", "nn", "plots", "Op", "Value", "composite", "no_grad", "op", "rand", "randn", "seed",
-    "gradients", "compare_gradients", "detect_nans", "gradcheck", "draw", "explore", "steps", "to_source", "jit",
+    "gradients", "jit", "compare_gradients", "detect_nans", "gradcheck",
+    "draw", "explore", "steps", "to_source",
 ]  # fmt: skip
 __all__ += ops.__all__
 __all__ += transforms.__all__
