@@ -10,7 +10,7 @@ from .. import ops
 from ..ops.sliding import Sizes, Windows, windows
 from ..support.dtypes import Shape
 from ..value import Value, as_value
-from .checks import cast_like, for_product, mistake, require_sizes, sizes_per_axis
+from .checks import cast_like, for_product, mistake, require, require_sizes, sizes_per_axis
 from .init import fan_in_parameter
 from .module import Module
 
@@ -23,15 +23,21 @@ def as_batch(x: Value, axes: int) -> Value:
     return x if x.ndim == axes + 2 else x.reshape(1, *x.shape)
 
 
-def require_channels(x: Value, weight: Value, axes: int, layout: tuple[str, str]) -> None:
-    """`layout` names the first two axes of the weight."""
-    channels, fits = x.shape[-axes - 1], weight.ndim == axes + 2
-    if not fits or channels != weight.shape[layout.index("in")]:
-        cause = f"{channels} != {weight.shape[layout.index('in')]}" if fits else f"it needs {axes + 2} axes"
-        raise mistake(
-            f"x {x.shape} has {channels} channels, and weight {weight.shape} is "
-            f"({', '.join(layout)}, *kernel): {cause}"
-        )
+def require_channels(x: Value, weight: Value, axes: int, groups: int, layout: tuple[str, str]) -> None:
+    """`layout` names the first two axes of the weight. The second has only one group's channels."""
+    channels = x.shape[-axes - 1]
+    if weight.ndim != axes + 2:
+        cause = f"it needs {axes + 2} axes"
+    elif not isinstance(groups, int | np.integer) or groups < 1 or weight.shape[0] % groups:
+        cause = f"groups={groups!r} does not divide {weight.shape[0]}"
+    elif channels != (taken := weight.shape[0] if layout[0] == "in" else weight.shape[1] * groups):
+        cause = f"{channels} != {taken}"
+    else:
+        return
+    raise mistake(
+        f"x {x.shape} has {channels} channels, and weight {weight.shape} is "
+        f"({', '.join(layout)}{' / groups' * (groups != 1)}, *kernel): {cause}"
+    )
 
 
 def add_bias(y: Value, bias: Any, axis: int) -> Value:
@@ -57,19 +63,35 @@ def shaped(x: Value, shape: Shape) -> Value:
     return x if x.shape == shape else x.reshape(shape)
 
 
+def grouped_product(matrices: Value, columns: Value) -> Value:
+    """(G, A, B) @ (N, G * B, P) = (N, G * A, P): each of the G matrices meets its own group of rows."""
+    (groups, rows, inner), (samples, _, count) = matrices.shape, columns.shape
+    return (matrices @ columns.reshape(samples, groups, inner, count)).reshape(samples, groups * rows, count)
+
+
 def _convolve(
-    axes: int, x: Any, weight: Any, bias: Any, stride: Sizes, padding: Sizes | str, dilation: Sizes
+    axes: int,
+    x: Any,
+    weight: Any,
+    bias: Any,
+    stride: Sizes,
+    padding: Sizes | str,
+    dilation: Sizes,
+    groups: int,
 ) -> Value:
     x, weight = as_value(x), as_value(weight)
     batch = as_batch(for_product(x, weight), axes)
-    require_channels(x, weight, axes, ("out", "in"))
+    require_channels(x, weight, axes, groups, ("out", "in"))
     filters, kernel = weight.shape[0], weight.shape[2:]
     if isinstance(padding, str):
         batch, padding = _pad_by_name(batch, padding, kernel, stride, dilation), 0
     positions = window_layout(batch.shape, kernel, stride, padding, dilation).positions
 
     columns = ops.im2col(batch, kernel=kernel, stride=stride, padding=padding, dilation=dilation)
-    y = weight.reshape(filters, -1) @ columns  # (out, in * K) @ (N, in * K, P) = (N, out, P)
+    if groups == 1:
+        y = weight.reshape(filters, -1) @ columns  # (out, in * K) @ (N, in * K, P) = (N, out, P)
+    else:
+        y = grouped_product(weight.reshape(groups, filters // groups, -1), columns)
     return shaped(add_bias(y, bias, -2), (*x.shape[: -axes - 1], filters, *positions))
 
 
@@ -86,22 +108,38 @@ def _pad_by_name(x: Value, padding: str, kernel: Shape, stride: Sizes, dilation:
 
 
 def conv1d(
-    x: Any, weight: Any, bias: Any = None, stride: Sizes = 1, padding: Sizes | str = 0, dilation: Sizes = 1
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
 ) -> Value:
-    """y[n, o, t] = bias[o] + sum over c, k of weight[o, c, k] x[n, c, t stride + k dilation - padding]"""
-    return _convolve(1, x, weight, bias, stride, padding, dilation)
+    """y[n, o, t] = bias[o] + sum over c, k of weight[o, c, k] x[n, c, t stride + k dilation - padding]
+
+    With `groups`, the channels and the filters are split into that many parts, and each part meets its own.
+    """
+    return _convolve(1, x, weight, bias, stride, padding, dilation, groups)
 
 
 def conv2d(
-    x: Any, weight: Any, bias: Any = None, stride: Sizes = 1, padding: Sizes | str = 0, dilation: Sizes = 1
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
 ) -> Value:
-    """`conv1d` over two axes: x is (N, in, H, W) and weight is (out, in, kH, kW)."""
-    return _convolve(2, x, weight, bias, stride, padding, dilation)
+    """`conv1d` over two axes: x is (N, in, H, W) and weight is (out, in / groups, kH, kW)."""
+    return _convolve(2, x, weight, bias, stride, padding, dilation, groups)
 
 
 class _Conv(Module):
     _axes: ClassVar[int]
     _transposed: ClassVar[bool] = False
+    groups = 1
 
     def __init__(
         self,
@@ -111,24 +149,31 @@ class _Conv(Module):
         stride: Sizes = 1,
         padding: Sizes | str = 0,
         dilation: Sizes = 1,
-        *,
+        groups: int = 1,
         bias: bool = True,
+        *,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        require_sizes(in_channels=in_channels, out_channels=out_channels)
+        require_sizes(in_channels=in_channels, out_channels=out_channels, groups=groups)
+        require(
+            in_channels % groups == out_channels % groups == 0,
+            f"groups={groups} must divide both in_channels={in_channels} and out_channels={out_channels}",
+        )
+        if groups > 1:
+            self.groups = groups
         self.in_channels, self.out_channels = in_channels, out_channels
         self.kernel_size, _, _ = sizes_per_axis(
             self._axes, 1, kernel_size=kernel_size, stride=stride, dilation=dilation
         )
         self.stride, self.padding, self.dilation = stride, padding, dilation
-        channels = (in_channels, out_channels) if self._transposed else (out_channels, in_channels)
-        fan_in = channels[1] * math.prod(self.kernel_size)
-        self.weight = fan_in_parameter((*channels, *self.kernel_size), fan_in, dtype)
+        whole, split = (in_channels, out_channels) if self._transposed else (out_channels, in_channels)
+        fan_in = split // groups * math.prod(self.kernel_size)
+        self.weight = fan_in_parameter((whole, split // groups, *self.kernel_size), fan_in, dtype)
         self.bias = fan_in_parameter((out_channels,), fan_in, dtype) if bias else None
 
     def forward(self, x: Any) -> Value:
-        x = cast_like(x, self.weight)
-        return _convolve(self._axes, x, self.weight, self.bias, self.stride, self.padding, self.dilation)
+        settings = self.stride, self.padding, self.dilation, self.groups
+        return _convolve(self._axes, cast_like(x, self.weight), self.weight, self.bias, *settings)
 
 
 class Conv1d(_Conv):

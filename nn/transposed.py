@@ -10,17 +10,25 @@ from .. import ops
 from ..ops.sliding import Sizes
 from ..value import Value, as_value
 from .checks import cast_like, for_product, mistake, sizes_per_axis
-from .convolution import _Conv, add_bias, as_batch, require_channels, shaped
+from .convolution import _Conv, add_bias, as_batch, grouped_product, require_channels, shaped
 
 
 def _conv_transpose(
-    axes: int, x: Any, weight: Any, bias: Any, stride: Sizes, padding: Sizes, extra: Sizes, dilation: Sizes
+    axes: int,
+    x: Any,
+    weight: Any,
+    bias: Any,
+    stride: Sizes,
+    padding: Sizes,
+    extra: Sizes,
+    dilation: Sizes,
+    groups: int,
 ) -> Value:
     x, weight = as_value(x), as_value(weight)
     batch = as_batch(for_product(x, weight), axes)
     samples, channels = batch.shape[:2]
-    require_channels(x, weight, axes, ("in", "out"))
-    filters, kernel = weight.shape[1], weight.shape[2:]
+    require_channels(x, weight, axes, groups, ("in", "out"))
+    filters, kernel = weight.shape[1] * groups, weight.shape[2:]
     stride, dilation = sizes_per_axis(axes, 1, stride=stride, dilation=dilation)
     padding, extra = sizes_per_axis(axes, 0, padding=padding, output_padding=extra)
     if any(e >= max(s, d) for e, s, d in zip(extra, stride, dilation)):
@@ -35,7 +43,10 @@ def _conv_transpose(
         batch = ops.pad(batch, [(0, 0), (0, 0), *((0, e // s) for e, s in zip(extra, stride))])
 
     rows = shaped(batch, (samples, channels, math.prod(batch.shape[2:])))
-    columns = weight.reshape(channels, -1).T @ rows  # (out * K, in) @ (N, in, P) = (N, out * K, P)
+    if groups == 1:
+        columns = weight.reshape(channels, -1).T @ rows  # (out * K, in) @ (N, in, P) = (N, out * K, P)
+    else:
+        columns = grouped_product(weight.reshape(groups, channels // groups, -1).mT, rows)
     y = ops.col2im(columns, (samples, filters, *space), kernel, stride, padding, dilation)
     return shaped(add_bias(y, bias, -axes - 1), (*x.shape[: -axes - 1], filters, *space))
 
@@ -47,14 +58,14 @@ def conv_transpose1d(
     stride: Sizes = 1,
     padding: Sizes = 0,
     output_padding: Sizes = 0,
-    *,
+    groups: int = 1,
     dilation: Sizes = 1,
 ) -> Value:
     """The adjoint of `conv1d`: x[n, c, t] weight[c, o, k] adds to y[n, o, t stride + k dilation - padding].
 
     `output_padding` lengthens y at its end, to choose among the lengths that a stride maps to that of x.
     """
-    return _conv_transpose(1, x, weight, bias, stride, padding, output_padding, dilation)
+    return _conv_transpose(1, x, weight, bias, stride, padding, output_padding, dilation, groups)
 
 
 def conv_transpose2d(
@@ -64,11 +75,11 @@ def conv_transpose2d(
     stride: Sizes = 1,
     padding: Sizes = 0,
     output_padding: Sizes = 0,
-    *,
+    groups: int = 1,
     dilation: Sizes = 1,
 ) -> Value:
-    """`conv_transpose1d` over two axes: x is (N, in, H, W) and weight is (in, out, kH, kW)."""
-    return _conv_transpose(2, x, weight, bias, stride, padding, output_padding, dilation)
+    """`conv_transpose1d` over two axes: x is (N, in, H, W) and weight is (in, out / groups, kH, kW)."""
+    return _conv_transpose(2, x, weight, bias, stride, padding, output_padding, dilation, groups)
 
 
 class _ConvTranspose(_Conv):
@@ -83,19 +94,20 @@ class _ConvTranspose(_Conv):
         stride: Sizes = 1,
         padding: Sizes = 0,
         output_padding: Sizes = 0,
-        *,
-        dilation: Sizes = 1,
+        groups: int = 1,
         bias: bool = True,
+        dilation: Sizes = 1,
+        *,
         dtype: DTypeLike = np.float32,
     ) -> None:
         super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation, bias=bias, dtype=dtype
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias, dtype=dtype
         )
         self.output_padding = output_padding
 
     def forward(self, x: Any) -> Value:
-        window = self.stride, self.padding, self.output_padding, self.dilation
-        return _conv_transpose(self._axes, cast_like(x, self.weight), self.weight, self.bias, *window)
+        settings = self.stride, self.padding, self.output_padding, self.dilation, self.groups
+        return _conv_transpose(self._axes, cast_like(x, self.weight), self.weight, self.bias, *settings)
 
 
 class ConvTranspose1d(_ConvTranspose):

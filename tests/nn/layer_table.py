@@ -136,6 +136,9 @@ CASES = [
         stride=(3, 1),
         padding=(0, 1),
     ),
+    Case("Conv1d", (4, 7), in_channels=4, out_channels=6, kernel_size=3, groups=2),
+    Case("Conv2d", (2, 3, 4, 5), in_channels=3, out_channels=3, kernel_size=3, padding=1, groups=3),
+    Case("ConvTranspose2d", (2, 4, 3, 2), in_channels=4, out_channels=6, kernel_size=2, stride=2, groups=2),
     Case("MaxPool1d", (2, 3, 12), kernel_size=4),
     Case("MaxPool1d", (3, 11), kernel_size=3),
     Case("MaxPool1d", (2, 2, 8), kernel_size=3, stride=2, padding=1),
@@ -219,12 +222,14 @@ class Dice(NamedTuple):
 
 def _windowed(dice, axes):
     kernel, stride, dilation = (dice.sizes(axes, 1, 3) for _ in range(3))
-    channels, batch = dice.size(), dice.batch()
+    groups = dice.choice(1, 1, 2, 3)
+    channels, batch = groups * dice.size(), dice.batch()
     shape = (*batch, channels, *(d * (k - 1) + dice.size(1, 6) for k, d in zip(kernel, dilation)))
     window = {"kernel_size": kernel, "stride": stride}
     filters = {
         "in_channels": channels,
-        "out_channels": dice.size(),
+        "out_channels": groups * dice.size(),
+        "groups": groups,
         "dilation": dilation,
         **dice.flags("bias"),
     }

@@ -107,7 +107,8 @@ def assert_same_distribution(ours, theirs):
     ("layer", "sizes"),
     [
         ("Linear", (5, 2000)), ("Embedding", (200, 100)), ("Conv1d", (3, 2000, 5)),
-        ("Conv2d", (2, 2000, (2, 3))),
+        ("Conv2d", (2, 2000, (2, 3))), ("Conv1d", (8, 2000, 3, 1, 0, 1, 4)),
+        ("ConvTranspose1d", (8, 2000, 3, 1, 0, 0, 4)),
         ("ConvTranspose1d", (3, 2000, 5)), ("ConvTranspose2d", (2, 2000, 2)), ("LayerNorm", (4,)),
         ("BatchNorm1d", (4,)), ("RNN", (3, 1000)), ("GRU", (3, 500)), ("LSTM", (3, 400)),
     ],
