@@ -19,7 +19,8 @@ from .building import build_for
 from .tokenizer import Tokenizer
 from .transformer import MiniTransformer
 
-_FILES = ["config.json", "model.safetensors", "tokenizer.json", "vocab.json", "merges.txt"]
+_WHOLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
+_FILES = ["config.json", _WHOLE, _INDEX, "model-*.safetensors", "tokenizer.json", "vocab.json", "merges.txt"]
 _END = "<|endoftext|>"
 _ACTIVATIONS = {"gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh", "gelu": "gelu", "relu": "relu"}
 _FIXED = {
@@ -49,7 +50,8 @@ def from_pretrained(name: PathLike) -> tuple[MiniTransformer, Tokenizer]:
     folder = Path(name) if Path(name).is_dir() else _download(os.fspath(name))
     config, end_ids = _config(folder / "config.json")
     tokenizer = _tokenizer(folder, end_ids)
-    with reading(_existing(folder / "model.safetensors")) as file:
+    is_sharded = (folder / _INDEX).is_file() and not (folder / _WHOLE).is_file()
+    with reading(folder / _INDEX if is_sharded else _existing(folder / _WHOLE)) as file:
         model = build_for(config, file.shapes)
         model.load_state_dict({key: Value._wrap(array) for key, array in _weights(file, config["layers"])})
         model._require_fit(tokenizer)
@@ -79,8 +81,8 @@ def _download(name: str) -> Path:
 def _existing(path: Path) -> Path:
     if not path.is_file():
         raise FileNotFoundError(
-            f"{path} is missing: a GPT-2 folder holds config.json, model.safetensors, and either "
-            "tokenizer.json or vocab.json with merges.txt"
+            f"{path} is missing: a GPT-2 folder holds config.json, model.safetensors or its shards, and "
+            "either tokenizer.json or vocab.json with merges.txt"
         )
     return path
 

@@ -1,7 +1,8 @@
 """Saving a model and the state of its training, and loading them again. See docs/checkpoints.md."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -23,17 +24,23 @@ def save(
     *,
     schedule: Schedule | None = None,
     extra: Mapping[str, Any] | None = None,
+    only: str | Sequence[str] | None = None,
 ) -> None:
     """Write one safetensors file, atomically. `extra` is any JSON data of yours, such as the step count.
 
     With an optimizer, the file also holds the random state, so that training can continue bit for bit.
+    `only` saves part of the model: a submodule's path, a pattern such as "*.bias", or several of those.
     """
     if not isinstance(model, Module):
         raise TypeError(f"nn.save takes a path and then a Module, not {type(model).__name__}")
     tensors = model.state_dict()
     if any(name.startswith(_OPTIMIZER) for name in tensors):
         raise ValueError(f"names that begin with {_OPTIMIZER!r} are reserved: rename that part of the model")
-    description = {**getattr(model, "_describe", dict)(), "training": model.training}
+    if only is None:
+        description = {**getattr(model, "_describe", dict)(), "training": model.training}
+    else:
+        tensors = {name: tensors[name] for name in _chosen(model, optimizer, only)}
+        description = {"only": _patterns(only), "training": model.training}
     if optimizer is not None:
         names, saved = _names(model, optimizer), optimizer.state_dict()
         groups = [{**group, "params": [names[n] for n in group["params"]]} for group in saved["param_groups"]]
@@ -47,18 +54,24 @@ def save(
 
 
 def load(
-    path: PathLike, model: Module, optimizer: Optimizer | None = None, *, schedule: Schedule | None = None
+    path: PathLike,
+    model: Module,
+    optimizer: Optimizer | None = None,
+    *,
+    schedule: Schedule | None = None,
+    only: str | Sequence[str] | None = None,
 ) -> dict[str, Any]:
     """Fill these objects from a checkpoint, and return its `extra`. If anything fails, nothing changes.
 
     With an optimizer, the random state is restored too. A `state_dict` that PyTorch saved as safetensors
-    loads into the model.
+    loads into the model, also from an index of shards. `only` loads part of the model, as in `save`, and
+    is by default the part that was saved.
     """
     if not isinstance(model, Module):
         raise TypeError(f"nn.load takes a path and then a Module to fill, not {type(model).__name__}")
     with reading(path) as file, _all_or_nothing(model, optimizer, schedule):
         extra = _extra(file)
-        restore(file, model, optimizer)
+        restore(file, model, optimizer, (file.description or {}).get("only") if only is None else only)
         if schedule is not None:
             schedule.load_state_dict(_part(file, "schedule", schedule)["state"])
         if optimizer is not None:
@@ -80,17 +93,55 @@ def model_shapes(file: File) -> dict[str, Shape]:
     return {name: shape for name, shape in file.shapes.items() if not name.startswith(_OPTIMIZER)}
 
 
-def restore(file: File, model: Module, optimizer: Optimizer | None) -> None:
-    """Fill the model and the optimizer from an open file."""
-    shapes = model_shapes(file)
+def restore(
+    file: File, model: Module, optimizer: Optimizer | None, only: str | Sequence[str] | None = None
+) -> None:
+    """Fill the model, or `only` a part of it, and the optimizer from an open file."""
+    shapes, kept = model_shapes(file), {}
+    if only is not None:
+        own = model._state()
+        part = {own[name] for name in _chosen(model, optimizer, only)}
+        kept = {name: value.detach() for name, value in own.items() if value not in part}
+        named = _matching(shapes, _patterns(only))
+        shapes = {n: shape for n, shape in shapes.items() if n in named or own.get(n) in part}  # or is tied
     if not shapes.items() <= {name: array.shape for name, array in model.state_dict().items()}.items():
         # This raises and names every mismatch. The placeholders take no memory, however large the file is.
-        model.load_state_dict({n: Value._wrap(np.broadcast_to(0.0, shape)) for n, shape in shapes.items()})
-    tensors = file.tensors()
-    model.load_state_dict({name: Value._wrap(tensors.pop(name)) for name in shapes})
+        model.load_state_dict(kept | {n: Value._wrap(np.broadcast_to(0.0, s)) for n, s in shapes.items()})
+    tensors = file.tensors() if file.description else {name: file.tensor(name) for name in shapes}
+    model.load_state_dict(kept | {name: Value._wrap(tensors.pop(name)) for name in shapes})
     if optimizer is not None:
         groups = _part(file, "optimizer", optimizer)["groups"]
         optimizer.load_state_dict(_numbered(groups, tensors, _names(model, optimizer), optimizer))
+
+
+def _patterns(only: str | Sequence[str]) -> list[str]:
+    patterns = list(only) if isinstance(only, list | tuple | set) else [only]
+    if not patterns or not all(isinstance(pattern, str) for pattern in patterns):
+        raise ValueError(
+            'only= takes a name such as "encoder", a pattern such as "*.bias", or a list of them'
+        )
+    return list(map(str, patterns))
+
+
+def _matching(names: Iterable[str], patterns: list[str]) -> list[str]:
+    """The names that match a pattern, or lie in a submodule that does."""
+    return [n for n in names if any(fnmatchcase(n, p) or fnmatchcase(n, f"{p}.*") for p in patterns)]
+
+
+def _chosen(model: Module, optimizer: Optimizer | None, only: str | Sequence[str]) -> list[str]:
+    """The names in a part of the model, which must hold all that the optimizer changes."""
+    own, patterns = model._state(), _patterns(only)
+    for pattern in patterns:
+        if not _matching(own, [pattern]):
+            raise ValueError(f"only={pattern!r} matches no name in the model's state_dict()")
+    names = _matching(own, patterns)
+    part, trained = {own[name] for name in names}, _names(model, optimizer) if optimizer else []
+    if outside := [name for name in trained if own[name].requires_grad and own[name] not in part]:
+        raise ValueError(
+            f"the optimizer also trains {', '.join(outside)}, so only={only!r} cannot resume its training: "
+            "include them, or leave the optimizer out"
+        )
+    return names
 
 
 def _part(file: File, role: str, receiver: object) -> Any:

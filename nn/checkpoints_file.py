@@ -1,11 +1,15 @@
-"""The checkpoint file: tensors in safetensors format, with one JSON description in its metadata."""
+"""The checkpoint file: tensors in safetensors format, with one JSON description in its metadata.
 
+Another program may have cut its tensors into several such files, the shards, which an index lists.
+"""
+
+import importlib
 import json
 import os
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -16,7 +20,7 @@ from ..support.dtypes import Array, Shape
 VERSION = 1
 PathLike = str | os.PathLike[str]
 _KEY = "tinygrad_nu"
-_DTYPES = {"F64", "F32", "F16", "I64", "I32", "I16", "I8", "U64", "U32", "U16", "U8", "BOOL"}
+_DTYPES = {"F64", "F32", "F16", "I64", "I32", "I16", "I8", "U64", "U32", "U16", "U8", "BOOL", "BF16"}
 _DAMAGED = "its checksum is wrong, so it was damaged after it was saved: use another copy"
 _MALFORMED = (json.JSONDecodeError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
@@ -77,7 +81,15 @@ class File:
     def tensor(self, name: str) -> Array:
         if (dtype := self._handle.get_slice(name).get_dtype()) not in _DTYPES:
             raise ValueError(f"{name} has dtype {dtype}, which a Value cannot hold: save it as float32")
-        return np.asarray(self._handle.get_tensor(name))
+        if dtype != "BF16":
+            return np.asarray(self._handle.get_tensor(name))
+        try:
+            importlib.import_module("ml_dtypes")  # gives NumPy the dtype
+        except ImportError:
+            raise ImportError(
+                f'{name} is bfloat16, which needs ml_dtypes: pip install "tinygrad_nu[hub]"'
+            ) from None
+        return np.asarray(self._handle.get_tensor(name), np.float32)  # which holds every bfloat16 exactly
 
     def tensors(self) -> dict[str, Array]:
         """All of them, checked against the checksum if there is one."""
@@ -85,6 +97,43 @@ class File:
         if self.description and self.description["tensors_crc32"] != _tensors_checksum(tensors):
             raise ValueError(_DAMAGED)
         return tensors
+
+
+class Shards(File):
+    """The files that an index names, read as one. The index is {"weight_map": {tensor: shard}}."""
+
+    def __init__(self, index: Path, stack: ExitStack) -> None:
+        homes = _weight_map(index)
+        names = sorted(set(homes.values()))
+        if missing := [name for name in names if not (index.parent / name).is_file()]:
+            raise ValueError(f"its folder lacks the shards {', '.join(missing)}: fetch them too")
+        self._shards = {}
+        for name in names:
+            with _blaming(index.parent / name):
+                self._shards[name] = stack.enter_context(_opened(index.parent / name))
+        for tensor, name in homes.items():
+            if tensor not in self._shards[name].shapes:
+                raise ValueError(f"the shard {name} lacks {tensor}: use an index and shards of one version")
+        self._homes, self._folder, self.description = homes, index.parent, None
+        self.shapes = {tensor: self._shards[name].shapes[tensor] for tensor, name in homes.items()}
+
+    def tensor(self, name: str) -> Array:
+        with _blaming(self._folder / self._homes[name]):
+            return self._shards[self._homes[name]].tensor(name)
+
+
+def _weight_map(index: Path) -> dict[str, str]:
+    try:
+        homes = {**json.loads(index.read_bytes())["weight_map"]}
+    except (*_MALFORMED, UnicodeError) as error:
+        raise ValueError(
+            f"it is not an index of shards, with a weight_map ({type(error).__name__}: {error}). "
+            "Use a whole model.safetensors.index.json, or a safetensors file"
+        ) from None
+    for name in homes.values():  # a Windows path also splits at a backslash, and after a drive
+        if not isinstance(name, str) or name in ("", "..") or PureWindowsPath(name).name != name:
+            raise ValueError(f"it names the shard {name!r}, but a shard must be a file in the index's folder")
+    return homes
 
 
 def _description(text: str) -> dict[str, Any]:
@@ -100,13 +149,31 @@ def _description(text: str) -> dict[str, Any]:
 
 @contextmanager
 def reading(path: PathLike) -> Iterator[File]:
-    """Open a file. Whatever its contents break inside the block becomes a `ValueError` that names it."""
-    from safetensors import SafetensorError, safe_open
+    """Open a file, or an index of shards. Whatever its contents break in the block is a `ValueError`."""
+    with _blaming(path), ExitStack() as stack:
+        yield Shards(Path(path), stack) if _is_index(path) else stack.enter_context(_opened(path))
+
+
+def _is_index(path: PathLike) -> bool:
+    return os.fspath(path).lower().endswith(".index.json")
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[File]:
+    from safetensors import safe_open
 
     Path(path).open("rb").close()  # a missing file, a folder or a refusal raises its usual OSError
+    with safe_open(os.fspath(path), "np") as handle:
+        yield File(handle)
+
+
+@contextmanager
+def _blaming(path: PathLike) -> Iterator[None]:
+    """Errors in the block become a `ValueError` that names the file."""
+    from safetensors import SafetensorError
+
     try:
-        with safe_open(os.fspath(path), "np") as handle:
-            yield File(handle)
+        yield
     except SafetensorError as error:
         raise ValueError(
             f"cannot load {path}: it is cut short, or not a safetensors file ({error}). "

@@ -211,8 +211,8 @@ def test_weights_go_to_and_from_pytorch(path, rng):
     assert_allclose(ours(x).numpy(), theirs(torch.tensor(x)).detach(), atol=1e-5)
 
     save_file(theirs.bfloat16().state_dict(), path)
-    with pytest.raises(ValueError, match=r"BF16.*save it as float32"):
-        nn.load(path, ours)
+    nn.load(path, ours)
+    assert_equal(ours.state_dict(), {name: x.numpy() for name, x in theirs.float().state_dict().items()})
 
 
 @pytest.mark.parametrize("name", ["version1_schedule.safetensors", "release_schedule.pickle"])
@@ -256,7 +256,7 @@ def test_a_dtype_that_safetensors_lacks_is_named(path):
         nn.save(path, nn.Linear(1, 1, dtype=np.longdouble))
 
 
-@pytest.mark.parametrize(("dtype", "size"), [("BF16", 2), ("F8_E4M3", 1), ("C64", 8), ("F128", 16)])
+@pytest.mark.parametrize(("dtype", "size"), [("F8_E4M3", 1), ("C64", 8), ("F128", 16)])
 def test_a_dtype_that_a_value_lacks_is_named(path, dtype, size):
     header = json.dumps({"weight": {"dtype": dtype, "shape": [1, 1], "data_offsets": [0, size]}}).encode()
     path.write_bytes(len(header).to_bytes(8, "little") + header + bytes(size))

@@ -85,6 +85,17 @@ def test_a_folder_gives_the_same_loss_and_gradients(tmp_path, tiny, rng):
 
 
 @pytest.mark.peers
+def test_bfloat16_shards_load(tmp_path, tiny):
+    import torch
+
+    (tmp_path / "model.safetensors").unlink()
+    tiny.bfloat16().save_pretrained(tmp_path, max_shard_size="3KB")
+    assert len(list(tmp_path.glob("model-*"))) > 2
+    expected = tiny.float()(torch.tensor([[3, 1, 4]])).logits[0].detach()
+    assert_allclose(models.from_pretrained(tmp_path)[0]([3, 1, 4]).numpy(), expected, atol=1e-5)
+
+
+@pytest.mark.peers
 @pytest.mark.usefixtures("tiny")
 def test_it_is_fine_tuned_and_saved_with_its_tokenizer(tmp_path):
     model, tokenizer = models.from_pretrained(tmp_path)
