@@ -2,6 +2,7 @@
 
 from . import distributed, functional, init, optim
 from .activations import (
+    ELU,
     GELU,
     Dropout,
     Identity,
@@ -9,6 +10,7 @@ from .activations import (
     LogSoftmax,
     ReLU,
     Sigmoid,
+    SiLU,
     Softmax,
     Softplus,
     Tanh,
@@ -18,11 +20,23 @@ from .checkpoints import load, save
 from .clipping import clip_grad_norm, clip_grad_value
 from .convolution import Conv1d, Conv2d
 from .linear import Embedding, Flatten, Linear
-from .losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, HingeLoss, MSELoss
+from .losses import (
+    BCELoss,
+    BCEWithLogitsLoss,
+    CrossEntropyLoss,
+    HingeLoss,
+    HuberLoss,
+    KLDivLoss,
+    L1Loss,
+    MSELoss,
+    NLLLoss,
+    SmoothL1Loss,
+)
 from .module import Buffer, Module, Parameter, Sequential
-from .normalization import BatchNorm1d, BatchNorm2d, LayerNorm
+from .normalization import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm, RMSNorm
 from .pooling import AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
 from .recurrent import GRU, LSTM, RNN
+from .resizing import AdaptiveAvgPool1d, AdaptiveAvgPool2d, Upsample
 from .substitution import functional_call
 from .transformer import KeyValueCache, PositionalEmbedding, SelfAttention, TransformerBlock
 from .transposed import ConvTranspose1d, ConvTranspose2d
@@ -32,12 +46,13 @@ __all__ = [
     "Buffer", "Module", "Parameter", "Sequential",
     "Embedding", "Flatten", "Linear",
     "Conv1d", "Conv2d", "ConvTranspose1d", "ConvTranspose2d",
-    "AvgPool1d", "AvgPool2d", "MaxPool1d", "MaxPool2d",
-    "BatchNorm1d", "BatchNorm2d", "LayerNorm",
+    "AvgPool1d", "AvgPool2d", "MaxPool1d", "MaxPool2d", "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "Upsample",
+    "BatchNorm1d", "BatchNorm2d", "GroupNorm", "LayerNorm", "RMSNorm",
     "Dropout", "GELU", "Identity", "LeakyReLU", "LogSoftmax", "ReLU", "Sigmoid", "Softmax", "Softplus",
-    "Tanh",
+    "Tanh", "ELU", "SiLU",
     "GRU", "LSTM", "RNN",
     "KeyValueCache", "PositionalEmbedding", "SelfAttention", "TransformerBlock",
     "BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "HingeLoss", "MSELoss",
+    "HuberLoss", "KLDivLoss", "L1Loss", "NLLLoss", "SmoothL1Loss",
     "batches", "clip_grad_norm", "clip_grad_value", "functional_call", "load", "save",
 ]  # fmt: skip

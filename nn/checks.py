@@ -1,5 +1,9 @@
 """Argument checks for layers, losses and optimizers."""
 
+import dis
+import sys
+from functools import lru_cache
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -47,6 +51,18 @@ def require_probability(p: float, name: str = "a dropout probability") -> None:
         raise mistake(f"{name} lies in [0, 1], not {p}")
 
 
+def require_result_is_used(calls_up: int) -> None:
+    """For `inplace=True`. In PyTorch such a call works as a statement, and here that would do nothing."""
+    frame = sys._getframe(calls_up + 1)
+    if _is_statement(frame.f_code, frame.f_lasti):
+        raise mistake("inplace=True changes nothing in place here. Keep the result, as in x = relu(x)")
+
+
+@lru_cache(maxsize=256)
+def _is_statement(code: CodeType, call: int) -> bool:
+    return next(step.opname for step in dis.get_instructions(code) if step.offset > call) == "POP_TOP"
+
+
 def sizes_per_axis(axes: int, least: int, **sizes: Sizes) -> list[Shape]:
     """Each of these settings as one size for each spatial axis."""
     try:
@@ -75,6 +91,11 @@ def cast_like(x: Any, weight: Value) -> Value:
     """
     value = x if isinstance(x, Value) else as_input(x)
     return (value.to(weight.device) if value.op is CONSTANT else value).astype(weight.dtype)
+
+
+def floats(x: Value) -> Value:
+    """x itself if it holds floats, and otherwise as floats of at least 32 bits."""
+    return x if x.dtype.kind == "f" else x.astype(np.promote_types(x.dtype, np.float32))
 
 
 def widened(x: Value) -> Value:

@@ -41,21 +41,48 @@ class Linear(Module):
         return linear(cast_like(x, self.weight), self.weight, self.bias)
 
 
-def embedding(ids: Any, weight: Any) -> Value:
-    """The rows of `weight` at `ids`."""
-    return ops.gather(weight, ids)
+def _row_number(padding_idx: int, rows: int) -> int:
+    if not (isinstance(padding_idx, int | np.integer) and -rows <= padding_idx < rows):
+        raise mistake(f"padding_idx={padding_idx!r} is not one of the table's {rows} rows")
+    return int(padding_idx) % rows
+
+
+def embedding(ids: Any, weight: Any, padding_idx: int | None = None) -> Value:
+    """The rows of `weight` at `ids`. The row `padding_idx` gets no gradient."""
+    rows = ops.gather(weight, ids)
+    if padding_idx is None:
+        return rows
+    is_padding = as_value(ids) == _row_number(padding_idx, len(weight))
+    return ops.where(is_padding[..., None], rows.detach(), rows)
 
 
 class Embedding(Module):
-    """Ids (...) to the rows (..., embedding_dim) of a table that starts standard normal."""
+    """Ids (...) to the rows (..., embedding_dim) of a table that starts standard normal.
 
-    def __init__(self, num_embeddings: int, embedding_dim: int, dtype: DTypeLike = np.float32) -> None:
+    The row `padding_idx` starts as zeros, and gets no gradient.
+    """
+
+    padding_idx: int | None = None
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        dtype: DTypeLike | int = np.float32,
+        *,
+        padding_idx: int | None = None,
+    ) -> None:
         require_sizes(num_embeddings=num_embeddings, embedding_dim=embedding_dim)
+        if isinstance(dtype, int | np.integer):  # PyTorch has padding_idx in this place
+            padding_idx, dtype = int(dtype), np.float32
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.weight = init.normal_(init.blank((num_embeddings, embedding_dim), dtype))
+        if padding_idx is not None:
+            self.padding_idx = _row_number(padding_idx, num_embeddings)
+            self.weight.data = self.weight.data.at[self.padding_idx].set(0)
 
     def forward(self, ids: Any) -> Value:
-        return embedding(ids, self.weight)
+        return embedding(ids, self.weight, self.padding_idx)
 
 
 class Flatten(Module):

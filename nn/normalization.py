@@ -1,4 +1,4 @@
-"""Layer normalisation, of each sample by itself, and batch normalisation, of each channel over the batch."""
+"""Normalisation: of each sample by itself (layer, RMS, group), or of each channel over the batch."""
 
 import math
 from typing import Any, ClassVar
@@ -7,42 +7,139 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import ops
+from ..ops.sliding import Sizes
 from ..support.devices import to_host
+from ..support.dtypes import Shape
 from ..value import Value, as_value
-from .checks import cast_like, mistake, require_sizes, warn, widened
+from .checks import cast_like, mistake, require, require_sizes, warn, widened
 from .init import blank, ones_, zeros_
 from .module import Buffer, Module
 
 
+def _as_shape(normalized_shape: Sizes) -> Shape:
+    shape = tuple(np.ravel(normalized_shape).tolist())
+    require_sizes(normalized_shape=min(shape, default=0))
+    return shape
+
+
+def _require_shapes(shape: Shape, **parameters: Any) -> None:
+    for name, parameter in parameters.items():
+        if parameter is not None and (given := as_value(parameter).shape) != shape:
+            raise mistake(f"{name} {given} must have the shape {shape}")
+
+
+def _last_axes(x: Value, normalized_shape: Sizes, **parameters: Any) -> Shape:
+    shape = normalized_shape if type(normalized_shape) is tuple else _as_shape(normalized_shape)
+    if x.shape[-len(shape) :] != shape:
+        raise mistake(f"x {x.shape} must end in the normalised shape {shape}")
+    _require_shapes(shape, **parameters)
+    return shape
+
+
+def _narrowed(y: Value, x: Value) -> Value:
+    """Undoes the widening of float16."""
+    return y.astype(x.dtype) if x.dtype == np.float16 else y
+
+
+def _input_for(weight: Value | None, x: Any) -> Value:
+    return as_value(x) if weight is None else cast_like(x, weight)
+
+
+def layer_norm(
+    x: Any, normalized_shape: Sizes, weight: Any = None, bias: Any = None, eps: float = 1e-5
+) -> Value:
+    """(x - mean) / sqrt(var + eps) * weight + bias, over the last axes."""
+    x = as_value(x)
+    shape, rows = _last_axes(x, normalized_shape, weight=weight, bias=bias), widened(x)
+    if len(shape) > 1:
+        weight, bias = (p if p is None else as_value(p).ravel() for p in (weight, bias))
+        rows = rows.reshape(*x.shape[: -len(shape)], math.prod(shape))
+    y = ops.layernorm(rows, weight, bias, eps=eps)
+    return _narrowed(y.reshape(x.shape) if len(shape) > 1 else y, x)
+
+
+def rms_norm(x: Any, normalized_shape: Sizes, weight: Any = None, eps: float | None = None) -> Value:
+    """x / sqrt(mean(x^2) + eps) * weight, over the last axes. By default eps is the machine epsilon."""
+    x = as_value(x)
+    axes, rows = tuple(range(-len(_last_axes(x, normalized_shape, weight=weight)), 0)), widened(x)
+    eps = float(np.finfo(rows.dtype).eps) if eps is None else eps
+    y = rows / ops.sqrt(ops.square(rows).mean(axes, keepdims=True) + eps)
+    return _narrowed(y if weight is None else y * weight, x)
+
+
+def group_norm(x: Any, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Value:
+    """Standardises each group of channels of each sample of (N, C, ...). Weight and bias are (C,)."""
+    x = as_value(x)
+    if x.ndim < 2 or num_groups < 1 or x.shape[1] % num_groups:
+        raise mistake(f"x {x.shape} must be (N, C, ...), with C a multiple of num_groups={num_groups}")
+    _require_shapes(x.shape[1:2], weight=weight, bias=bias)
+    groups = widened(x).reshape(len(x), num_groups, math.prod(x.shape[1:]) // num_groups)
+    y, per_channel = ops.layernorm(groups, eps=eps).reshape(x.shape), (-1, *[1] * (x.ndim - 2))
+    y = y if weight is None else y * as_value(weight).reshape(per_channel)
+    return _narrowed(y if bias is None else y + as_value(bias).reshape(per_channel), x)
+
+
 class LayerNorm(Module):
-    """(x - mean) / sqrt(var + eps) * weight + bias, over the last axes. Weight starts at 1 and bias at 0."""
+    """`layer_norm` as a layer. Weight starts at 1 and bias at 0."""
 
     def __init__(
         self,
-        normalized_shape: int | tuple[int, ...],
+        normalized_shape: Sizes,
         eps: float = 1e-5,
         elementwise_affine: bool = True,
         bias: bool = True,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        shape = tuple(np.ravel(normalized_shape).tolist())
-        require_sizes(normalized_shape=min(shape, default=0))
+        shape = _as_shape(normalized_shape)
         self.normalized_shape, self.eps = shape, eps
         self.weight = ones_(blank(shape, dtype)) if elementwise_affine else None
         self.bias = zeros_(blank(shape, dtype)) if elementwise_affine and bias else None
 
     def forward(self, x: Any) -> Value:
-        x = as_value(x) if self.weight is None else cast_like(x, self.weight)
-        axes = len(self.normalized_shape)
-        if x.shape[-axes:] != self.normalized_shape:
-            raise mistake(f"x {x.shape} must end in the normalised shape {self.normalized_shape}")
-        rows, weight, bias = widened(x), self.weight, self.bias
-        if axes > 1:
-            weight, bias = (p if p is None else p.ravel() for p in (weight, bias))
-            rows = rows.reshape(*x.shape[:-axes], math.prod(self.normalized_shape))
-        y = ops.layernorm(rows, weight, bias, eps=self.eps)
-        y = y.reshape(x.shape) if axes > 1 else y
-        return y.astype(x.dtype) if x.dtype == np.float16 else y
+        return layer_norm(_input_for(self.weight, x), self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+class RMSNorm(Module):
+    """`rms_norm` as a layer. Weight starts at 1."""
+
+    def __init__(
+        self,
+        normalized_shape: Sizes,
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        *,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        self.normalized_shape, self.eps = _as_shape(normalized_shape), eps
+        self.weight = ones_(blank(self.normalized_shape, dtype)) if elementwise_affine else None
+
+    def forward(self, x: Any) -> Value:
+        return rms_norm(_input_for(self.weight, x), self.normalized_shape, self.weight, self.eps)
+
+
+class GroupNorm(Module):
+    """`group_norm` as a layer. Weight starts at 1 and bias at 0."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        *,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        require_sizes(num_groups=num_groups, num_channels=num_channels)
+        require(num_channels % num_groups == 0, f"{num_groups} groups do not divide {num_channels} channels")
+        self.num_groups, self.num_channels, self.eps = num_groups, num_channels, eps
+        self.weight = ones_(blank((num_channels,), dtype)) if affine else None
+        self.bias = zeros_(blank((num_channels,), dtype)) if affine else None
+
+    def forward(self, x: Any) -> Value:
+        x = _input_for(self.weight, x)
+        if x.shape[1:2] != (self.num_channels,):
+            raise mistake(f"x {x.shape} must be (N, C, ...), with C = {self.num_channels}")
+        return group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
 
 
 class _BatchNorm(Module):

@@ -9,7 +9,7 @@ import numpy as np
 from .. import ops
 from ..ops.sliding import Sizes
 from ..value import Value, as_value
-from .checks import require
+from .checks import floats, require
 from .convolution import as_batch, window_layout
 from .module import Module
 
@@ -24,7 +24,7 @@ def _pool(
     padding: Sizes,
 ) -> Value:
     x = as_value(x)
-    batch = as_batch(x if x.dtype.kind == "f" else x.astype(np.promote_types(x.dtype, np.float32)), axes)
+    batch = as_batch(floats(x), axes)
     layout = window_layout(batch.shape, kernel, kernel if stride is None else stride, padding, 1)
     if layout.padded != batch.shape:
         fits = all(2 * pad <= size for (pad, _), size in zip(layout.widths[2:], layout.kernel))

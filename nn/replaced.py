@@ -11,13 +11,15 @@ from . import activations
 from .checks import as_input, cast_like, warn
 from .linear import Embedding, Linear
 from .module import Module, Sequential
-from .normalization import LayerNorm
+from .normalization import LayerNorm, RMSNorm
 
 # Each of these treats every position of a sequence by itself, so it needs neither a mask nor a cache.
 POSITIONWISE = {
     Embedding, LayerNorm, Linear, Sequential, activations.Dropout, activations.GELU, activations.Identity,
     activations.LeakyReLU, activations.ReLU, activations.Sigmoid, activations.Softplus, activations.Tanh,
+    activations.ELU, activations.SiLU, RMSNorm,
 }  # fmt: skip
+_FUNCTIONS = (activations.elu, activations.leaky_relu, activations.relu, activations.silu)
 
 
 def cast_for(x: Any, module: Module, part: Any) -> Value:
@@ -58,4 +60,4 @@ def call_with_mask(part: Any, x: Value, mask: Any, cache: Any = None) -> Any:
 def _is_positionwise(part: Any) -> bool:
     if type(part) is Sequential:
         return all(map(_is_positionwise, part))
-    return type(part) in POSITIONWISE or isinstance(part, Op)
+    return type(part) in POSITIONWISE or isinstance(part, Op) or part in _FUNCTIONS

@@ -31,13 +31,20 @@ class Case:
         """Does it draw dropout masks?"""
         return self.training and (self.layer == "Dropout" or "dropout" in self.settings)
 
+    @property
+    def has_true_gradient(self):
+        """The row `padding_idx` affects the output, but gets no gradient."""
+        return "padding_idx" not in self.settings
+
     def build(self, dtype=np.float64):
         """Its weights are all random: a scale of 1 or a bias of 0 would hide mistakes."""
         rng = np.random.default_rng(1)
         layer = getattr(nn, self.layer)(**self.settings).astype(dtype).train(self.training)
         floats = {name: array for name, array in layer.state_dict().items() if array.dtype.kind == "f"}
         weights = {
-            name: rng.uniform(0.5 if name == "running_var" else -0.8, 0.8, array.shape)
+            name: rng.uniform(
+                0.3 if name in self.settings else 0.5 if name == "running_var" else -0.8, 0.8, array.shape
+            )
             for name, array in floats.items()
         }
         layer.load_state_dict(weights, strict=False)
@@ -99,6 +106,7 @@ CASES = [
     Case("Linear", (2, 3, 4), in_features=4, out_features=5),
     Case("Linear", (4,), in_features=4, out_features=1, bias=False),
     Case("Embedding", ids((2, 5), 4), num_embeddings=4, embedding_dim=3),
+    Case("Embedding", ids((2, 5), 3), num_embeddings=3, embedding_dim=2, padding_idx=-2),
     Case("Flatten", (2, 3, 4)),
     Case("Flatten", (2, 3, 4), start_dim=0, end_dim=-2),
     Case("Conv1d", (2, 3, 9), in_channels=3, out_channels=4, kernel_size=3),
@@ -147,6 +155,15 @@ CASES = [
     Case("AvgPool1d", (2, 3, 7), kernel_size=2),
     Case("AvgPool1d", (3, 7), kernel_size=3, stride=1, padding=1),
     Case("AvgPool2d", (2, 2, 5, 4), kernel_size=(3, 2), stride=2, padding=1),
+    Case("AdaptiveAvgPool1d", (2, 7), output_size=3),
+    Case("AdaptiveAvgPool2d", (2, 2, 3, 4), output_size=1),
+    Case("AdaptiveAvgPool2d", (2, 2, 3, 4), output_size=(5, 2)),
+    Case("Upsample", (2, 2, 2, 3), scale_factor=2),
+    Case("Upsample", (2, 2, 5), size=3, mode="linear", align_corners=True),
+    Case("Upsample", (1, 2, 3, 4), scale_factor=(1.5, 2), mode="bilinear"),
+    Case("RMSNorm", (2, 3, 5), normalized_shape=5),
+    Case("RMSNorm", (2, 3, 4), normalized_shape=(3, 4), eps=0.1, elementwise_affine=False),
+    Case("GroupNorm", (2, 4, 2, 3), num_groups=2, num_channels=4),
     Case("LayerNorm", (2, 3, 5), normalized_shape=5),
     Case("LayerNorm", (2, 3, 4), normalized_shape=(3, 4), bias=False, eps=0.1),
     Case("LayerNorm", (5,), normalized_shape=5, elementwise_affine=False),
@@ -156,6 +173,8 @@ CASES = [
     Case("BatchNorm1d", (1, 3, 4), num_features=3, training=False),
     Case("BatchNorm2d", (2, 3, 2, 4), num_features=3, eps=0.01),
     *(Case(layer, (3, 4)) for layer in ("Identity", "ReLU", "Tanh", "Sigmoid", "Softplus", "GELU")),
+    Case("SiLU", (3, 4), inplace=True),
+    Case("ELU", (3, 4), alpha=0.7),
     Case("GELU", (3, 4), approximate="tanh"),
     Case("LeakyReLU", (3, 4), negative_slope=0.2),
     Case("Softmax", (3, 4), dim=0),
@@ -197,6 +216,13 @@ CASES = [
     Case("CrossEntropyLoss", (3, 4), distributions((3, 4)), label_smoothing=0.2),
     Case("BCELoss", chances((3, 2)), chances((3, 2))),
     Case("BCEWithLogitsLoss", (3, 2), chances((3, 2)), reduction="sum"),
+    Case("BCEWithLogitsLoss", (3, 2), chances((3, 2)), weight=[[1.0]] * 3, pos_weight=[1.0] * 2),
+    Case("CrossEntropyLoss", (6, 3), ids((6,), 3, ignored=-100), weight=[1.0] * 3, label_smoothing=0.1),
+    Case("NLLLoss", (2, 3, 4), ids((2, 3), 4, ignored=1), weight=[1.0] * 4, ignore_index=1),
+    Case("L1Loss", (3, 2), (3, 2)),
+    Case("HuberLoss", (4, 3), (4, 3), delta=0.7),
+    Case("SmoothL1Loss", (4, 3), (4, 3), beta=1.5, reduction="sum"),
+    Case("KLDivLoss", (3, 4), distributions((3, 4)), reduction="batchmean"),
     Case("HingeLoss", (6,), signs((6,))),
 ]
 
@@ -243,6 +269,19 @@ def _windowed(dice, axes):
         yield Case(f"{kind}Pool{axes}d", shape, kernel_size=kernel)
     shape = (dice.size(2, 5), channels, *dice.sizes(dice.size(0, 1) if axes == 1 else 2))
     yield Case(f"BatchNorm{axes}d", shape, num_features=channels, **dice.flags("affine", "training"))
+    yield Case("GroupNorm", (*shape, 2), num_groups=groups, num_channels=channels, **dice.flags("affine"))
+
+
+def _resized(dice, axes):
+    shape, sizes = (*dice.sizes(2), *dice.sizes(axes, 2, 9)), dice.sizes(axes, 1, 12)
+    wanted = dice.choice(sizes, sizes[0], (None, *sizes[1:]) if axes == 2 else 1)
+    yield Case(f"AdaptiveAvgPool{axes}d", shape[dice.size(0, 1) :], output_size=wanted)
+    factors = tuple(dice.choice(0.5, 0.7, 1, 1.5, 2, 2.6, 3) for _ in range(axes))
+    for size in ({"size": dice.choice(sizes, sizes[0])}, {"scale_factor": dice.choice(factors, factors[0])}):
+        yield Case("Upsample", shape, **size)
+        yield Case(
+            "Upsample", shape, **size, mode="bi" * (axes - 1) + "linear", **dice.flags("align_corners")
+        )
 
 
 def _sequential(dice):
@@ -279,6 +318,10 @@ def _dense(dice):
     x = (*dice.batch(3), width)
     yield Case("Linear", x, in_features=width, out_features=dice.size(), **dice.flags("bias"))
     yield Case("Embedding", ids(x, 5), num_embeddings=5, embedding_dim=dice.size())
+    yield Case("Embedding", ids(x, 3), num_embeddings=3, embedding_dim=2, padding_idx=dice.size(-3, 2))
+    settings = {"eps": dice.choice(None, 0.1), **dice.flags("elementwise_affine")}
+    yield Case("RMSNorm", x, normalized_shape=x[-dice.size(1, len(x)) :], **settings)
+    yield dice.choice(Case("SiLU", x), Case("ELU", x, alpha=dice.choice(0.3, 1.0)))
     yield Case(
         "LayerNorm",
         x,
@@ -289,16 +332,30 @@ def _dense(dice):
     yield Case(dice.choice("Softmax", "LogSoftmax"), x, dim=dice.size(-len(x), len(x) - 1))
     reduction = dice.choice("mean", "sum", "none")
     yield Case("MSELoss", x, x, reduction=reduction)
-    yield Case("BCELoss", chances(x), chances(x), reduction=reduction)
-    yield Case("BCEWithLogitsLoss", x, chances(x), reduction=reduction)
+    yield Case("L1Loss", x, x, reduction=reduction)
+    yield Case("HuberLoss", x, x, reduction=reduction, delta=dice.choice(0.4, 1.0, 2.0))
+    yield Case("SmoothL1Loss", x, x, reduction=reduction, beta=dice.choice(0.0, 0.4, 2.0))
+    yield Case(
+        "KLDivLoss", x, chances(x), reduction=dice.choice(reduction, "batchmean"), **dice.flags("log_target")
+    )
+    weight, pos_weight = (dice.choice(None, [1.0] * width) for _ in range(2))  # `build` makes them random
+    yield Case("BCELoss", chances(x), chances(x), reduction=reduction, weight=weight)
+    yield Case("BCEWithLogitsLoss", x, chances(x), reduction=reduction, weight=weight, pos_weight=pos_weight)
+    yield Case("NLLLoss", (2, *x), ids((2, *x[:-1]), width, ignored=-100), reduction=reduction, weight=weight)
     yield Case("HingeLoss", x, signs(x), reduction=reduction)
     for target in (ids((2, *x[:-1]), width, ignored=-100), distributions((2, *x))):
-        yield Case(
-            "CrossEntropyLoss", (2, *x), target, reduction=reduction, label_smoothing=dice.choice(0.0, 0.2)
-        )
+        settings = {"reduction": reduction, "label_smoothing": dice.choice(0.0, 0.2), "weight": weight}
+        yield Case("CrossEntropyLoss", (2, *x), target, **settings)
 
 
 def generated(seed):
     """About one case of each layer, with sizes and settings drawn from this seed."""
     dice = Dice(np.random.default_rng(seed))
-    return [*_windowed(dice, 1), *_windowed(dice, 2), *_sequential(dice), *_dense(dice)]
+    return [
+        *_windowed(dice, 1),
+        *_windowed(dice, 2),
+        *_sequential(dice),
+        *_dense(dice),
+        *_resized(dice, 1),
+        *_resized(dice, 2),
+    ]

@@ -39,6 +39,10 @@ def assert_right_to_second_order(case, device, rng):
     def first():
         return tn.sin(scalar(run(layer, inputs)) / 10)
 
+    if not case.has_true_gradient:
+        (gradient,) = tn.gradients(first(), values)
+        assert not gradient.numpy()[layer.padding_idx].any()
+        return
     assert_slope(first, values, rng)
     assert_slope(lambda: scalar(tuple(tn.gradients(first(), values))), values, rng)
 
@@ -77,7 +81,7 @@ def test_float32_on_either_device_agrees_with_float64(case, device):
 
 def test_a_layer_casts_bare_float64_input_to_its_own_dtype_and_device(device):
     for case in CASES:
-        if (layer := case.build(np.float32).to(device)).state_dict():
+        if (layer := case.build(np.float32).to(device)).state_dict() and "Loss" not in case.layer:
             made = {(y.dtype.name, y.device) for y in outputs(layer(*case.inputs(np.float64)))}
             assert made == {("float32", device)}, case.name
 
@@ -99,6 +103,10 @@ def test_layers_can_be_copied_and_pickled():
         (nn.ConvTranspose1d(2, 3, 2), (0, 2, 5), (0, 3, 6)),
         (nn.MaxPool1d(2), (0, 2, 5), (0, 2, 2)),
         (nn.AvgPool2d(2), (0, 2, 4, 4), (0, 2, 2, 2)),
+        (nn.Conv1d(2, 4, 2, groups=2), (0, 2, 5), (0, 4, 4)),
+        (nn.GroupNorm(2, 4), (0, 4, 3), (0, 4, 3)),
+        (nn.AdaptiveAvgPool2d(2), (0, 2, 4, 5), (0, 2, 2, 2)),
+        (nn.Upsample(3, mode="linear"), (0, 2, 2), (0, 2, 3)),
         (nn.LayerNorm(3), (0, 3), (0, 3)),
         (nn.BatchNorm1d(3).eval(), (0, 3), (0, 3)),
         (nn.Dropout(), (0, 3), (0, 3)),

@@ -8,7 +8,10 @@ import tinygrad_nu as tn
 from tests.nn.layer_table import CASES, Case, generated, leaves, outputs, scalar, upstream
 from tinygrad_nu import nn
 
-pytestmark = [pytest.mark.peers, pytest.mark.filterwarnings("ignore:Using padding='same'")]
+pytestmark = [
+    pytest.mark.peers,
+    pytest.mark.filterwarnings("ignore:Using padding='same'", "ignore:reduction. 'mean'"),
+]
 
 
 @pytest.fixture
@@ -110,6 +113,7 @@ def assert_same_distribution(ours, theirs):
         ("Conv2d", (2, 2000, (2, 3))), ("Conv1d", (8, 2000, 3, 1, 0, 1, 4)),
         ("ConvTranspose1d", (8, 2000, 3, 1, 0, 0, 4)),
         ("ConvTranspose1d", (3, 2000, 5)), ("ConvTranspose2d", (2, 2000, 2)), ("LayerNorm", (4,)),
+        ("RMSNorm", (4,)), ("GroupNorm", (2, 4)), ("Embedding", (2, 4000, 1)),
         ("BatchNorm1d", (4,)), ("RNN", (3, 1000)), ("GRU", (3, 500)), ("LSTM", (3, 400)),
     ],
 )  # fmt: skip
@@ -150,3 +154,13 @@ def test_gains(torch, arguments):
 def test_binary_cross_entropy_is_bounded_alike(torch, p, target):
     expected = torch.nn.functional.binary_cross_entropy(*torch.tensor([p, target], dtype=torch.float64))
     assert_agree(nn.functional.binary_cross_entropy(p, target), expected)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_interpolation_picks_the_same_entries_at_every_size(torch, mode):
+    options = [{"size": size} for size in range(1, 50)] + [{"scale_factor": k / 10} for k in range(5, 40)]
+    for x in (np.arange(n, dtype=np.float32)[None, None] for n in range(2, 40)):
+        for option in options:
+            expected = torch.nn.functional.interpolate(torch.tensor(x), mode=mode, **option)
+            found = nn.functional.interpolate(x, mode=mode, **option).numpy()
+            assert_allclose(found, expected, atol=1e-4, err_msg=f"{x.shape} {option}")

@@ -56,14 +56,22 @@ class PositionalEmbedding(torch.nn.Module):
         return x + self.weight[: x.shape[-2]]
 
 
-class CrossEntropyLoss(torch.nn.CrossEntropyLoss):
+class ClassesLast:
     def forward(self, logits, target):
         if logits.ndim > 2:  # PyTorch has the classes on axis 1
             logits, target = (
-                logits.movedim(-1, 1),
+                logits.movedim(-1, 1).contiguous(),
                 target.movedim(-1, 1) if target.is_floating_point() else target,
             )
         return super().forward(logits, target)
+
+
+class CrossEntropyLoss(ClassesLast, torch.nn.CrossEntropyLoss):
+    pass
+
+
+class NLLLoss(ClassesLast, torch.nn.NLLLoss):
+    pass
 
 
 class HingeLoss(torch.nn.MarginRankingLoss):
@@ -76,4 +84,6 @@ class HingeLoss(torch.nn.MarginRankingLoss):
 
 def twin(case):
     kind = globals().get(case.layer) or getattr(torch.nn, case.layer)
-    return kind(**case.settings).double().train(case.training)
+    settings = {name: torch.tensor(s) if isinstance(s, list) else s for name, s in case.settings.items()}
+    settings.pop("inplace", None)  # PyTorch refuses it on a leaf
+    return kind(**settings).double().train(case.training)
