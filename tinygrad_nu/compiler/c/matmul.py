@@ -50,7 +50,7 @@ class Products:
         }  # fmt: skip
         plan = ", ".join(f".{name} = {value}" for name, value in fields.items())
         starts = ", ".join(" + ".join(pointers.at(view, axes)) for view in (a, b, c))
-        call = f"multiply_{real}(&product, {starts}, {_adds(c, axes)});"
+        call = f"multiply_{real}(&product, {starts}, {_adds(c, axes) if store.fresh else 1});"
         return [f"static const product_{real} product = {{{plan}}};", *nested(axes, [call])]
 
     def _declare(self, dtype: DType) -> tuple[str, int]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import reduce
 
 from .expressions import Apply, Entry, Expression
-from .nests import Call, Loop, Store, Work
+from .nests import Loop, Store, Work
 from .views import Buffer, View
 
 WORTH_PARALLELIZING = 20_000  # cycles: many times what it takes to tell another core and to fetch its results
@@ -24,7 +24,7 @@ def parallelize(work: list[Work], threads: int, vector_bytes: int) -> list[Work]
     result: list[Work] = []
     pieces: dict[Buffer, int] = {}  # of the buffers that threads wrote from end to end, each its own segment
     for item in work:
-        for part in [item] if isinstance(item, Call) else _parallelize(item, threads, pieces, worth):
+        for part in _parallelize(item, threads, pieces, worth) if isinstance(item, Loop) else [item]:
             result.append(part)
             if isinstance(part, Loop) and part.pieces > 1 and _leads(part.writes[0].view, part.axis):
                 pieces[part.writes[0].view.buffer] = part.pieces
