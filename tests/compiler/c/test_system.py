@@ -179,12 +179,15 @@ def test_other_compilers(monkeypatch, three_threads, compiler):
 SANITIZED = """
 import ctypes, numpy as np, tinygrad_nu as tn
 from tests.compiler.graphs import assert_agrees, every_op, tangled_graph
+from tests.compiler.attention_graphs import SMALL, random_attention
 from tinygrad_nu.compiler.loops import memory_plan as memory, parallel
 calloc = ctypes.CDLL(None).calloc
 calloc.restype = ctypes.POINTER(ctypes.c_uint8)
 block = lambda n: np.ctypeslib.as_array(calloc(n - SHORT * (n > 64), 1), (n,))
 memory.Workspace.blocks = lambda self, sizes, forget: list(map(block, sizes))
 memory.ROOMY, parallel.WORTH_PARALLELIZING, SHORT = 1, 0, {short}
+"""
+RANDOM_GRAPHS = """
 for seed, dtype in enumerate([np.float32, np.float64]):
     for function, arrays in [*(tangled_graph(n, dtype) for n in range(seed, 12, 2)), *every_op(seed, dtype)]:
         assert_agrees(function, arrays, "c")
@@ -195,9 +198,17 @@ try:
 except IndexError:
     print("clean")
 """
+RANDOM_ATTENTION = """
+for setting in SMALL:
+    setattr(*setting)
+for seed in range(12):
+    with np.errstate(all="ignore"):
+        assert_agrees(*random_attention(seed), "c")
+print("clean")
+"""
 
 
-def sanitized(tmp_path, short):
+def sanitized(tmp_path, short, script=RANDOM_GRAPHS):
     runtimes = [
         subprocess.check_output(["gcc", f"-print-file-name={n}"], text=True).strip()
         for n in ("libasan.so", "libstdc++.so.6")
@@ -208,13 +219,14 @@ def sanitized(tmp_path, short):
         "ASAN_OPTIONS": "detect_leaks=0",
     }
     return python(
-        SANITIZED.format(short=short), TINYGRAD_NU_CACHE=tmp_path, TINYGRAD_NU_THREADS=3, **settings
+        SANITIZED.format(short=short) + script, TINYGRAD_NU_CACHE=tmp_path, TINYGRAD_NU_THREADS=3, **settings
     )
 
 
 @pytest.mark.sanitizer
-def test_random_graphs_are_clean_under_address_sanitizer(tmp_path):
-    assert sanitized(tmp_path, short=0).stdout == "clean\n"
+@pytest.mark.parametrize("script", [RANDOM_GRAPHS, RANDOM_ATTENTION], ids=["ops", "attention"])
+def test_random_graphs_are_clean_under_address_sanitizer(tmp_path, script):
+    assert sanitized(tmp_path, 0, script).stdout == "clean\n"
 
 
 @pytest.mark.sanitizer

@@ -6,9 +6,10 @@ import re
 from importlib.resources import files
 from typing import NamedTuple
 
-from ..loops.nests import Loop
+from ..loops.nests import Blocks, Loop
 from ..loops.schedule import Phase
 from ..loops.views import Buffer
+from .blocks import blocks_body
 from .kernels import Kernel
 from .matmul import Products
 from .syntax import Pointers, block
@@ -32,9 +33,12 @@ def emit(phases: list[Phase], vector_bytes: int) -> Emitted:
     kernels: dict[tuple[str, ...], int] = {}
     labels: dict[int, str] = {}
 
-    def task(loop: Loop) -> Task:
+    def task(loop: Loop | Blocks) -> Task:
         pointers = Pointers()
-        body = (loop.is_product and products.body(loop, pointers)) or Kernel(loop, pointers).lines()
+        if isinstance(loop, Blocks):
+            body = blocks_body(loop, pointers, task)
+        else:
+            body = (loop.is_product and products.body(loop, pointers)) or Kernel(loop, pointers).lines()
         kernel = kernels.setdefault((*pointers.declarations(), *body), len(kernels))
         labels.setdefault(kernel, loop.label)
         return Task(kernel, pointers.starts)

@@ -3,6 +3,7 @@
 from ...ir.expansion import expand
 from ...ir.passes import simplify
 from ...ir.program import Program
+from ..loops.blocking import block_attention
 from ..loops.fusion import compute_in_place, merge_loops, overwrite_inputs, remove_dead_stores
 from ..loops.lowering import lower
 from ..loops.nests import Lowered
@@ -21,7 +22,7 @@ def plan(
         if tensor.dtype.kind == "f" and tensor.dtype.char not in "fd":
             raise RuntimeError(f'the "c" back end computes in float32 and float64, not in {tensor.dtype}')
     lowered = lower(program, arguments, results, replaces, elementwise.functions())
-    work = parallelize(lowered.work, threads, toolchain.vector_bytes())
+    work = parallelize(block_attention(lowered.work, threads), threads, toolchain.vector_bytes())
     lowered = lowered._replace(work=remove_dead_stores(merge_loops(work)))
     lowered = lowered._replace(work=overwrite_inputs(compute_in_place(lowered)))
     return lowered, schedule(lowered, threads)

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from .expressions import Entry, entries
-from .nests import Call, Loop, Lowered, Work, buffers
+from .nests import Loop, Lowered, Work, buffers
 from .views import Buffer
 
 _MOST_STREAMS = 14  # arrays in one loop; more would run out of registers
@@ -99,7 +99,7 @@ def compute_in_place(lowered: Lowered) -> list[Work]:
     last_read = {b: n for n, item in enumerate(work) for b in buffers(item.reads)}
 
     def moves_in(copy: Work) -> bool:
-        if isinstance(copy, Call) or copy.writes[0].view.buffer.role == "temporary":
+        if not isinstance(copy, Loop) or copy.writes[0].view.buffer.role == "temporary":
             return False
         target, source = copy.stores[0].target.view, copy.stores[0].value
         if not isinstance(source, Entry) or source.index is not None or not copy.stores[0].fresh:
@@ -124,7 +124,7 @@ def overwrite_inputs(work: list[Work]) -> list[Work]:
     readers = Counter(b for item in work for b in buffers(item.reads))
     writers = Counter(b for item in work for b in buffers(item.writes))
     for loop in work:
-        if isinstance(loop, Call) or loop.is_product:
+        if not isinstance(loop, Loop) or loop.is_product:
             continue
         spare = [b for b in buffers(loop.reads) if readers[b] == 1 and b.home.role == "temporary"]
         for new in buffers([store.target for store in loop.stores if store.kept and store.fresh]):
@@ -141,7 +141,8 @@ def _reads_before_writing(item: Work, old: Buffer, new: Buffer) -> bool:
     reads = [x for x in item.reads if x.view.buffer is old]
     if not reads:
         return True
-    assert isinstance(item, Loop)
+    if not isinstance(item, Loop):
+        return False
     (store,) = (store for store in item.stores if store.target.view.buffer is new)
     return store.combine is None and all(
         x.index is None and x.view[1:] == store.target.view[1:] for x in reads

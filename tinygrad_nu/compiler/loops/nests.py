@@ -1,4 +1,4 @@
-"""A lowered program: loops that store expressions, and calls to NumPy for all else."""
+"""A lowered program: loops that store expressions, groups of them that run in blocks, and calls to NumPy."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ...ir.program import Step
-from ...support.dtypes import Shape
+from ...support.dtypes import Array, Shape
 from .expressions import Entry, Expression, cost, entries, viewed, viewed_entry
 from .views import POSITIONS, Buffer, View
 
@@ -81,7 +81,39 @@ class Call:
     writes: list[Entry]
 
 
-Work = Loop | Call
+Stage = dict[tuple[bool, bool], list[Loop]]  # by whether the block's rows, and the tile's keys, are cut short
+
+
+class Window(NamedTuple):
+    """Where a small buffer of `Blocks` lies in a real one. Its view has the axes (*batch, blocks, tiles)."""
+
+    starts: View
+    per_chunk: int = 0  # each chunk has memory of its own, this far from the last chunk's
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """Loops that are run for one block of rows at a time, for each matrix of a batch.
+
+    The even `stages` run once for the block, and the odd ones for each of its tiles of keys that is `shown`.
+    Checks in `setup` and in the stages may raise `doubt`. From then on, no tile of that matrix is skipped.
+    """
+
+    batch: Shape
+    setup: Stage  # for each tile, before a matrix's first block
+    stages: list[Stage]
+    shown: Array  # (blocks, tiles)
+    doubt: Buffer
+    windows: dict[Buffer, Window]
+    reads: list[Entry]  # their first axis is the batch's
+    writes: list[Entry]
+    label: str
+    parts: int  # a matrix's blocks are dealt out to this many jobs,
+    jobs: range  # and these are the jobs to be done
+    chunk: int = 0
+
+
+Work = Loop | Call | Blocks
 
 
 class Lowered(NamedTuple):

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .nests import Call, Loop, Lowered, Work
+from .blocking import chunks_of_blocks
+from .nests import Blocks, Call, Loop, Lowered, Work
 from .parallel import chunks_of
 from .views import Buffer
 
@@ -12,7 +13,7 @@ PYTHON = -1  # in place of a chunk's number, for a call to NumPy
 
 
 class Phase(NamedTuple):
-    chunks: list[list[Loop]]  # for each thread, its chunks of the phase's loops
+    chunks: list[list[Loop | Blocks]]  # for each thread, its chunks of the phase's loops
     calls: list[Call]  # they run once the chunks have finished
 
 
@@ -31,6 +32,14 @@ def accesses(work: Work, chunk: int) -> Iterator[tuple[Buffer, Access]]:
             yield entry.view.buffer.home, Access(chunk, *entry.span(), writes)
 
 
+def _parts(work: Work, threads: int) -> dict[int, Work]:
+    if isinstance(work, Call):
+        return {PYTHON: work}
+    return dict(
+        enumerate(chunks_of(work, threads) if isinstance(work, Loop) else chunks_of_blocks(work, threads))
+    )
+
+
 def schedule(lowered: Lowered, threads: int) -> list[Phase]:
     """Put each loop in the first phase where all that it needs is done, or is earlier in its own chunk."""
     phases: list[Phase] = []
@@ -38,9 +47,7 @@ def schedule(lowered: Lowered, threads: int) -> list[Phase]:
     safe = 0  # from this phase on nothing can fail, so state may be written
     latest_call = 0
     for work in lowered.work:
-        parts: dict[int, Work] = (
-            {PYTHON: work} if isinstance(work, Call) else dict(enumerate(chunks_of(work, threads)))
-        )
+        parts = _parts(work, threads)
         accessed = [pair for chunk, part in parts.items() for pair in accesses(part, chunk)]
         number = latest_call if isinstance(work, Call) else 0
         for buffer, access in accessed:
