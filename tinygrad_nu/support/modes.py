@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 if TYPE_CHECKING:
     from ..operation import Op
     from ..value import Value
+    from .dtypes import Array
     from .provenance import Origin, Scope, Site
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -54,6 +55,7 @@ class _State(threading.local):
     origin: Origin | None = None  # while a rule runs
     conversions: dict[Site, Site] = {}  # noqa: RUF012 (replaced, never changed; see `lost_gradients.py`)
     assignments: list[tuple[Value, Value, Site]] | None = None  # under `grad`: those that cut a graph
+    shortcut: Callable[[Op, Sequence[Array], dict[str, Any]], Array] | None = None  # for `Op.compute`
     declaring_built_ins: bool = False  # while `ops` is being imported
 
 
