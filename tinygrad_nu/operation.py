@@ -61,7 +61,7 @@ class Op:
         inputs, arrays, requires_grad = leaves.unpack(self, inputs)  # numbers and arrays become constants
         out = object.__new__(Value)  # a leaf, so far
         try:
-            out._array = self.compute(arrays, options)
+            out._array = (state.shortcut or Op.compute)(self, arrays, options)  # `jit` skips large results
         except (ValueError, TypeError, IndexError) as error:
             raise errors.explain(error, self, inputs, options) from None
 

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .placeholders import computed
+
 DEVICES = ("cpu", "cuda")
 
 
@@ -40,7 +42,7 @@ def _cupy() -> Any:
 
 def to_host(array: Any) -> NDArray[Any]:
     """The array itself if it is on the CPU, and otherwise a copy there."""
-    host: NDArray[Any] = array.get() if device_of(array) == "cuda" else array
+    host: NDArray[Any] = array.get() if device_of(array) == "cuda" else computed(array)
     return host
 
 

@@ -13,11 +13,12 @@ from . import errors, lost_gradients, provenance
 from .devices import move
 from .dtypes import FLOATS, SCALARS, Array, copy_in, scalar_beside
 from .modes import state
+from .placeholders import computed
 
 
 def array_of(data: Any, dtype: DTypeLike | None = None) -> Array:
     try:
-        return copy_in(data, dtype)
+        return copy_in(computed(data), dtype)
     except (TypeError, ValueError) as error:  # text, `None`, or rows of different lengths
         raise errors.mistake(str(error), TypeError if isinstance(error, TypeError) else ValueError) from None
 
