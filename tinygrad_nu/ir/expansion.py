@@ -13,6 +13,7 @@ from ..support.devices import move
 from ..support.provenance import Place
 from ..value import Value
 from .program import Program, Step, Tensor
+from .sketching import sketching
 from .tracer import Tracer, trace_pure
 
 Definition = Callable[..., Value]
@@ -44,7 +45,8 @@ def expand(program: Program, definition_of: Callable[[Step], Definition | None])
 def trace_definition(step: Step, definition: Definition) -> Program:
     """The ops of a built-in definition. They depend only on shapes and dtypes, so it runs on zeros."""
     zeros = [move(np.zeros(x.shape, x.dtype), x.device) for x in step.inputs]
-    return trace_pure(definition, zeros, step.options, _DefinitionTracer(step.op.definition.__globals__))
+    with sketching():
+        return trace_pure(definition, zeros, step.options, _DefinitionTracer(step.op.definition.__globals__))
 
 
 class _DefinitionTracer(Tracer):

@@ -74,7 +74,7 @@ class Compiled:
         except (IndexError, ValueError, TypeError, OverflowError) as error:
             fault = error
         # This raises the eager error, and undoes what came before it.
-        Version(self._function, Arguments(positional, named, cache.policy), cache.ignored)
+        Version(self._function, Arguments(positional, named, cache.policy), cache.ignored, in_full=True)
         raise fault
 
     def prepare(self, *positional: Any, **named: Any) -> None:

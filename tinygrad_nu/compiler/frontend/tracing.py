@@ -13,12 +13,14 @@ import numpy as np
 
 from ...ir.expansion import expand
 from ...ir.program import Program, Tensor
+from ...ir.sketching import sketching
 from ...ir.tracer import Leaf, Tracer
 from ...operation import Op
 from ...support import errors
 from ...support.devices import to_host
 from ...support.dtypes import Array
-from ...support.modes import state
+from ...support.modes import setting, state
+from ...support.placeholders import computed
 from ...support.pytrees import tree_leaves, tree_map
 from ...value import Value
 from .guards import Container, Guard, Variable, contents, guard, same
@@ -108,6 +110,12 @@ class _StateTracer(Tracer):
         """Is the result of some traced op still alive?"""
         return len(self._tensors) > len(self._leaf_of)
 
+    def fill_survivors(self) -> None:
+        """The Values that the user's program has kept get the numbers that their placeholders stood for."""
+        for watchers in list(self._watchers.values()):
+            if (value := watchers[0]()) is not None:
+                value._array, value._read = computed(value._array), tuple(map(computed, value._read))
+
     def on_op(self, op: Op, inputs: tuple[Value, ...], options: dict[str, Any], out: Value) -> None:
         node = state.origin[0] if state.origin else None
         if node is not None and (id(node) in self._leaf_of or id(node) not in self._tensors):
@@ -141,8 +149,13 @@ class _StateTracer(Tracer):
             self.settings[id(settings)] = settings, list(contents(settings))
 
 
-def trace(run: Callable[[], Any], arguments: list[Value], variables: list[Variable]) -> Trace:
-    """Trace `run()`, which computes from `arguments`. Every Value is left as it was found."""
+def trace(
+    run: Callable[[], Any], arguments: list[Value], variables: list[Variable], in_full: bool = False
+) -> Trace:
+    """Trace `run()`, which computes from `arguments`. Every Value is left as it was found.
+
+    Large results are not computed, unless the trace is wanted `in_full`, for the error that it raises.
+    """
     tracer = _StateTracer()
     traced = Trace(Program([tracer.tensor(argument) for argument in arguments], tracer.steps, []))
 
@@ -155,7 +168,7 @@ def trace(run: Callable[[], Any], arguments: list[Value], variables: list[Variab
 
     modes = dict(vars(state))
     try:
-        with tracer:
+        with tracer, setting(shortcut=None) if in_full else sketching():
             traced.returned = tree_map(result, run())
             endings = _endings(tracer)
     except BaseException:  # Ctrl-C may have come while a `with` block was being entered or left
@@ -171,6 +184,7 @@ def trace(run: Callable[[], Any], arguments: list[Value], variables: list[Variab
     traced.program.inputs.extend(map(tracer.first_tensor, traced.numbers))
     if tracer.has_survivors():
         gc.collect()  # they may only be caught in a cycle
+        tracer.fill_survivors()
     bare = _find_state(traced, tracer, endings)
     traced.program = expand(traced.program, lambda step: None if step.kind else step.op.composition)
     _refuse_masks(traced.program)
@@ -222,7 +236,7 @@ def _find_state(traced: Trace, tracer: _StateTracer, endings: Endings) -> list[V
     for leaf in tracer.leaves:
         value = leaf.reference()
         if value is None:
-            leaf.tensor.constant = leaf.array
+            leaf.tensor.constant = computed(leaf.array)
         if value is None or leaf.tensor in gradients:  # a gradient is found through its owner
             continue
         traced.leaves.append(value)

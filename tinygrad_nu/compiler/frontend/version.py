@@ -52,7 +52,11 @@ class Version:
     takes: Callable[[tuple[Any, ...]], bool | None]  # see `Arguments.recogniser`
 
     def __init__(
-        self, function: Callable[..., Any], arguments: Arguments, ignored: Container[Hashable]
+        self,
+        function: Callable[..., Any],
+        arguments: Arguments,
+        ignored: Container[Hashable],
+        in_full: bool = False,
     ) -> None:
         self.calls, self.next_check = 0, 1  # after that many calls, it is compared with a new trace
         self.is_provisional = False  # built for NumPy, since it may not be used again
@@ -66,7 +70,9 @@ class Version:
         before = tree_leaves((positional, named))
         watched = [variable for variable in search.found.values() if variable.key not in ignored]
         try:
-            self.trace = traced = trace(lambda: function(*positional, **named), self._stand_ins, watched)
+            self.trace = traced = trace(
+                lambda: function(*positional, **named), self._stand_ins, watched, in_full
+            )
         finally:
             self._numbers.is_open = False
         if list(map(id, before)) != list(map(id, tree_leaves((positional, named)))):

@@ -63,7 +63,7 @@ class Region:
 
     def aligned(self, loop: Work, view: View, strides: Shape) -> Member | None:
         """The loop with the region's axes, if its `view` has axes of the region's sizes and these strides."""
-        if not isinstance(loop, Loop) or view.offset:
+        if type(loop) is not Loop or view.offset:
             return None
         (store,) = loop.stores
         if not store.fresh or any(x.index is not None for x in entries(store.target) + entries(store.value)):
