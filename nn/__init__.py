@@ -18,6 +18,7 @@ from .activations import (
 from .batching import batches
 from .checkpoints import load, save
 from .clipping import clip_grad_norm, clip_grad_value
+from .containers import ModuleDict, ModuleList, Sequential
 from .convolution import Conv1d, Conv2d
 from .linear import Embedding, Flatten, Linear
 from .losses import (
@@ -32,18 +33,19 @@ from .losses import (
     NLLLoss,
     SmoothL1Loss,
 )
-from .module import Buffer, Module, Parameter, Sequential
+from .module import Buffer, Module, Parameter
 from .normalization import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm, RMSNorm
 from .pooling import AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
 from .recurrent import GRU, LSTM, RNN
 from .resizing import AdaptiveAvgPool1d, AdaptiveAvgPool2d, Upsample
 from .substitution import functional_call
+from .summaries import summary
 from .transformer import KeyValueCache, PositionalEmbedding, SelfAttention, TransformerBlock
 from .transposed import ConvTranspose1d, ConvTranspose2d
 
 __all__ = [
     "distributed", "functional", "init", "optim",
-    "Buffer", "Module", "Parameter", "Sequential",
+    "Buffer", "Module", "ModuleDict", "ModuleList", "Parameter", "Sequential",
     "Embedding", "Flatten", "Linear",
     "Conv1d", "Conv2d", "ConvTranspose1d", "ConvTranspose2d",
     "AvgPool1d", "AvgPool2d", "MaxPool1d", "MaxPool2d", "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "Upsample",
@@ -54,5 +56,5 @@ __all__ = [
     "KeyValueCache", "PositionalEmbedding", "SelfAttention", "TransformerBlock",
     "BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "HingeLoss", "MSELoss",
     "HuberLoss", "KLDivLoss", "L1Loss", "NLLLoss", "SmoothL1Loss",
-    "batches", "clip_grad_norm", "clip_grad_value", "functional_call", "load", "save",
+    "batches", "clip_grad_norm", "clip_grad_value", "functional_call", "load", "save", "summary",
 ]  # fmt: skip

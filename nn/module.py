@@ -5,18 +5,21 @@ from __future__ import annotations
 import functools
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, Self, TypeVar, cast
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Protocol, Self, TypeVar, cast
 
 from numpy.typing import DTypeLike
 
 from ..backward import topological_order
+from ..ops import zeros_like
 from ..support.devices import require_device
 from ..support.dtypes import Array
 from ..support.errors import hide_library_frames
 from ..support.modes import consult, state
 from ..support.provenance import Scope
 from ..value import Value, as_value
+from .checks import mistake
+from .hooks import Handle, Hook, call_with_hooks
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result", covariant=True)
@@ -39,6 +42,17 @@ class Parameter(Value):
 
 class Buffer(Value):
     """A leaf that a module saves but does not train, such as a running mean. Update it with `.data = ...`."""
+
+
+class _UnsavedBuffer(Buffer):
+    """It follows `to` and `astype`, but is not in the `state_dict`."""
+
+
+class IncompatibleKeys(NamedTuple):
+    """What `load_state_dict` did not fill, and what it did not use."""
+
+    missing_keys: list[str]
+    unexpected_keys: list[str]
 
 
 class _Device:
@@ -71,6 +85,7 @@ class Module:
 
     device = _Device()
     _temporary = False  # True in `functional_call`'s copies, which `jit` need not watch
+    _hooks: tuple[Hook, ...] = ()
 
     @property
     def training(self) -> bool:
@@ -98,6 +113,8 @@ class Module:
             consult(vars(self))
         state.scope = Scope(module, outer)
         try:
+            if module._hooks:
+                return cast(Result, call_with_hooks(module, module.forward, arguments, options))
             return self.forward(*arguments, **options)
         except Exception as error:
             hide_library_frames(error)
@@ -119,7 +136,7 @@ class Module:
                 Assignments.count += 1
             super().__setattr__(name, new)
 
-    def _members(self, repeats: bool = False) -> Iterator[tuple[str, Module | Value]]:
+    def _members(self, repeats: bool = False, deep: bool = True) -> Iterator[tuple[str, Module | Value]]:
         """This module and every module and leaf inside it, by attribute path. A shared one comes once."""
         seen: set[int] = set()
 
@@ -127,7 +144,7 @@ class Module:
             seen.add(id(item))
             if isinstance(item, Module | Value):
                 yield path, item
-            if not isinstance(item, Value):
+            if not isinstance(item, Value) and (deep or not path or not isinstance(item, Module)):
                 contents = vars(item) if isinstance(item, Module) else item
                 if not isinstance(contents, tuple) and not self._temporary:
                     consult(contents)
@@ -152,6 +169,59 @@ class Module:
 
     def modules(self) -> list[Module]:
         return [module for _, module in self.named_modules()]
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        """The modules directly inside this one, or in its plain lists and dicts."""
+        return ((path, item) for path, item in self._members(deep=False) if path and isinstance(item, Module))
+
+    def children(self) -> Iterator[Module]:
+        return (child for _, child in self.named_children())
+
+    def apply(self, fn: Callable[[Module], object]) -> Self:
+        """Call `fn` once on every module, each after those inside it, as for initialising weights."""
+        seen: set[int] = set()
+
+        def visit(module: Module) -> None:
+            if id(module) not in seen:
+                seen.add(id(module))
+                for _, child in list(Module.named_children(module)):
+                    visit(child)
+                fn(module)
+
+        visit(self)
+        return self
+
+    def add_module(self, name: str, module: Any) -> None:
+        """`setattr`, for a name that can be part of a path."""
+        if not isinstance(name, str) or not name or "." in name or hasattr(type(self), name):
+            raise mistake(f"{name!r} cannot name a part: use text with no dot that is not a method's name")
+        setattr(self, name, module)
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """PyTorch's way to write `self.name = param`."""
+        setattr(self, name, param)
+
+    def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
+        """`self.name = Buffer(tensor)`. One that is not `persistent` stays out of the `state_dict`."""
+        setattr(self, name, None if tensor is None else (Buffer if persistent else _UnsavedBuffer)(tensor))
+
+    def register_forward_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> Handle:
+        """Call `hook(module, args, output)` after each call. A result other than `None` is the output."""
+        return Handle(self, Hook(hook, False, with_kwargs), prepend)
+
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> Handle:
+        """Call `hook(module, args)` before each call. A result other than `None` is the new args."""
+        return Handle(self, Hook(hook, True, with_kwargs), prepend)
+
+    def named_buffers(self) -> Iterator[tuple[str, Value]]:
+        return ((path, item) for path, item in self._members() if isinstance(item, Buffer))
+
+    def buffers(self) -> list[Value]:
+        return [buffer for _, buffer in self.named_buffers()]
 
     def named_parameters(self) -> Iterator[tuple[str, Value]]:
         """Each `Parameter`, frozen or not, and each other leaf that requires a gradient."""
@@ -179,9 +249,8 @@ class Module:
     def eval(self) -> Self:
         return self.train(False)
 
-    def zero_grad(self) -> None:
-        for parameter in self.parameters():
-            parameter.grad = None
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        clear_gradients(self.parameters(), set_to_none)
 
     def requires_grad_(self, flag: bool = True) -> Self:
         """Train every parameter, or with `False` freeze them."""
@@ -193,7 +262,7 @@ class Module:
 
     def astype(self, dtype: DTypeLike) -> Self:
         """Convert every float parameter and buffer, in place. Do it before making an optimizer."""
-        for value in self._state().values():
+        for value in self._state(unsaved=True).values():
             if value.dtype.kind == "f":
                 value._assign(value.detach().astype(dtype))
                 value.grad = None
@@ -202,20 +271,20 @@ class Module:
     def to(self, device: str) -> Self:
         """Move every parameter, buffer and gradient to the device "cpu" or "cuda", in place."""
         require_device(device)
-        for value in dict.fromkeys(self._state().values()):
+        for value in dict.fromkeys(self._state(unsaved=True).values()):
             value._assign(value.detach().to(device))
             value.grad = value.grad  # setting it brings it to its leaf's device
         return self
 
-    def _state(self) -> dict[str, Value]:
+    def _state(self, unsaved: bool = False) -> dict[str, Value]:
         members = ((path, item) for path, item in self._members(repeats=True) if isinstance(item, Value))
-        return {path: item for path, item in members if _is_state(item)}
+        return {path: v for path, v in members if _is_state(v) and (unsaved or type(v) is not _UnsavedBuffer)}
 
     def state_dict(self) -> dict[str, Array]:
         """Parameters and buffers by path, as read-only arrays that later training does not change."""
         return {path: value.numpy() for path, value in self._state().items()}
 
-    def load_state_dict(self, tensors: Mapping[str, Any], strict: bool = True) -> None:
+    def load_state_dict(self, tensors: Mapping[str, Any], strict: bool = True) -> IncompatibleKeys:
         """Take these tensors, or none of them if any is misshapen or, when strict, missing or unknown.
 
         A tied parameter needs only one of its names.
@@ -227,18 +296,27 @@ class Module:
             for path, new in given.items()
             if new.shape != own[path].shape
         ]
+        filled = {own[path] for path in given}
+        missing = [path for path, value in own.items() if value not in filled]
+        unexpected = [path for path in tensors if path not in own]
         if strict:
-            filled = {own[path] for path in given}
-            mismatches += [f"{path} is missing" for path, value in own.items() if value not in filled]
-            mismatches += [f"{path} is not in the model" for path in tensors if path not in own]
+            mismatches += [f"{path} is missing" for path in missing]
+            mismatches += [f"{path} is not in the model" for path in unexpected]
         if mismatches:
             raise ValueError("\n  ".join([f"these tensors do not fit {type(self).__name__}:", *mismatches]))
         for path, new in given.items():
             own[path].data = new
+        return IncompatibleKeys(missing, unexpected)
 
     def __repr__(self) -> str:
         """One line for this module, and one for each inside it."""
         return "\n  ".join(f"{path}: " * bool(path) + _summary(part) for path, part in self.named_modules())
+
+
+def clear_gradients(parameters: Iterable[Value], set_to_none: bool) -> None:
+    """A gradient of zeros, unlike `None`, still lets momentum and weight decay move its parameter."""
+    for parameter in parameters:
+        parameter.grad = None if set_to_none or parameter.grad is None else zeros_like(parameter)
 
 
 def _summary(module: Module) -> str:
@@ -285,39 +363,5 @@ def as_module(function: Callable[Arguments, Result]) -> Callable[Arguments, Resu
     return functools.wraps(function)(lambda *arguments, **options: part(*arguments, **options))
 
 
-def _checked_layer(layer: Any) -> Any:
-    if not callable(layer):
-        raise TypeError(f"a layer must be callable, not {type(layer).__name__}: unpack a list with *layers")
-    if isinstance(layer, type) and issubclass(layer, Module):
-        raise TypeError(f"{layer.__name__} is a class: make a layer of it with {layer.__name__}(...)")
-    return layer
-
-
-class Sequential(Module):
-    """Applies its layers in order. They are named 0, 1, 2 and so on, and may be plain functions."""
-
-    def __init__(self, *layers: Any) -> None:
-        for layer in layers:
-            self.append(layer)
-
-    def append(self, layer: Any) -> Self:
-        setattr(self, str(len(self)), _checked_layer(layer))
-        return self
-
-    def __setitem__(self, index: int, layer: Any) -> None:
-        setattr(self, [name for name in vars(self) if name.isdigit()][index], _checked_layer(layer))
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter([layer for name, layer in vars(self).items() if name.isdigit()])
-
-    def __len__(self) -> int:
-        return sum(name.isdigit() for name in vars(self))
-
-    def __getitem__(self, index: int | slice) -> Any:
-        layers = list(self)
-        return Sequential(*layers[index]) if isinstance(index, slice) else layers[index]
-
-    def forward(self, x: Any) -> Value:
-        for layer in self:
-            x = layer(x)
-        return cast(Value, x)
+# Pickles of the release look for `Sequential` here. It is a Module, so this import waits for that class.
+from .containers import Sequential as Sequential  # noqa: E402

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import inspect
+from functools import reduce
 from typing import Any
 
 from ..operation import Op
 from ..value import Value
 from . import activations
 from .checks import as_input, cast_like, warn
+from .containers import Sequential
+from .hooks import call_with_hooks
 from .linear import Embedding, Linear
-from .module import Module, Sequential
+from .module import Module
 from .normalization import LayerNorm, RMSNorm
 
 # Each of these treats every position of a sequence by itself, so it needs neither a mask nor a cache.
@@ -35,9 +38,13 @@ def call_with_mask(part: Any, x: Value, mask: Any, cache: Any = None) -> Any:
     if vars(type(part)).get("_takes_mask"):  # declared by this very class, and not by its base
         return part(x, mask, cache)
     if type(part) is Sequential and (cache is None or sum(not _is_positionwise(p) for p in part) == 1):
-        for layer in part:
-            x = call_with_mask(layer, x, mask, cache)
-        return x
+        layers = list(part)
+        return call_with_hooks(
+            part,
+            lambda x: reduce(lambda y, layer: call_with_mask(layer, y, mask, cache), layers, x),
+            (x,),
+            {},
+        )
     if _is_positionwise(part):
         return part(x)
     options = {"mask": mask, "cache": cache}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from types import CellType, FunctionType, MethodType
-from typing import Any
+from typing import Any, cast
 
 from .. import ops
 from ..operation import Op
@@ -32,22 +32,26 @@ def functional_call(
         raise mistake("functional_call takes a Module, a dict of tensors by name, and a tuple", TypeError)
     args, kwargs = args if isinstance(args, tuple) else (args,), dict(kwargs or {})
     names = _names_of_leaves(module, parameters)
-    copies: dict[int, Any] = {id(leaf): _substitute(leaf, parameters[name]) for leaf, name in names.items()}
+    copy = shallow_copy(module, {leaf: _substitute(leaf, parameters[name]) for leaf, name in names.items()})
+    given = {id(item) for item in tree_leaves((args, kwargs, dict(parameters)))}
+    with observing(_Originals({id(leaf): name for leaf, name in names.items() if id(leaf) not in given})):
+        return copy(*args, **kwargs)
 
+
+def shallow_copy(module: Module, substitutes: Mapping[Value, Value]) -> Module:
+    """A copy of the module and of each inside it, with the same tensors apart from the substitutes."""
+    copies: dict[int, Any] = {id(leaf): new for leaf, new in substitutes.items()}
     originals = module.modules()
     copies |= {id(original): object.__new__(type(original)) for original in originals}
     for original in originals:
         attributes = {name: _rebuilt(item, copies) for name, item in list(vars(original).items())}
         vars(copies[id(original)]).update(attributes, training=original.training, _temporary=True)
-
-    given = {id(item) for item in tree_leaves((args, kwargs, dict(parameters)))}
-    with observing(_Originals({id(leaf): name for leaf, name in names.items() if id(leaf) not in given})):
-        return copies[id(module)](*args, **kwargs)
+    return cast(Module, copies[id(module)])
 
 
 def _names_of_leaves(module: Module, parameters: Mapping[str, Any]) -> dict[Value, str]:
     """The module's leaves that are to be replaced, each with one of its names. A tied one has several."""
-    own = module._state()
+    own = module._state(unsaved=True)
     if unknown := [str(name) for name in parameters if name not in own]:
         raise mistake(f"{type(module).__name__} has no {', '.join(unknown)}: use its state_dict()'s names")
     names: dict[Value, str] = {}

@@ -10,6 +10,7 @@ from ...support.devices import move
 from ...support.modes import consult, no_grad
 from ...value import Value, as_value
 from ..checks import is_unclaimed, require, require_non_negative, require_parameters, warn
+from ..module import clear_gradients
 
 Params = Iterable[Value] | Iterable[Mapping[str, Any]]
 _MASTER = "master_weight"  # in the state of a float16 parameter: its float32 copy
@@ -78,7 +79,7 @@ class Optimizer:
 
     def add_param_group(self, group: Mapping[str, Any]) -> None:
         params = [group["params"]] if isinstance(group["params"], Value) else list(group["params"])
-        unknown = sorted(set(group) - {"params", "name", *self.defaults})
+        unknown = sorted(set(group) - {"params", "name", "initial_lr", *self.defaults})
         require(not unknown, f"{type(self).__name__} has no setting called {', '.join(unknown)}")
         require(
             all(isinstance(p, Value) and p.is_leaf for p in params),
@@ -116,10 +117,9 @@ class Optimizer:
             for parameter in group.settings["params"]:
                 yield parameter, group.settings
 
-    def zero_grad(self) -> None:
+    def zero_grad(self, set_to_none: bool = True) -> None:
         """Clear the gradients, which `backward()` would otherwise accumulate."""
-        for parameter, _ in self._parameters():
-            parameter.grad = None
+        clear_gradients((parameter for parameter, _ in self._parameters()), set_to_none)
 
     def step(self) -> None:
         """Update each parameter that has a gradient and is not frozen."""

@@ -9,7 +9,7 @@ import numpy as np
 from ... import ops
 from ...support.modes import consult, no_grad, setting, state
 from ...value import Value, as_value
-from ..checks import require, require_sizes
+from ..checks import require, require_non_negative, require_sizes
 from .optimizer import Optimizer
 
 
@@ -23,11 +23,14 @@ class Schedule:
     """
 
     _proportional: ClassVar[bool] = False  # is `rate - _floor` a multiple of `base_lr - _floor`?
+    _runs_python = False  # does it give the step count to a function of the user's, as an int?
     _previous: list[Value]  # for each group, what `rate` gave last
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
         self.base_lrs = [group["lr"] for group in optimizer.param_groups]
+        for group, base_lr in zip(optimizer.param_groups, self.base_lrs):
+            group.setdefault("initial_lr", base_lr)
         self._steps = Value(0)
         self._previous = [Value(self._reference(base_lr), dtype=float) for base_lr in self.base_lrs]
         self._apply()
@@ -86,6 +89,15 @@ class Schedule:
         lr = ops.where(stuck, restarted, rate * (lr / ops.where(stuck, 1, previous)))
         return lr + floor if floor else lr
 
+    def _next(self, number: int, base_lr: float, lr: Value, t: Value) -> Value:
+        """For `SequentialLR`: the rate of group `number` after t steps, given `lr`, that after t - 1."""
+        reference = self._reference(base_lr)
+        first, previous, rate = (
+            as_value(self.rate(base, steps)).astype(np.float64)
+            for base, steps in [(base_lr, t), (reference, ops.maximum(t - 1, 0)), (reference, t)]
+        )
+        return ops.where(t == 0, first, self._rescaled(lr, previous, rate, reference == base_lr))
+
     def get_last_lr(self) -> list[float]:
         return [group["lr"] for group in self.optimizer.param_groups]
 
@@ -133,6 +145,21 @@ class LinearLR(Schedule):
     def rate(self, base_lr: float, t: Value) -> Value:
         progress = ops.minimum(t / self.total_iters, 1)
         return base_lr * (self.start_factor + (self.end_factor - self.start_factor) * progress)
+
+
+class StepLR(Schedule):
+    """Multiplies the rate by `gamma` every `step_size` steps."""
+
+    _proportional = True
+
+    def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1) -> None:
+        require_sizes(step_size=step_size)
+        require_non_negative(gamma=gamma)
+        self.step_size, self.gamma = step_size, gamma
+        super().__init__(optimizer)
+
+    def rate(self, base_lr: float, t: Value) -> Value:
+        return base_lr * float(self.gamma) ** (t // self.step_size)
 
 
 class CosineAnnealingLR(Schedule):

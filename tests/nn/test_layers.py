@@ -53,7 +53,7 @@ def test_every_layer_has_a_case():
         for name in nn.__all__
         if isinstance(kind := getattr(nn, name), type) and issubclass(kind, nn.Module)
     }
-    assert layers - {case.layer for case in CASES} == {"Module", "Sequential"}
+    assert layers - {case.layer for case in CASES} == {"Module", "ModuleDict", "ModuleList", "Sequential"}
 
 
 @every_case

@@ -107,8 +107,8 @@ class Run:
     def parameters(self):
         return [p for group in self.optimizer.param_groups for p in group["params"]]
 
-    def call(self, method):
-        self.steps.setdefault(method, self.compile(method))()
+    def call(self, method, *arguments):
+        self.steps.setdefault(method, self.compile(method))(*arguments)
 
     def step(self, seed):
         for n, p in enumerate(self.parameters()):
@@ -118,11 +118,23 @@ class Run:
 
     def chain(self, name, *arguments):
         self.recipes.append((name, *arguments))
-        kind = getattr(self.torch.optim.lr_scheduler if self.torch else optim, name)
-        self.schedules.append(kind(self.optimizer, *arguments))
+        self.schedules.append(self.make_schedule(name, *arguments))
 
-    def advance(self, number):
-        self.call(self.schedules[number].step)
+    def make_schedule(self, name, *arguments):
+        if name == "SequentialLR":
+            arguments = [self.make_schedule(*recipe) for recipe in arguments[0]], arguments[1]
+        return getattr((self.torch.optim if self.torch else optim).lr_scheduler, name)(
+            self.optimizer, *arguments
+        )
+
+    def advance(self, number, metric):
+        name, step = self.recipes[number][0], self.schedules[number].step
+        if name == "ReduceLROnPlateau":
+            self.call(step, np.array(metric))
+        elif "LambdaLR" in str(self.recipes[number]):
+            step()
+        else:
+            self.call(step)
 
     def edit(self, number, key, setting):
         self.optimizer.param_groups[number % len(self.optimizer.param_groups)][key] = setting
@@ -164,24 +176,54 @@ class Run:
             schedule.load_state_dict(state)
 
 
+def wave(t):
+    return 1 / (1 + t) if t % 3 else 0.8
+
+
+def formula(dice, cosine_steps):
+    return dice.choice(
+        [
+            ("LinearLR", dice.uniform(0.1, 1), dice.choice([0, 0.3, 1]), dice.randint(1, 5)),
+            ("CosineAnnealingLR", cosine_steps, dice.choice([0, 0.01, 0.1])),
+            ("StepLR", dice.randint(1, 3), dice.choice([0.5, 0.9, 1.5])),
+        ]
+    )
+
+
+def recipe(dice, with_fixed_groups):
+    modes = dice.choice(["min", "max"]), 0.5, dice.randint(0, 1), 0.2, dice.choice(["rel", "abs"])
+    choices = [formula(dice, dice.randint(1, 8))] * 3
+    choices += [("ReduceLROnPlateau", *modes, dice.randint(0, 2), dice.choice([0, 0.04]))]
+    if with_fixed_groups:
+        parts = [
+            dice.choice([formula(dice, 50)] * 4 + [("LambdaLR", wave)]) for _ in range(dice.randint(2, 3))
+        ]
+        choices += [("LambdaLR", wave)] + [
+            ("SequentialLR", parts, sorted(dice.sample(range(1, 6), len(parts) - 1)))
+        ] * 3
+    return dice.choice(choices)
+
+
 def actions(dice, count):
+    fixed = dice.random() < 0.5  # PyTorch's LambdaLR and SequentialLR fail if the groups change
+    if fixed:
+        yield "add_group", dice.choice([0, 0.2])
     room = []  # the steps that each schedule may still take: after T_max, PyTorch's cosine rises again
     for _ in range(count):
-        linear = "LinearLR", dice.uniform(0.1, 1), dice.choice([0, 0.3, 1]), dice.randint(1, 5)
-        cosine = "CosineAnnealingLR", dice.randint(1, 8), dice.choice([0, 0.01, 0.1])
         choices = [
             *[("step", dice.randrange(1000))] * 3,
-            *[("advance", number) for number, steps in enumerate(room) if steps] * 3,
-            *[("chain", *linear), ("chain", *cosine)] * (len(room) < 3),
+            *[("advance", number, dice.uniform(-1, 2)) for number, steps in enumerate(room) if steps] * 3,
+            *[("chain", *recipe(dice, fixed))] * 2 * (len(room) < 3),
             ("edit", dice.randrange(9), "lr", dice.choice([0, 0.05, 0.3])),
             ("edit", dice.randrange(9), "weight_decay", dice.choice([0, 0.1])),
-            dice.choice([("add_group", dice.choice([0, 0.2])), ("drop_group", dice.randrange(9))]),
+            *[dice.choice([("add_group", dice.choice([0, 0.2])), ("drop_group", dice.randrange(9))])]
+            * (not fixed),
             ("add_parameter",),
             ("resume", dice.choice(["state_dict", "state_dict", "pickle", "deepcopy"])),
         ]
         action = dice.choice(choices)
         if action[0] == "chain":
-            room.append(math.inf if action[1] == "LinearLR" else action[2])
+            room.append(action[2] if action[1] == "CosineAnnealingLR" else math.inf)
         elif action[0] == "advance":
             room[action[1]] -= 1
         yield action
@@ -205,3 +247,57 @@ def test_generated_sequences_agree_with_pytorch(backend, seeds):
                 lrs = [group["lr"] for group in run.optimizer.param_groups]
                 found.append(lrs + [x for p in run.parameters() for x in p.tolist()])
             assert_allclose(*found, rtol=1e-9, atol=1e-12, err_msg=f"{seed}: {history}")
+
+
+def test_a_sequence_of_schedules_starts_each_from_the_initial_rate(compile):
+    o = sgd(8)
+    halving, warm_up = Halving(o), optim.LinearLR(o, 0.25, total_iters=3)
+    inner = optim.SequentialLR(o, [halving, optim.StepLR(o, 2, 0.25)], [2])
+    step, found = compile(optim.SequentialLR(o, [warm_up, inner], [2]).step), [o.lr]
+    for _ in range(6):
+        step()
+        found.append(o.lr)
+    assert found == pytest.approx([2, 4, 8, 4, 8, 8, 2])
+
+
+def test_a_function_is_asked_only_about_its_own_steps():
+    o = optim.SGD([{"params": nn.Parameter(1.0)} for _ in range(2)], 2)
+    table = optim.LambdaLR(o, [lambda t: [0.5, 0.25][t], lambda t: t])
+    schedule, found = optim.SequentialLR(o, [optim.StepLR(o, 9), table, Halving(o)], [1, 3]), []
+    for _ in range(4):
+        schedule.step()
+        found.append(schedule.get_last_lr())
+    assert found == [[1, 0], [0.5, 2], [2, 2], [1, 1]]
+
+
+def test_a_function_of_the_step_count_is_not_frozen_by_jit():
+    schedule = optim.LambdaLR(sgd(1), lambda t: 0.1 if t in {2, 3} else 1)
+    with pytest.raises(RuntimeError, match=r"LambdaLR .* step\(\) outside"):
+        tn.jit(schedule.step, backend="numpy")()
+
+
+SAVED = {
+    "StepLR": lambda o: optim.StepLR(o, 2),
+    "LambdaLR": lambda o: optim.LambdaLR(o, lambda t: 0.9**t),
+    "SequentialLR": lambda o: optim.SequentialLR(o, [optim.LinearLR(o), Halving(o)], [4]),
+    "ReduceLROnPlateau": lambda o: optim.ReduceLROnPlateau(o, patience=1, cooldown=1),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+@pytest.mark.parametrize("saved_at", [0, 3])
+def test_a_checkpoint_resumes_the_schedule(name, saved_at, tmp_path):
+    def run(steps, resume):
+        model, rates = nn.Linear(1, 1), []
+        schedule = SAVED[name](o := optim.SGD(model.parameters(), 1))
+        if resume:
+            nn.load(tmp_path / "run.safetensors", model, o, schedule=schedule)
+        for t in steps:
+            if t == saved_at and not resume:
+                nn.save(tmp_path / "run.safetensors", model, o, schedule=schedule)
+            schedule.step(*[1.0] * (name == "ReduceLROnPlateau"))
+            rates.append(o.lr)
+        return rates
+
+    whole = run(range(9), resume=False)
+    assert whole[-1] < 0.5 and run(range(saved_at, 9), resume=True) == whole[saved_at:]

@@ -7,6 +7,7 @@ import pytest
 
 import tinygrad_nu as tn
 from tinygrad_nu import Value, nn
+from tinygrad_nu.nn import functional as F
 
 LINE = r"test_usual_mistakes\.py:\d+"
 x = np.ones((1, 5, 4))
@@ -14,6 +15,14 @@ x = np.ones((1, 5, 4))
 
 def mlp():
     return nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(7, 3))
+
+
+def layer_as_a_statement():
+    nn.ReLU(inplace=True)(x)
+
+
+def function_as_a_statement():
+    F.dropout(x, inplace=True)
 
 
 MISTAKES = {
@@ -26,6 +35,24 @@ MISTAKES = {
     "no parentheses": (lambda: nn.optim.SGD(mlp().parameters), "add the parentheses"),
     "clipping a model": (lambda: nn.clip_grad_norm(mlp(), 1), r"model.parameters\(\), not the model"),
     "negative rate": (lambda: nn.optim.SGD(mlp().parameters(), lr=-1), f"^{LINE}: lr must .* not -1"),
+    "in place, layer": (layer_as_a_statement, f"{LINE}.*Keep the result"),
+    "in place, function": (function_as_a_statement, "Keep the result"),
+    "groups": (lambda: nn.Conv2d(4, 6, 3, groups=4), "groups=4 must divide both"),
+    "grouped weight": (lambda: F.conv1d(x, np.ones((2, 5, 1)), groups=2), r"in / groups.*5 != 10"),
+    "groups of channels": (lambda: nn.GroupNorm(2, 4)(x), r"\(1, 5, 4\) must be .* C = 4"),
+    "scale of a norm": (lambda: F.rms_norm(x, 4, np.ones(5)), r"weight \(5,\) must have the shape \(4,\)"),
+    "bicubic": (lambda: nn.Upsample(4, mode="bicubic"), "'bicubic' is not supported"),
+    "bilinear signal": (lambda: F.interpolate(x, 8, mode="bilinear"), r"must be \(N, C, H, W\)"),
+    "no size": (lambda: F.interpolate(x), "either size or scale_factor"),
+    "padding row": (lambda: nn.Embedding(3, 2, padding_idx=3), "not one of the table's 3 rows"),
+    "classes second": (lambda: F.nll_loss(x, np.zeros((1, 4), int)), r"x.transpose\(0, 2, 1\)"),
+    "class weights": (lambda: F.cross_entropy(x, x / 4, [1.0]), "one number for each class"),
+    "weights third": (lambda: F.binary_cross_entropy(x, x, x), "pass weights as weight="),
+    "pos_weight": (lambda: nn.BCEWithLogitsLoss(pos_weight=x.T)(x, x), "pos_weight .* must broadcast"),
+    "axis and dim": (lambda: F.softmax(x, 0, dim=1), "give one of them"),
+    "no metric": (lambda: nn.optim.ReduceLROnPlateau(nn.optim.SGD(mlp().parameters())).step(), "one number"),
+    "key of a method": (lambda: nn.ModuleDict({"train": mlp()}), "'train' cannot name a part"),
+    "summary of nothing": (lambda: nn.summary(mlp()), r"nn.summary\(model, x\)"),
     "rate as text": (lambda: nn.optim.Adam(mlp().parameters(), lr="1e-3"), f"^{LINE}: lr .* not '1e-3'"),
 }
 
