@@ -5,23 +5,24 @@ from .value import Value  # isort: skip (everything else is built on it)
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import nn
+from . import linalg, nn
 from . import ops as ops
 from . import transforms as transforms
 from .backward import gradients
 from .operation import Op, op
 from .ops import *  # noqa: F403
+from .ops import round as round  # not in `__all__`, where `import *` would hide Python's own
 from .ops.composition import composite
 from .support import interpreter, moved_modules
 from .support.modes import no_grad
-from .support.randomness import rand, randn, seed
+from .support.randomness import categorical, rand, randint, randn, seed
 from .transforms import *  # noqa: F403
 
 __version__ = "0.1.0"
 __all__ = [
-    "models", "nn", "plots", "Op", "Value", "composite", "no_grad", "op", "rand", "randn", "seed",
-    "gradients", "jit", "compare_gradients", "detect_nans", "gradcheck",
-    "draw", "explore", "steps", "to_source",
+    "linalg", "models", "nn", "plots", "Op", "Value", "composite", "no_grad", "op",
+    "categorical", "rand", "randint", "randn", "seed", "gradients",
+    "compare_gradients", "detect_nans", "gradcheck", "draw", "explore", "steps", "to_source", "jit",
 ]  # fmt: skip
 __all__ += ops.__all__
 __all__ += transforms.__all__

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from .support.dtypes import Array, isolated, promote
 from .support.modes import state
 from .support.signatures import Signature
 from .value import Value
+
+if TYPE_CHECKING:
+    from .ops.tuples import TupleOp
 
 Forward = Callable[..., Any]  # arrays and options in, one array out
 Rule = Callable[..., Value]  # the upstream gradient, the output, the inputs and options in; a gradient out
@@ -97,14 +100,24 @@ class Op:
 def op(forward: Forward, /) -> Op: ...
 @overload
 def op(*, broadcasts: bool = False, differentiable: bool = True) -> Callable[[Forward], Op]: ...
+@overload
 def op(
-    forward: Forward | None = None, /, *, broadcasts: bool = False, differentiable: bool = True
+    *, outputs: int, broadcasts: bool = ..., differentiable: bool = ...
+) -> Callable[[Forward], TupleOp]: ...
+def op(
+    forward: Forward | None = None,
+    /,
+    *,
+    outputs: int = 1,
+    broadcasts: bool = False,
+    differentiable: bool = True,
 ) -> Op | Callable[[Forward], Op]:
     """Turn a NumPy function into a primitive op. Its tensors are positional and its options keyword-only.
 
     With `broadcasts=True` the inputs are cast to one float dtype, and a rule may return a gradient of the
     output's shape: backpropagation sums it back to the input's. With `differentiable=False` the result has
-    no gradient, like that of a comparison.
+    no gradient, like that of a comparison. With `outputs=2` or more, the forward returns a tuple, and the
+    rules get `g` and `out` as tuples.
 
     >>> @op
     ... def cube(x):
@@ -114,8 +127,12 @@ def op(
     ...     return g * 3 * x**2
     """
     if forward is None:
-        return lambda forward: Op(forward, broadcasts, differentiable)
-    return Op(forward, broadcasts, differentiable)
+        return functools.partial(op, outputs=outputs, broadcasts=broadcasts, differentiable=differentiable)
+    if outputs == 1:
+        return Op(forward, broadcasts, differentiable)
+    from .ops.tuples import TupleOp  # a kind of `Op`, so it cannot be imported before this file
+
+    return TupleOp(forward, outputs, broadcasts, differentiable)
 
 
 @op

@@ -277,6 +277,12 @@ class Value(Conversions):
     def cumsum(self, axis: int | None = None, **unknown: Never) -> Value:
         return ops.cumsum(self, axis=axis, **unknown)
 
+    def cumprod(self, axis: int | None = None) -> Value:
+        return ops.cumprod(self, axis)
+
+    def argsort(self, axis: int | None = -1) -> Value:
+        return ops.argsort(self, axis)
+
     def squeeze(self, axis: Axes = None, **unknown: Never) -> Value:
         return ops.squeeze(self, axis=axis, **unknown)
 
@@ -291,6 +297,26 @@ class Value(Conversions):
 
     def dot(self, b: Any) -> Value:
         return ops.dot(self, b)
+
+    def round(self, decimals: int = 0) -> Value:
+        return ops.round(self, decimals)
+
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
+        return ops.diagonal(self, offset, axis1, axis2)
+
+    def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
+        return ops.trace(self, offset, axis1, axis2)
+
+    def repeat(self, repeats: Any, axis: int | None = None) -> Value:
+        return ops.repeat(self, repeats, axis)
+
+    def take(self, indices: Any, axis: int | None = None) -> Value:
+        return ops.take(self, indices, axis)
+
+    def copy(self) -> Value:
+        return ops.identity(self)
+
+    conj = conjugate = copy  # all numbers here are real
 
     def astype(self, dtype: DTypeLike) -> Value:
         return self if self._array.dtype == dtype else ops.astype(self, dtype=np.dtype(dtype))

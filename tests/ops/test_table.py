@@ -75,6 +75,8 @@ def test_only_steps_and_masks_have_no_gradient():
     constant = {case.name.split("-")[0] for case in set(CASES) - set(DIFFERENTIABLE)}
     steps = {"sign", "floor", "floor_divide", "argmax", "argmin", "astype", "detach", "check_ids", "uniform"}
     comparisons = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+    steps |= {"ceil", "trunc", "rint", "round", "one_hot", "argsort", "argtopk", "angle", "imag"}
+    comparisons |= {"isnan", "isinf", "isfinite", "check_unique"}
     assert constant == steps | comparisons | {"logical_and", "logical_or", "logical_not", "any", "all", "sum"}
 
 

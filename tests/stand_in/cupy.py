@@ -17,8 +17,9 @@ FUNCTIONS = frozenset(
     nonzero not_equal ones ones_like pad power prod ravel reciprocal remainder reshape right_shift shape sign
     sin size sqrt square squeeze stack std subtract sum swapaxes take take_along_axis tanh transpose var where
     zeros zeros_like arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt ceil cosh hypot log10 log2 rint
-    sinh tan trunc""".split()  # noqa: SIM905
+    sinh tan trunc argsort cumprod tril triu""".split()  # noqa: SIM905
 )
+LINALG = frozenset({"cholesky", "det", "eigh", "inv", "pinv", "slogdet", "solve", "svd"})
 SHARED = frozenset(  # CuPy takes these from NumPy as they are
     """bool_ dtype float16 float32 float64 int8 int16 int32 int64 intp uint8 uint16 uint32 uint64 inf nan
     newaxis pi""".split()  # noqa: SIM905
@@ -84,6 +85,8 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         return options["out"][0] if "out" in options else result
 
     def __array_function__(self, function, kinds, arguments, options):
+        if function.__module__ == "numpy.linalg" and function.__name__ in LINALG:
+            return _run(function, arguments, options)
         if function.__name__ not in FUNCTIONS or function.__module__ != "numpy":
             return NotImplemented
         return __getattr__(function.__name__)(*arguments, **options)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import ops
+from ..ops.tuples import PACKING
 from ..support.dtypes import float_dtype
 from .program import Program, Step, Tensor
 from .python_text import Code, Names, Precedence, invoke, literal, subscript
@@ -74,7 +75,7 @@ def options_given(step: Step) -> dict[str, Any]:
     return {
         name: option[0] if name == "axis" and step.op.built_in and np.shape(option) == (1,) else option
         for name, option in step.options.items()
-        if name not in defaults or repr(option) != repr(defaults[name])
+        if name != PACKING and (name not in defaults or repr(option) != repr(defaults[name]))
     }
 
 
@@ -125,6 +126,7 @@ _FUNCTIONS: dict[str, Callable[..., str]] = {
     "concatenate": lambda *parts, axis: f"np.concatenate([{', '.join(map(str, parts))}], axis={axis:d})",
     "stack": lambda *parts, axis: f"np.stack([{', '.join(map(str, parts))}], axis={axis:d})",
     "pad": lambda x, widths, fill: f"np.pad({x}, {literal(widths or 0)}, constant_values={literal(fill)})",
+    "argsort": lambda x, axis: f'np.argsort({x}, axis={axis:d}, kind="stable")',
     "einsum": lambda *terms, subscripts: f"np.einsum({subscripts!r}, {', '.join(map(str, terms))})",
 }
 
@@ -155,5 +157,8 @@ def as_numpy_call(step: Step, operands: Sequence[Code]) -> Code | None:
         return operands[0]
     if step.kind in _FUNCTIONS:
         return Code(_FUNCTIONS[step.kind](*operands, **step.options))
-    is_numpys = step.kind in ops.__all__ and step.kind in vars(np)
+    if step.kind in vars(np.linalg) and step.kind not in vars(np):
+        return call("np.linalg." + step.op.name.replace("norm", "vector_norm"), step, operands)
+    function = vars(np).get(step.kind or "")
+    is_numpys = isinstance(function, np.ufunc) or (function and step.kind in ops.__all__)
     return call(f"np.{step.kind}", step, operands) if is_numpys else None

@@ -1,4 +1,4 @@
-"""`dot`, `outer` and `einsum`, defined by the transposes, sums and products that they abbreviate."""
+"""`dot`, `einsum` and other products, defined by the transposes, sums and products that they abbreviate."""
 
 from __future__ import annotations
 
@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..support.dtypes import float_dtype
 from ..support.errors import mistake
 from ..value import Value, as_value
 from .composition import composite
 from .core import broadcast_to, multiply
+from .rearranging import moveaxis, roll
 
 
 def dot(a: Any, b: Any) -> Value:
@@ -29,6 +31,58 @@ def dot(a: Any, b: Any) -> Value:
 def outer(a: Any, b: Any) -> Value:
     """Every entry of a times every entry of b, as a matrix."""
     return as_value(a).reshape(-1, 1) * as_value(b).reshape(1, -1)
+
+
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Value:
+    """Sum the products over the last `axes` axes of a and the first of b, or over a pair of lists of axes."""
+    left, right = as_value(a), as_value(b)
+    pair = axes if isinstance(axes, Sequence | np.ndarray) else (range(-axes, 0), range(axes))
+    ours, theirs = (
+        normalize_axis_tuple(summed, x.ndim) for summed, x in zip(pair, (left, right), strict=True)
+    )
+    sizes, others = [left.shape[i] for i in ours], [right.shape[i] for i in theirs]
+    if sizes != others:
+        raise mistake(f"tensordot(a {left.shape}, b {right.shape}): the summed sizes {sizes} != {others}")
+    n, depth = len(sizes), math.prod(sizes)
+    left, right = moveaxis(left, ours, range(-n, 0)), moveaxis(right, theirs, range(n))
+    rows, columns = left.shape[: left.ndim - n], right.shape[n:]
+    product = left.reshape(math.prod(rows), depth) @ right.reshape(depth, math.prod(columns))
+    return product.reshape(rows + columns)
+
+
+def inner(a: Any, b: Any) -> Value:
+    return tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) else multiply(a, b)
+
+
+def vdot(a: Any, b: Any) -> Value:
+    return as_value(a).ravel() @ as_value(b).ravel()
+
+
+def vecdot(a: Any, b: Any, *, axis: int = -1) -> Value:
+    return (moveaxis(a, axis, -1)[..., None, :] @ moveaxis(b, axis, -1)[..., None])[..., 0, 0]
+
+
+def kron(a: Any, b: Any) -> Value:
+    """A copy of b for each entry of a, scaled by it."""
+    left, right = as_value(a), as_value(b)
+    pairs = list(
+        zip((1,) * (right.ndim - left.ndim) + left.shape, (1,) * (left.ndim - right.ndim) + right.shape)
+    )
+    left = left.reshape([n for size, _ in pairs for n in (size, 1)])
+    right = right.reshape([n for _, size in pairs for n in (1, size)])
+    return (left * right).reshape([m * n for m, n in pairs])
+
+
+def cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Value:
+    axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
+    u, v = moveaxis(a, axisa, -1), moveaxis(b, axisb, -1)
+    if u.shape[-1] == v.shape[-1] == 2:
+        return u[..., 0] * v[..., 1] - u[..., 1] * v[..., 0]
+    if not u.shape[-1] == v.shape[-1] == 3:
+        raise mistake(f"cross(a {np.shape(a)}, b {np.shape(b)}): both vectors need 3 entries, or both 2")
+    return moveaxis(roll(u, -1, -1) * roll(v, 1, -1) - roll(u, 1, -1) * roll(v, -1, -1), -1, axisc)
 
 
 @composite
@@ -80,10 +134,18 @@ def _multiply(a: Value, left: str, b: Value, right: str, later: str) -> tuple[Va
     return product.reshape([sizes[c] for c in letters]), letters
 
 
-def einsum(subscripts: str, *operands: Any, optimize: Any = None) -> Value:
+def einsum(subscripts: Any, *operands: Any, optimize: Any = None) -> Value:
     """Einstein summation, as in NumPy: `einsum("bij,bjk->bik", a, b)`. `optimize` is accepted and ignored."""
+    if not isinstance(subscripts, str):  # einsum(a, [0, 1], b, [1, 2], [0, 2])
+        given = (subscripts, *operands)
+        output = f"->{_letters(given[-1])}" if len(given) % 2 else ""
+        subscripts, operands = ",".join(map(_letters, given[1::2])) + output, given[:-1:2]
     values = [as_value(x) for x in operands]
     return _einsum(*values, subscripts=_explicit(subscripts.replace(" ", ""), values))
+
+
+def _letters(numbers: Sequence[Any]) -> str:
+    return "".join("..." if n is ... else sorted(string.ascii_letters)[n] for n in numbers)
 
 
 def _explicit(subscripts: str, operands: Sequence[Value]) -> str:

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..operation import constant, op
+from ..support import leaves
 from ..support.devices import move
-from ..support.dtypes import Array
+from ..support.dtypes import Array, float_dtype
 from ..value import Value, as_value
-from .core import broadcast_to
+from .core import add, broadcast_to
 
 
 @op
@@ -50,6 +51,12 @@ to_device.rule("x")(lambda g, out, x, device: g.to(x.device))
 def as_floats(x: Value) -> Value:
     """Integers and booleans as float64, for a formula whose steps would wrap around in them."""
     return x if x.dtype.kind == "f" else x.astype(np.float64)
+
+
+def alike(*operands: Any) -> list[Value]:
+    """Operands as Values of one float dtype, which is chosen as an op that broadcasts would choose it."""
+    values = leaves.unpack(add, operands)[0]
+    return [x.astype(float_dtype(values) or np.float64) for x in values]
 
 
 def full_like(x: Any, fill_value: float | Value, dtype: DTypeLike | None = None) -> Value:

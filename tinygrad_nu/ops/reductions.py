@@ -82,16 +82,16 @@ def _(g: Value, out: Value, x: Value, *, axis: Axes, keepdims: bool) -> Value:
     return g if others is None else g.reshape(x.shape) * others
 
 
+def _shifted(x: Value, by: int, axis: int, fill: int) -> Value:
+    widths = [(by * (a == axis), 0) for a in range(x.ndim)]
+    return pad(x, widths, constant_values=fill)[along(axis, slice(x.shape[axis]))]
+
+
 def _product_before(x: Value, axis: int) -> Value:
     """[1, x0, x0 x1, ...] along an axis, in log2(n) rounds that each double the reach."""
-
-    def shifted(y: Value, by: int) -> Value:
-        widths = [(by * (a == axis), 0) for a in range(y.ndim)]
-        return pad(y, widths, constant_values=1)[along(axis, slice(y.shape[axis]))]
-
-    product, reach = shifted(x, 1), 1
+    product, reach = _shifted(x, 1, axis, 1), 1
     while reach < x.shape[axis]:
-        product, reach = product * shifted(product, reach), reach * 2
+        product, reach = product * _shifted(product, reach, axis, 1), reach * 2
     return product
 
 
@@ -138,6 +138,28 @@ def cumsum(x: Array, *, axis: int | None = None) -> Result:
 @cumsum.rule("x")
 def _(g: Value, out: Value, x: Value, *, axis: int | None) -> Value:
     return flip(cumsum(flip(g, axis=axis), axis=axis), axis=axis).reshape(x.shape)
+
+
+@op
+def _cumprod(x: Array, *, axis: int) -> Result:
+    return np.cumprod(x, axis)
+
+
+@_cumprod.rule("x")
+def _(g: Value, out: Value, x: Value, *, axis: int) -> Value:
+    # Backwards, total_i = g_i + x_(i+1) total_(i+1). Each round doubles the reach, and none divides by x.
+    axis, reach = axis % x.ndim, 1
+    total, factor = flip(g, axis=axis), _shifted(flip(x, axis=axis), 1, axis, 0)
+    while reach < x.shape[axis]:
+        total = total + factor * _shifted(total, reach, axis, 0)
+        factor, reach = factor * _shifted(factor, reach, axis, 0), reach * 2
+    return _shifted(out, 1, axis, 1) * flip(total, axis=axis)
+
+
+def cumprod(a: Any, axis: int | None = None) -> Value:
+    """Running products along an axis; by default, of the flattened tensor."""
+    x = as_value(a)
+    return _cumprod(x.ravel(), axis=-1) if axis is None or not x.ndim else _cumprod(x, axis=axis)
 
 
 def any(x: Any, axis: Axes = None, keepdims: bool = False) -> Value:

@@ -49,7 +49,8 @@ def isolated(forward: Callable[..., Any]) -> Callable[..., Array]:
     def on_copies(*arrays: Array, **options: Any) -> Array:
         result = forward(*map(read_only, arrays), **options)
         if not isinstance(result, (np.ndarray, np.generic, int, float)) and device_of(result) == "cpu":
-            raise TypeError(f"a forward must return one NumPy array, not {type(result).__name__}")
+            fix = f". For several, use @tn.op(outputs={len(result)})" if isinstance(result, tuple) else ""
+            raise TypeError(f"a forward must return one NumPy array, not {type(result).__name__}{fix}")
         return copy_in(result)
 
     return on_copies

@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from numpy.linalg import LinAlgError
+
 from .modes import state
 from .provenance import Place, Scope, is_library
 
@@ -15,6 +17,11 @@ if TYPE_CHECKING:
     from ..value import Value
 
 SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**", "matmul": "@"}
+_MATRIX_FAULTS = {  # by NumPy's words for them
+    "Singular matrix": "the matrix is singular. Add a small multiple of np.eye(n) to it, or use pinv",
+    "Matrix is not positive definite": "the matrix is not positive definite. If only rounding is to blame, "
+    "add a small multiple of np.eye(n) to it",
+}
 
 
 def place(node: Value) -> str:
@@ -80,8 +87,10 @@ def describe_call(op: Op, inputs: Sequence[Value], scope: Scope | None) -> str:
 
 def explain(error: Exception, op: Op, inputs: Sequence[Value], options: dict[str, Any]) -> Exception:
     """A forward's error, as one of the same kind that says where it happened and on which operands."""
-    kind = next(kind for kind in (ValueError, IndexError, TypeError) if isinstance(error, kind))
+    kind = next(kind for kind in (LinAlgError, ValueError, IndexError, TypeError) if isinstance(error, kind))
     cause = _clash(op, inputs, options) if kind is ValueError else _unknown_option(op, options)
+    if kind is LinAlgError:
+        cause = _MATRIX_FAULTS.get(str(error))
     cause = cause or str(error).removeprefix(f"{here()}: ")  # an op inside a composite has named the place
     return mistake(f"{describe_call(op, inputs, state.scope)}: {cause}", kind)
 
@@ -112,6 +121,7 @@ def _clash(op: Op, inputs: Sequence[Value], options: dict[str, Any]) -> str | No
         left, right = shapes[0][-1], shapes[1][-2:][0]
         if left != right:
             return f"{left} != {right}"
+    if name in ("matmul", "solve", "solve_triangular"):
         shapes = [shape[:-2] for shape in shapes]
     if name == "transpose" and isinstance(axes := options.get("axes"), tuple) and len(axes) < len(shapes[0]):
         return f"give the new order of all {len(shapes[0])} axes, not {axes}. To exchange two, use swapaxes"

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import ops
-from ..value import Value
+from ..value import Value, as_value
 from .dtypes import Shape
+from .errors import mistake
 from .modes import setting
 
 
@@ -70,3 +71,28 @@ def randn(*shape: int | Shape, dtype: DTypeLike = np.float32, device: str = "cpu
     """Standard normal numbers, by the Box-Muller transform."""
     radius = ops.sqrt(-2 * ops.log1p(-rand(*shape, dtype=dtype, device=device)))
     return radius * ops.cos(2 * np.pi * rand(*shape, dtype=dtype, device=device))
+
+
+def randint(low: Any, high: Any = None, size: int | Shape = (), *, device: str = "cpu") -> Value:
+    """Integers in [low, high), or without `high` in [0, low), as in NumPy. The bounds may be tensors."""
+    first, end = map(as_value, (0, low) if high is None else (low, high))
+    if not {first.dtype.kind, end.dtype.kind} <= set("iu"):
+        raise mistake("randint(low, high, size) takes integer bounds", TypeError)
+    first = first.astype(np.int64)
+    count = ops.check_ids(end.astype(np.int64) - first - 1, size=2**32, role="randint's high - low - 1 =") + 1
+    coarse, fine = rand((2, *np.broadcast_shapes(size, count.shape)), dtype=np.float64, device=device)
+    return first + ((coarse + fine * 2.0**-24) * count).astype(np.int64)  # 48 bits, so that all are as likely
+
+
+def categorical(logits: Any, axis: int = -1, size: int | Shape = ()) -> Value:
+    """Indices along an axis, drawn with the probabilities softmax(logits). `size` adds leading axes of draws.
+
+    This is the Gumbel-max trick: the largest of the logits, after adding -log(-log(uniform)) to each.
+    """
+    x = as_value(logits).detach()
+    axis = np.lib.array_utils.normalize_axis_index(axis, x.ndim) - x.ndim
+    uniform = ops.maximum(rand(np.broadcast_shapes(size) + x.shape, device=x.device), 2.0**-25)
+    top = x.max(axis, keepdims=True)
+    drawn = (x - top - ops.log(-ops.log(uniform))).argmax(axis)
+    role = "logits that hold NaN or inf, or only -inf, give no class:"
+    return ops.check_ids(ops.where(ops.isfinite(top.squeeze(axis)), drawn, -1), size=x.shape[axis], role=role)

@@ -28,6 +28,9 @@ pickle.dump(results, sys.stdout.buffer)
 """
 
 
+SCIPY = "import scipy.special as special"
+
+
 def run_clean(jobs):
     """Each (source, arguments) in an interpreter that cannot import the library."""
     done = subprocess.run(
@@ -79,7 +82,7 @@ def test_every_op_in_a_clean_interpreter_on_other_numbers(dtype, rng):
     ]
     jobs = [(tn.to_source(f, *example), other) for _, f, example, other in trials]
     for (case, f, _, other), (source, _), result in zip(trials, jobs, run_clean(jobs)):
-        assert imports(source) == ["import numpy as np"], case
+        assert imports(source) == ["import numpy as np", *[SCIPY] * ("special." in source)], case
         try:
             assert_like_engine(result, f, other)
         except AssertionError as error:

@@ -11,7 +11,7 @@ _LIBRARY_CYCLES = 400  # a call to math.h takes one entry at a time
 
 
 class Row(NamedTuple):
-    """`code` is the name of a function in math.h, or an expression in the operands {a}, {b} and {c}.
+    """`code` is the name of a function in math.h or prelude.h, or an expression in {a}, {b} and {c}.
 
     Where the expression depends on the result's dtype, `code` is a function that returns it.
     """
@@ -66,6 +66,15 @@ ELEMENTWISE: dict[str, Row | str | Callable[[DType], str]] = {
     "sin": "sin",
     "cos": "cos",
     "tanh": Row("tanh", cycles=35, polynomial=True),
+    **{
+        name: name
+        for name in ("tan", "sinh", "cosh", "hypot", "exp2", "log2", "log10", "cbrt", "erf", "erfc")
+    },
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    **{name: Row(name, cycles=1) for name in ("ceil", "trunc", "rint")},
+    "gamma": "tgamma",
+    "gammaln": "log_gamma",
+    "digamma": "digamma",
     "abs": lambda dtype: _call("fabs", dtype) if dtype.kind == "f" else "{a} < 0 ? -{a} : {a}",
     "floor": lambda dtype: _call("floor", dtype) if dtype.kind == "f" else "{a}",
     "sign": _sign,

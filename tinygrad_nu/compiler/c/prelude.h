@@ -1,4 +1,4 @@
-/* What every generated program starts with. None of these functions branches, so loops over them vectorise. */
+/* What every generated program starts with. Only the gamma functions branch, so loops over the rest vectorise. */
 
 #include <math.h>
 #include <stdint.h>
@@ -83,6 +83,22 @@ INLINE float log1p_float(float x) {
   float u = 1 + x;
   return choose_float((u == 1) | (u == INFINITY), x, log_float(u) * (x / (u - 1)));
 }
+
+/* lgamma_r, unlike lgamma, leaves the sign in no global variable that threads would fight over. */
+double lgamma_r(double, int *);
+INLINE double log_gamma(double x) { int sign; return x == -INFINITY ? x : lgamma_r(x, &sign); }
+INLINE float log_gammaf(float x) { return log_gamma(x); }
+
+/* Reflect x to the positive side, step up to 10 by digamma(x) = digamma(x + 1) - 1 / x, and use the series. */
+static inline double digamma(double x) {
+  const double pi = 3.141592653589793;
+  double sum = 0;
+  if (x < 0) sum = x == rint(x) ? NAN : -pi / tan(pi * (x - rint(x))), x = 1 - x;
+  for (; x < 10; x++) sum -= 1 / x;
+  double z = 1 / (x * x), late = 1. / 240 - z * (1. / 132 - z * (691. / 32760 - z / 12));
+  return sum + log(x) - 0.5 / x - z * (1. / 12 - z * (1. / 120 - z * (1. / 252 - z * late)));
+}
+INLINE float digammaf(float x) { return digamma(x); }
 
 /* The hash of ops/noise.py. */
 INLINE uint32_t scramble(uint32_t bits) {

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import hashlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -88,14 +88,6 @@ class Trace:
         return self.program.outputs[: len(self.program.outputs) - len(self.writes)]
 
 
-# NumPy's tests have no op, and give ndarrays in an eager call. These compute the same.
-_TESTS: dict[Any, Callable[[Value], Value]] = {
-    np.isnan: lambda x: x != x,
-    np.isinf: lambda x: abs(x) == np.inf,
-    np.isfinite: lambda x: abs(x) < np.inf,
-}
-
-
 class _StateTracer(Tracer):
     """Also notes the gradients and settings that a function uses, and refuses what cannot be repeated."""
 
@@ -140,9 +132,6 @@ class _StateTracer(Tracer):
         """NumPy catches the first error and tries another way, and so may the user. The first is reported."""
         self.refusal = self.refusal or reading_numbers(how)
         raise self.refusal
-
-    def on_numpy(self, function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Value | None:
-        return _TESTS[function](*arguments) if function in _TESTS and not options else None
 
     def on_settings(self, settings: Container) -> None:
         if id(settings) not in self.settings:

@@ -4,6 +4,6 @@ One takes the usual case, and leaves bad input and odd cases to the op's `plain_
 indices also serve CuPy, whose `add.at` is narrower than NumPy's.
 """
 
-from . import arithmetic, indexing, normalization, reductions, sliding, updates  # noqa: F401
+from . import arithmetic, indexing, normalization, reductions, sliding, solving, sorting, updates  # noqa: F401
 
 __all__: list[str] = []

@@ -1,5 +1,6 @@
 """`Printer`: writes traced ops as NumPy that stands alone, with the functions and numbers that it needs."""
 
+import importlib
 import itertools
 import re
 from collections.abc import Iterator, Mapping
@@ -10,7 +11,9 @@ from ...ir.numpy_writer import Writer, as_numpy_call, as_operator, call, options
 from ...ir.passes import remove_dead_code
 from ...ir.program import Program, Step, Tensor
 from ...ir.python_text import Code, Names, comment, invoke, literal, number, subscript
+from ...ops import special
 from ...ops.subscripts import with_added, with_written
+from ...ops.tuples import TupleOp, pack
 from ...support.devices import to_host
 from ...support.dtypes import Array, float_dtype
 from ...value import Value
@@ -52,7 +55,20 @@ class Printer(Writer):
     def expression(self, step: Step, operands: list[Code]) -> Code:
         if step.op is numpy_call:
             return write_numpy_call(step, operands)
-        operands = promoted(step, operands)
+        code = self._call(step, promoted(step, operands))
+        if isinstance(step.op, TupleOp):
+            batch_ndim = step.op.batch_ndim(step.inputs)
+            return invoke(
+                self.definitions.name_of(pack, "pack"), [code, *[batch_ndim] * (batch_ndim > 0)], {}
+            )
+        return code
+
+    def _call(self, step: Step, operands: list[Code]) -> Code:
+        if step.op in special.PRIMITIVES:
+            module = self.definitions.name_of(importlib.import_module("scipy.special"), "special")
+            scipys = invoke(f"{module}.{step.kind}", [*map(literal, step.options.values()), *operands], {})
+            is_as_ours = step.inputs[0].dtype == step.output.dtype and not step.options
+            return scipys if is_as_ours else scipys.then(f".astype({literal(step.output.dtype)})")
         if code := as_operator(step, operands) or as_numpy_call(step, operands):
             return code
         if step.op.composition:
