@@ -50,6 +50,8 @@ def schedule(lowered: Lowered, threads: int) -> list[Phase]:
         parts = _parts(work, threads)
         accessed = [pair for chunk, part in parts.items() for pair in accesses(part, chunk)]
         number = latest_call if isinstance(work, Call) else 0
+        if not work.reads:  # a fill could go first, but its memory would be taken from then on
+            number = max(number, len(phases) - 1)
         for buffer, access in accessed:
             if access.writes and buffer.role == "state":
                 number = max(number, safe)
