@@ -16,6 +16,7 @@ from .views import Buffer
 
 LINE = 64  # bytes in a cache line, and in the widest vector
 ROOMY = 2  # a free block serves a need that is up to this many times smaller
+LARGE = 2 << 20  # bytes: a larger temporary leaves the cache anyway, so it goes wherever it fits
 _SHARED = -2  # stands for a chunk, where several chunks use the same memory
 
 
@@ -29,6 +30,16 @@ class _Use:
     last: tuple[int, int]
 
 
+class _Need(NamedTuple):
+    buffer: Buffer
+    chunks: list[int]
+    use: _Use
+
+    @property
+    def size(self) -> int:
+        return (self.use.high - self.use.low) * self.buffer.dtype.itemsize
+
+
 class MemoryPlan(NamedTuple):
     sizes: list[int]  # of the blocks, in bytes
     places: dict[tuple[Buffer, int], tuple[int, int]]  # (buffer, chunk): the block, and its first entry
@@ -36,18 +47,20 @@ class MemoryPlan(NamedTuple):
 
 def plan_memory(phases: list[Phase]) -> MemoryPlan:
     """What only one thread touches is reused by that thread at once, while it is still in its cache."""
-    needs: dict[int, list[tuple[Buffer, list[int], _Use]]] = defaultdict(list)
+    needs: dict[int, list[_Need]] = defaultdict(list)
     for buffer, uses in _uses(phases).items():
         ordered = sorted(uses.values(), key=lambda use: use.low)
         if PYTHON not in uses and all(a.high <= b.low for a, b in itertools.pairwise(ordered)):
             for chunk, use in uses.items():
-                needs[chunk].append((buffer, [chunk], use))
+                needs[chunk].append(_Need(buffer, [chunk], use))
         else:
             first, last = min(use.first[0] for use in ordered), max(use.last[0] for use in ordered)
-            needs[_SHARED].append((buffer, list(uses), _Use(0, buffer.size, (first, 0), (last, 0))))
+            needs[_SHARED].append(_Need(buffer, list(uses), _Use(0, buffer.size, (first, 0), (last, 0))))
 
     plan = MemoryPlan([], {})
     for group in needs.values():
+        _pack(plan, [need for need in group if _is_large(need)])
+        group = [need for need in group if not _is_large(need)]
         free: list[int] = []  # the most recently freed is last
         starts = [(use.first, False, n) for n, (*_, use) in enumerate(group)]
         for _, ending, n in sorted(starts + [(use.last, True, n) for n, (*_, use) in enumerate(group)]):
@@ -55,9 +68,28 @@ def plan_memory(phases: list[Phase]) -> MemoryPlan:
             if ending:
                 free.append(plan.places[buffer, chunks[0]][0])
             else:
-                block = _take(plan.sizes, free, (use.high - use.low) * buffer.dtype.itemsize)
+                block = _take(plan.sizes, free, group[n].size)
                 plan.places.update({(buffer, chunk): (block, use.low) for chunk in chunks})
     return plan
+
+
+def _is_large(need: _Need) -> bool:
+    return need.size >= LARGE and PYTHON not in need.chunks  # NumPy is given whole blocks
+
+
+def _pack(plan: MemoryPlan, needs: list[_Need]) -> None:
+    """Put them in one block, the largest first, each in the lowest gap that is free for all its life."""
+    placed: list[tuple[int, int, _Use]] = []
+    for need in sorted(needs, key=lambda need: -need.size):
+        (buffer, chunks, use), start, size = need, 0, (need.size // LINE + 5) * LINE
+        for low, high, other in sorted(placed, key=lambda place: place[0]):
+            if other.first <= use.last and use.first <= other.last and low < start + size:
+                start = max(start, high)
+        placed.append((start, start + size, use))
+        first = use.low - start // buffer.dtype.itemsize
+        plan.places.update({(buffer, chunk): (len(plan.sizes), first) for chunk in chunks})
+    if placed:
+        plan.sizes.append(max(high for _, high, _ in placed))
 
 
 def _take(sizes: list[int], free: list[int], size: int) -> int:
