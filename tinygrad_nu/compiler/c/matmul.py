@@ -3,9 +3,12 @@
 import platform
 from importlib.resources import files
 
+from ..loops.convolution import Convolution
 from ..loops.nests import Loop
 from ..loops.views import Axis, DType, View, axes_for
+from . import convolution
 from .syntax import Pointers, block, c_type, nested
+from .tiling import Vectors
 
 # Bytes of the right operand that are used at a time. The first-level cache holds the small panel. The large
 # one takes fewer passes over a result that is too big for the second-level cache.
@@ -20,12 +23,15 @@ class Products:
         many_registers = vector_bytes == 64 or platform.machine().lower() in ("arm64", "aarch64")
         self.most_vectors = 4 if many_registers else 2  # in a row of a tile; six rows fill 32 or 16 registers
         self.definitions: dict[str, str] = {}
+        self._convolutions: dict[tuple[str, ...], str] = {}
 
     def body(self, loop: Loop, pointers: Pointers) -> list[str] | None:
         """`None` if the product is so thin that a plain loop does better."""
         (store,) = loop.stores
         dtype, c = store.target.dtype, store.target.view
         a, b = (x.view for x in store.value.operands)  # type: ignore[union-attr]
+        if isinstance(loop, Convolution):
+            return self._convolve([c, *convolution.factors(c, a, b)], store.fresh, pointers)
         *batch, row, column, inner = range(len(loop.shape))
         if c.strides[column] != 1:  # write the transpose instead, as b.T @ a.T
             a, b, row, column = b, a, column, row
@@ -52,6 +58,16 @@ class Products:
         starts = ", ".join(" + ".join(pointers.at(view, axes)) for view in (a, b, c))
         call = f"multiply_{real}(&product, {starts}, {_adds(c, axes) if store.fresh else 1});"
         return [f"static const product_{real} product = {{{plan}}};", *nested(axes, [call])]
+
+    def _convolve(self, views: list[View], fresh: bool, pointers: Pointers) -> list[str]:
+        """It gets a function of its own, in which a multiplication and an addition may be fused."""
+        real, width = self._declare(views[0].buffer.dtype)
+        vectors = Vectors(real, width, self.vector_bytes, registers=8 * self.most_vectors)
+        body = convolution.lines(convolution.nest_of(*views), fresh, vectors)
+        name = self._convolutions.setdefault(body, f"convolve{len(self._convolutions)}")
+        header = f"FUSED static void {name}({', '.join(f'{real} *restrict {x}' for x in 'cab')})"
+        self.definitions[name] = "\n".join(block(header, list(body))) + "\n"
+        return [f"{name}({', '.join(' + '.join(pointers.at(view, [])) for view in views)});"]
 
     def _declare(self, dtype: DType) -> tuple[str, int]:
         real, width = c_type(dtype), self.vector_bytes // dtype.itemsize

@@ -23,6 +23,14 @@ INLINE void store_REAL(REAL *to, vector_REAL v, int count) {
 #endif
 }
 
+/* The same for entries that are `stride` apart. */
+static __attribute__((noinline)) vector_REAL gather_REAL(const REAL *from, long stride, int count) {
+  vector_REAL v = {0};
+  if (count == WIDTH) UNROLL for (int i = 0; i < WIDTH; i++) v[i] = from[i * stride];
+  else for (int i = 0; i < count; i++) v[i] = from[i * stride];
+  return v;
+}
+
 typedef struct {
   long rows, columns, depth;                   /* a is rows x depth, and b is depth x columns */
   long a_row, a_step, b_step, b_column, c_row; /* strides; a step is one along the depth */

@@ -6,17 +6,17 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from ...ir.program import Program, Step, Tensor
-from ...ops.axes import axes_of, count, kept_shape
+from ...ops.axes import axes_of, kept_shape
 from ...support.dtypes import Shape, float_dtype
-from . import lowering_indices
-from .builder import Builder, temporary
+from . import convolution, lowering_indices
+from .builder import TRANSPOSES, Builder, temporary, transposition
 from .expressions import Apply, Entry, Expression, Function, Number, cast, entries, number, viewed
+from .fusion import remove_dead_stores
 from .nests import Loop, Lowered, Store
 from .views import BOOL, INT64, POSITIONS, Buffer, DType, View, axes_for, row_major
 
 _REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 _LONG_SUM = 1 << 16  # entries; a longer sum is kept in float64, or its rounding errors would pile up
-_TRANSPOSES = ("transpose", "swapaxes")
 
 
 def lower(
@@ -59,7 +59,10 @@ def lower(
     ]
     for x, buffer in zip(program.outputs, outputs):
         builder.store(Entry(buffer.whole(), x.dtype), builder.expression(x))
-    return Lowered(inputs, builder.work, outputs, builder.fault)
+    # The columns of convolutions were lowered like any tensor, but nothing reads them.
+    convolves = any(isinstance(loop, convolution.Convolution) for loop in builder.work)
+    work = remove_dead_stores(builder.work) if convolves else builder.work
+    return Lowered(inputs, work, outputs, builder.fault)
 
 
 def _elementwise(builder: Builder, step: Step) -> None:
@@ -151,17 +154,32 @@ def _reduced(target: Entry, shape: Shape, step: Step) -> View:
 
 def _reduce(builder: Builder, step: Step) -> None:
     out, (x,) = step.output, step.inputs
-    long = step.kind == "sum" and out.dtype.kind == "f" and count(x.shape, step.options["axis"]) > _LONG_SUM
-    target = temporary(out.shape, np.dtype(np.float64) if long else out.dtype)
-    seen = Entry(_reduced(target, x.shape, step), target.dtype)
-    builder.store(seen, builder.expression(x), _REDUCTIONS[step.op.name])
-    builder.define(out, cast(target, out.dtype))
+    value, shape, kept = builder.expression(x), x.shape, kept_shape(x.shape, step.options["axis"])
+    channels = builder.channel_axis(value)
+
+    def reduced(value: Expression, shape: Shape, kept: Shape, result: Shape) -> Expression:
+        long = step.kind == "sum" and out.dtype.kind == "f" and math.prod(shape) > _LONG_SUM * math.prod(kept)
+        dtype = np.dtype(np.float64) if long else out.dtype
+        target = builder.laid_out(kept, dtype, channels)
+        if target.view.buffer not in builder.channels_last:
+            target = temporary(result, dtype)
+        seen = (target.view.reshaped(kept) or target.view).broadcast(shape)
+        builder.store(Entry(seen, dtype), value, _REDUCTIONS[step.op.name])
+        return cast(Entry(target.view.reshaped(result) or target.view, dtype), out.dtype)
+
+    # With its channels last, a batch would be one long sum for each channel. Sample by sample rounds better.
+    if channels and kept[0] < shape[0] < math.prod(shape) // math.prod(kept):
+        samples = shape[0], *kept[1:]
+        value, shape = reduced(value, shape, samples, samples), samples
+    builder.define(out, reduced(value, shape, kept, out.shape))
 
 
 def _matmul(builder: Builder, step: Step) -> None:
     out, (a, b) = step.output, step.inputs
     if out.dtype == BOOL:
         return builder.call(step)
+    if convolution.from_windows(builder, step):
+        return None
     left, right = _operand(builder, a, out), _operand(builder, b, out)
     result = _product_target(builder, step)
     # See all three as (*batch, rows, columns, inner), where a vector is one row or one column.
@@ -185,22 +203,26 @@ def _operand(builder: Builder, x: Tensor, out: Tensor) -> View:
 
 def _product_target(builder: Builder, step: Step) -> View:
     """A product can write in any order and add as it goes, so it also does a sum or transposes after it."""
-    out = last = step.output
+    out = step.output
     user = builder.only_user(out)
     if user and user.kind == "sum" and min(len(x.shape) for x in step.inputs) > 1:
         batch = len(out.shape) - 2
         if all(axis < batch for axis in axes_of(user.options["axis"], len(out.shape))):
             builder.expressions[user.output] = target = temporary(user.output.shape, out.dtype)
             return _reduced(target, out.shape, user)
-    axes = View(POSITIONS, (2,) * len(out.shape), tuple(range(len(out.shape))))  # strides that name the axes
-    while user and user.kind in _TRANSPOSES:
-        axes, last, user = _moved(axes, user), user.output, builder.only_user(user.output)
-    order = axes.strides
+    order = tuple(range(out.ndim))
+    while user and user.kind in TRANSPOSES:
+        order, user = tuple(order[n] for n in transposition(user)), builder.only_user(user.output)
     if not order or order[-1] < len(order) - 2 or math.prod(out.shape) == 1:
-        order, last = tuple(range(len(order))), out
-    view = temporary(last.shape, out.dtype).view.take_axes([order.index(n) for n in range(len(order))])
+        order = ()
+    view = temporary(out.shape, out.dtype, order).view
     builder.expressions[out] = Entry(view, out.dtype)
     return view
+
+
+def _col2im(builder: Builder, step: Step) -> None:
+    if not convolution.into_windows(builder, step):
+        lowering_indices.col2im(builder, step)
 
 
 def _getitem(builder: Builder, step: Step) -> None:
@@ -217,11 +239,12 @@ def _getitem(builder: Builder, step: Step) -> None:
 _RULES: dict[str, Callable[[Builder, Step], None]] = {
     **dict.fromkeys(("identity", "detach", "astype", "broadcast_to"), _copy),
     **dict.fromkeys(("reshape", "squeeze", "expand_dims"), _reshape),
-    **dict.fromkeys((*_TRANSPOSES, "flip"), _move),
+    **dict.fromkeys((*TRANSPOSES, "flip"), _move),
     **dict.fromkeys(_REDUCTIONS, _reduce),
     "power": _power,
     "uniform": _uniform,
     "matmul": _matmul,
+    "col2im": _col2im,
     "getitem": _getitem,
     **lowering_indices.RULES,
 }

@@ -2,19 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from ...ir.program import Step, Tensor
 from ...ops.axes import LONG_SUM, along
-from ...ops.shapes import interior
-from ...ops.sliding import Windows, windows
 from ...ops.subscripts import Key, Slot
 from ...support.dtypes import Shape
 from .builder import Builder, temporary
 from .expressions import Apply, Entry, Expression, cast, number, viewed
 from .views import BOOL, INT32, INT64, POSITIONS, DType, View
+from .windows import cropped, layout_of, windows_on
 
 
 def sliced(view: View, key: Key) -> View:
@@ -137,7 +135,8 @@ def _add_along_axis(builder: Builder, step: Step) -> None:
 
 
 def _join(builder: Builder, step: Step) -> None:
-    builder.expressions[step.output] = out = temporary(step.output.shape, step.output.dtype)
+    channels = builder.channel_axis(*map(builder.expression, step.inputs)) if step.kind != "stack" else None
+    builder.expressions[step.output] = out = builder.laid_out(step.output.shape, step.output.dtype, channels)
     axis, start = step.options["axis"] % len(step.output.shape), 0
     for part in step.inputs:
         size = 1 if step.kind == "stack" else part.shape[axis]
@@ -146,47 +145,32 @@ def _join(builder: Builder, step: Step) -> None:
         start += size
 
 
-def _padded(builder: Builder, x: Tensor, widths: Sequence[tuple[int, int]], fill: Any) -> Entry:
-    out = builder.filled(tuple(a + n + b for n, (a, b) in zip(x.shape, widths)), x.dtype, fill)
-    builder.store(Entry(sliced(out.view, interior(x.shape, widths)), x.dtype), builder.expression(x))
-    return out
-
-
 def _pad(builder: Builder, step: Step) -> None:
-    builder.expressions[step.output] = _padded(builder, step.inputs[0], **step.options)
-
-
-def _layout(shape: Shape, options: dict[str, Any]) -> Windows:
-    return windows(tuple(shape), *(options[name] for name in ("kernel", "stride", "padding", "dilation")))
-
-
-def _windows_on(x: Entry, layout: Windows) -> Entry:
-    """(N, C, *kernel, *positions): the windows overlap in memory, and nothing is copied."""
-    shape = (*x.view.shape[:2], *layout.kernel, *layout.positions)
-    space = x.view.strides[2:]
-    strides = (*x.view.strides[:2], *np.multiply(space, layout.dilation), *np.multiply(space, layout.stride))
-    strides = tuple(int(stride) * (size > 1) for size, stride in zip(shape, strides))
-    return Entry(View(x.view.buffer, shape, strides, x.view.offset), x.dtype)
+    (x,) = step.inputs
+    channels = builder.channel_axis(builder.expression(x))
+    builder.expressions[step.output] = builder.padded(x, **step.options, channels=channels)
 
 
 def _im2col(builder: Builder, step: Step) -> None:
     (x,), out = step.inputs, step.output
-    layout = _layout(x.shape, step.options)
-    source = builder.stored(x) if layout.padded == x.shape else _padded(builder, x, layout.widths, 0)
-    seen = _windows_on(source, layout)
+    layout = layout_of(x.shape, step.options)
+    channels = builder.channel_axis(builder.expression(x))
+    source = builder.stored(x) if layout.padded == x.shape else builder.padded(x, layout.widths, 0, channels)
+    seen = windows_on(source, layout)
     builder.expressions[unfolded := Tensor(seen.view.shape, x.dtype)] = seen
     builder.reshape(unfolded, out)
 
 
-def _col2im(builder: Builder, step: Step) -> None:
+def col2im(builder: Builder, step: Step) -> None:
     (columns,), out = step.inputs, step.output
-    layout = _layout(out.shape, step.options)
+    layout = layout_of(out.shape, step.options)
     covered = not layout.overlapping and math.prod(layout.padded) == math.prod(columns.shape)
-    sums = (temporary if covered else builder.filled)(layout.padded, out.dtype)
-    target = _windows_on(sums, layout)
-    value = builder.reshaped(columns, target.view.shape)
-    builder.store(target, value, "add" if layout.overlapping else None, fresh=covered)
-    builder.expressions[out] = Entry(sliced(sums.view, interior(out.shape, layout.widths)), out.dtype)
+    value = builder.reshaped(columns, (*out.shape[:2], *layout.kernel, *layout.positions))
+    sums = builder.laid_out(layout.padded, out.dtype, 1 if builder.channel_axis(value) == 1 else None)
+    if not covered:
+        builder.store(sums, number(0, out.dtype))
+    builder.store(windows_on(sums, layout), value, "add" if layout.overlapping else None, fresh=covered)
+    builder.expressions[out] = cropped(sums, layout)
 
 
 RULES: dict[str, Callable[[Builder, Step], None]] = {
@@ -201,5 +185,4 @@ RULES: dict[str, Callable[[Builder, Step], None]] = {
     "stack": _join,
     "pad": _pad,
     "im2col": _im2col,
-    "col2im": _col2im,
 }

@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 
+from .convolution import Convolution
 from .expressions import Apply, Entry, Expression
 from .nests import Loop, Store, Work
 from .views import Buffer, View
@@ -15,6 +16,7 @@ from .views import Buffer, View
 WORTH_PARALLELIZING = 20_000  # cycles: many times what it takes to tell another core and to fetch its results
 _NARROW = 2.5  # `Loop.cycles` is for AVX-512. Without it, divide the threshold by this (tuned on AVX2)
 _SMALLEST = 256  # entries: the least that a loop may have and still be split as its input was
+_WIDE = 32  # entries: interleaved chunks of a narrower axis would share cache lines
 
 
 def parallelize(work: list[Work], threads: int, vector_bytes: int) -> list[Work]:
@@ -46,18 +48,21 @@ def _parallelize(loop: Loop, threads: int, pieces: dict[Buffer, int], worth: flo
     axes = [axis for axis, size in enumerate(loop.shape) if size > 1]
     if not axes:
         return [loop]
-    axis = _product_axis(loop, axes[0], threads, pieces) if loop.is_product else axes[0]
+    if isinstance(loop, Convolution):
+        axis = _convolution_axis(loop, axes, threads)
+    else:
+        axis = _product_axis(loop, axes[0], threads, pieces) if loop.is_product else axes[0]
     inherited = _inherited(loop, axis, pieces)
     large = inherited and max(x.view.buffer.size for x in loop.reads) >= _SMALLEST
-    if not large and loop.cycles < worth:
-        return [loop]
     (store,) = loop.stores
     view = store.target.view
+    cycles = loop.cycles if loop.reads else view.buffer.size // 4  # padding is split as what it surrounds is
+    if not large and cycles < worth:
+        return [loop]
     cut = replace(loop, axis=axis, pieces=inherited or loop.shape[axis])
     if store.fresh and not view.strides[axis]:
         return _with_partial_results(cut, min(threads, cut.pieces))
-    low, high = store.target._replace(view=view.cut(axis, 0, 1)).span()
-    return [cut if store.fresh or abs(view.strides[axis]) >= high - low else loop]  # chunks must not overlap
+    return [cut if store.fresh or _is_apart(store.target, axis) else loop]
 
 
 def _product_axis(loop: Loop, first: int, threads: int, pieces: dict[Buffer, int]) -> int:
@@ -68,6 +73,25 @@ def _product_axis(loop: Loop, first: int, threads: int, pieces: dict[Buffer, int
     if _inherited(loop, batch + 2, pieces) and rows * columns * (threads - 1) <= 2 * inner * (rows + columns):
         return batch + 2
     return batch + 1 if rows < 6 * threads and columns > rows else first
+
+
+def _convolution_axis(loop: Loop, axes: list[int], threads: int) -> int:
+    """The batch, if it has a sample for each thread. Otherwise the result's outermost axis that will do."""
+    (store,) = loop.stores
+    view, images = store.target.view, max(x.view.buffer.size for x in loop.reads)
+    if not view.strides[axes[0]] and loop.shape[axes[0]] >= threads and view.buffer.size * threads <= images:
+        return axes[0]  # the partial sums of a weight's gradient are small
+    apart = [axis for axis in axes if view.strides[axis] and (store.fresh or _is_apart(store.target, axis))]
+    return max(apart or axes, key=lambda axis: (loop.shape[axis] >= threads, view.strides[axis]))
+
+
+def _is_apart(target: Entry, axis: int) -> bool:
+    """Would chunks along this axis write to different entries? They may lie end to end, or be interleaved."""
+    view, rest = target.view, target._replace(view=target.view.cut(axis, 0, 1))
+    low, high = rest.span()
+    period = abs(view.strides[axis]) * view.shape[axis]
+    interleaved = target.index is None and period >= _WIDE and not any(s % period for s in rest.view.strides)
+    return interleaved or abs(view.strides[axis]) >= high - low
 
 
 def _with_partial_results(loop: Loop, threads: int) -> list[Loop]:
