@@ -9,7 +9,7 @@ import numpy as np
 from ..operation import op
 from ..support import errors
 from ..support.dtypes import Array
-from ..value import Value, as_value
+from ..value import Value
 from .copies import as_floats
 from .elementary import abs, sqrt
 from .logic import where
