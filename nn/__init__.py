@@ -1,5 +1,7 @@
 """Layers, losses and optimizers, all composed of ops. Names, defaults and weight layouts are PyTorch's."""
 
+from typing import TYPE_CHECKING
+
 from . import distributed, functional, init, optim
 from .activations import (
     ELU,
@@ -15,6 +17,7 @@ from .activations import (
     Softplus,
     Tanh,
 )
+from .alternatives import suggesting
 from .batching import batches
 from .checkpoints import load, save
 from .clipping import clip_grad_norm, clip_grad_value
@@ -58,3 +61,6 @@ __all__ = [
     "HuberLoss", "KLDivLoss", "L1Loss", "NLLLoss", "SmoothL1Loss",
     "batches", "clip_grad_norm", "clip_grad_value", "functional_call", "load", "save", "summary",
 ]  # fmt: skip
+
+if not TYPE_CHECKING:
+    __getattr__ = suggesting(__name__)

@@ -33,11 +33,14 @@ class _Layers(Module):
 
     def add_module(self, name: str, module: Any) -> None:
         super().add_module(name, _checked_layer(module))
-        if not name.isdigit():
+        if not name.isdigit() and name not in self._named:
             self._named += (name,)
 
     def append(self, layer: Any) -> Self:
-        self.add_module(str(len(self)), layer)
+        number = len(self)
+        while str(number) in vars(self):  # taken by a layer that was given its name
+            number += 1
+        self.add_module(str(number), layer)
         return self
 
     def extend(self, layers: Iterable[Any]) -> Self:
@@ -81,8 +84,19 @@ class Sequential(_Layers):
             self.extend(layers)
 
     def __getitem__(self, index: int | slice) -> Any:
-        layers = list(self)
-        return Sequential(*layers[index]) if isinstance(index, slice) else layers[index]
+        if not isinstance(index, slice):
+            return list(self)[index]
+        layers = {name: vars(self)[name] for name in self._names()[index]}
+        return Sequential(layers) if self._named else Sequential(*layers.values())
+
+    def named_children(self) -> Iterator[tuple[str, Any]]:
+        """Plain functions too, so that `Sequential(*model.children())` loses none."""
+        children = dict(super().named_children())
+        functions = {name: f for name, f in zip(self._names(), self) if not isinstance(f, Module)}
+        order = list(vars(self))
+        return iter(
+            sorted((children | functions).items(), key=lambda item: order.index(item[0].split(".")[0]))
+        )
 
     def forward(self, x: Any) -> Value:
         for layer in self:

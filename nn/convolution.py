@@ -14,6 +14,13 @@ from .checks import cast_like, for_product, mistake, require, require_sizes, siz
 from .init import fan_in_parameter
 from .module import Module
 
+_PAD_MODES = {
+    "zeros": "constant",
+    "reflect": "reflect",
+    "replicate": "edge",
+    "circular": "wrap",
+}  # to NumPy's
+
 
 def as_batch(x: Value, axes: int) -> Value:
     """x as (N, C, *space), where a single sample becomes a batch of one."""
@@ -84,7 +91,7 @@ def _convolve(
     require_channels(x, weight, axes, groups, ("out", "in"))
     filters, kernel = weight.shape[0], weight.shape[2:]
     if isinstance(padding, str):
-        batch, padding = _pad_by_name(batch, padding, kernel, stride, dilation), 0
+        batch, padding = _pad(batch, padding, kernel, stride, dilation), 0
     positions = window_layout(batch.shape, kernel, stride, padding, dilation).positions
 
     columns = ops.im2col(batch, kernel=kernel, stride=stride, padding=padding, dilation=dilation)
@@ -95,16 +102,23 @@ def _convolve(
     return shaped(add_bias(y, bias, -2), (*x.shape[: -axes - 1], filters, *positions))
 
 
-def _pad_by_name(x: Value, padding: str, kernel: Shape, stride: Sizes, dilation: Sizes) -> Value:
-    if padding == "valid":
+def _pad(
+    x: Value, padding: Sizes | str, kernel: Shape, stride: Sizes, dilation: Sizes, mode: str = "zeros"
+) -> Value:
+    """The padding that `im2col` cannot do: by name, or with other entries than zeros."""
+    if not isinstance(padding, str):
+        widths = [2 * width for width in sizes_per_axis(len(kernel), 0, padding=padding)[0]]
+    elif padding == "same":
+        stride, dilation = sizes_per_axis(len(kernel), 1, stride=stride, dilation=dilation)
+        if max(stride) > 1:
+            raise mistake(f'padding="same" needs a stride of 1, not {stride}')
+        widths = [d * (k - 1) for k, d in zip(kernel, dilation)]
+    elif padding == "valid":
         return x
-    if padding != "same":
+    else:
         raise mistake(f'padding is a size, "valid" or "same", not {padding!r}')
-    stride, dilation = sizes_per_axis(len(kernel), 1, stride=stride, dilation=dilation)
-    if max(stride) > 1:
-        raise mistake(f'padding="same" needs a stride of 1, not {stride}')
-    widths = [d * (k - 1) for k, d in zip(kernel, dilation)]
-    return ops.pad(x, [(0, 0), (0, 0), *((width // 2, width - width // 2) for width in widths)])
+    sides = [(width // 2, width - width // 2) for width in widths]
+    return ops.pad(x, [(0, 0)] * (x.ndim - len(kernel)) + sides, _PAD_MODES[mode])
 
 
 def conv1d(
@@ -139,7 +153,7 @@ def conv2d(
 class _Conv(Module):
     _axes: ClassVar[int]
     _transposed: ClassVar[bool] = False
-    groups = 1
+    groups, padding_mode = 1, "zeros"
 
     def __init__(
         self,
@@ -151,6 +165,7 @@ class _Conv(Module):
         dilation: Sizes = 1,
         groups: int = 1,
         bias: bool = True,
+        padding_mode: str = "zeros",
         *,
         dtype: DTypeLike = np.float32,
     ) -> None:
@@ -159,8 +174,14 @@ class _Conv(Module):
             in_channels % groups == out_channels % groups == 0,
             f"groups={groups} must divide both in_channels={in_channels} and out_channels={out_channels}",
         )
-        if groups > 1:
+        require(
+            padding_mode in _PAD_MODES,
+            f"padding_mode is one of {', '.join(_PAD_MODES)}, not {padding_mode!r}",
+        )
+        if groups > 1:  # the defaults stay out of `repr`
             self.groups = groups
+        if padding_mode != "zeros":
+            self.padding_mode = padding_mode
         self.in_channels, self.out_channels = in_channels, out_channels
         self.kernel_size, _, _ = sizes_per_axis(
             self._axes, 1, kernel_size=kernel_size, stride=stride, dilation=dilation
@@ -172,8 +193,13 @@ class _Conv(Module):
         self.bias = fan_in_parameter((out_channels,), fan_in, dtype) if bias else None
 
     def forward(self, x: Any) -> Value:
-        settings = self.stride, self.padding, self.dilation, self.groups
-        return _convolve(self._axes, cast_like(x, self.weight), self.weight, self.bias, *settings)
+        x, padding = cast_like(x, self.weight), self.padding
+        if self.padding_mode != "zeros":
+            as_batch(x, self._axes)  # checks the number of axes
+            x, padding = _pad(x, padding, self.kernel_size, self.stride, self.dilation, self.padding_mode), 0
+        return _convolve(
+            self._axes, x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
+        )
 
 
 class Conv1d(_Conv):

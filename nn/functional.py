@@ -1,7 +1,10 @@
 """The layers and losses as plain functions, which take their weights as arguments."""
 
+from typing import TYPE_CHECKING
+
 from ..ops import gelu, sigmoid, softplus, tanh
 from .activations import dropout, elu, leaky_relu, log_softmax, relu, silu, softmax
+from .alternatives import suggesting
 from .convolution import conv1d, conv2d
 from .linear import embedding, linear
 from .losses import (
@@ -31,3 +34,6 @@ __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "hinge_loss", "mse_loss",
     "huber_loss", "kl_div", "l1_loss", "nll_loss", "smooth_l1_loss",
 ]  # fmt: skip
+
+if not TYPE_CHECKING:
+    __getattr__ = suggesting(__name__)

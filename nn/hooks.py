@@ -28,13 +28,13 @@ class Handle:
 
     def __init__(self, module: Module, hook: Hook, prepend: bool) -> None:
         self._module, self._hook = module, hook
-        module._hooks = (hook, *module._hooks) if prepend else (*module._hooks, hook)
+        module._hook_chain = (hook, *module._hook_chain) if prepend else (*module._hook_chain, hook)
 
     def remove(self) -> None:
-        if others := tuple(hook for hook in self._module._hooks if hook is not self._hook):
-            self._module._hooks = others
+        if others := tuple(hook for hook in self._module._hook_chain if hook is not self._hook):
+            self._module._hook_chain = others
         else:
-            vars(self._module).pop("_hooks", None)
+            vars(self._module).pop("_hook_chain", None)
 
     def __enter__(self) -> Self:
         return self
@@ -46,13 +46,13 @@ class Handle:
 def call_with_hooks(
     module: Module, forward: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
-    for hook in (hook for hook in module._hooks if hook.is_before):
+    for hook in (hook for hook in module._hook_chain if hook.is_before):
         if hook.with_kwargs:
             args, kwargs = hook.__wrapped__(module, args, kwargs) or (args, kwargs)
         elif (new := hook.__wrapped__(module, args)) is not None:
             args = new if isinstance(new, tuple) else (new,)
     output = forward(*args, **kwargs)
-    for hook in (hook for hook in module._hooks if not hook.is_before):
+    for hook in (hook for hook in module._hook_chain if not hook.is_before):
         given = (args, kwargs) if hook.with_kwargs else (args,)
         if (new := hook.__wrapped__(module, *given, output)) is not None:
             output = new

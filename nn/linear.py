@@ -53,7 +53,7 @@ def embedding(ids: Any, weight: Any, padding_idx: int | None = None) -> Value:
     if padding_idx is None:
         return rows
     is_padding = as_value(ids) == _row_number(padding_idx, len(weight))
-    return ops.where(is_padding[..., None], rows.detach(), rows)
+    return ops.where(is_padding[(..., *[None] * (rows.ndim - is_padding.ndim))], rows.detach(), rows)
 
 
 class Embedding(Module):
@@ -68,13 +68,13 @@ class Embedding(Module):
         self,
         num_embeddings: int,
         embedding_dim: int,
-        dtype: DTypeLike | int = np.float32,
+        dtype: DTypeLike | int | None = np.float32,
         *,
         padding_idx: int | None = None,
     ) -> None:
         require_sizes(num_embeddings=num_embeddings, embedding_dim=embedding_dim)
-        if isinstance(dtype, int | np.integer):  # PyTorch has padding_idx in this place
-            padding_idx, dtype = int(dtype), np.float32
+        if dtype is None or isinstance(dtype, int | np.integer):  # PyTorch has padding_idx in this place
+            padding_idx, dtype = padding_idx if dtype is None else int(dtype), np.float32
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.weight = init.normal_(init.blank((num_embeddings, embedding_dim), dtype))
         if padding_idx is not None:

@@ -55,6 +55,15 @@ class IncompatibleKeys(NamedTuple):
     unexpected_keys: list[str]
 
 
+class _Parameters(list[Value]):
+    """A list that also allows `next(model.parameters())`, as PyTorch's generator does."""
+
+    def __next__(self) -> Value:
+        if not self:
+            raise StopIteration
+        return self.pop(0)
+
+
 class _Device:
     """Where a module's first parameter or buffer is. Unlike a property, it lets `self.device = ...` be."""
 
@@ -85,7 +94,7 @@ class Module:
 
     device = _Device()
     _temporary = False  # True in `functional_call`'s copies, which `jit` need not watch
-    _hooks: tuple[Hook, ...] = ()
+    _hook_chain: tuple[Hook, ...] = ()
 
     @property
     def training(self) -> bool:
@@ -113,7 +122,7 @@ class Module:
             consult(vars(self))
         state.scope = Scope(module, outer)
         try:
-            if module._hooks:
+            if module._hook_chain:
                 return cast(Result, call_with_hooks(module, module.forward, arguments, options))
             return self.forward(*arguments, **options)
         except Exception as error:
@@ -230,7 +239,7 @@ class Module:
         )
 
     def parameters(self) -> list[Value]:
-        found = [parameter for _, parameter in self.named_parameters()]
+        found = _Parameters(parameter for _, parameter in self.named_parameters())
         for path, item in self._members():
             if isinstance(item, Value) and _hides_a_parameter(item, found):
                 warnings.warn(

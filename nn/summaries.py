@@ -72,6 +72,12 @@ class _Watcher(Observer):
             leaf._array, leaf._grad = array, grad
 
 
+def _level(path: str, modules: set[str]) -> int:
+    """How many modules this one lies inside. A plain list is none."""
+    names = path.split(".") if path else []
+    return sum(".".join(names[:end]) in modules for end in range(len(names)))
+
+
 def summary(module: Module, *inputs: Any, depth: int | None = None, **options: Any) -> Summary:
     """Each module's output shape, parameters and multiply-adds in `module(*inputs, **options)`.
 
@@ -103,9 +109,9 @@ def summary(module: Module, *inputs: Any, depth: int | None = None, **options: A
     finally:
         watcher.undo()
 
-    rows = []
+    rows, paths = [], {path for path, _ in parts}
     for path, part in parts:
-        if depth is None or not path or path.count(".") < depth:
+        if depth is None or _level(path, paths) <= depth:
             calls = outputs[id(part)]
             own = {id(part)} if calls else set(map(id, part.modules()))  # a list's work is that of its items
             work = sum(count for callers, count in watcher.multiply_adds.items() if callers & own)

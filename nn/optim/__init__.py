@@ -1,5 +1,8 @@
 """Optimizers and learning-rate schedules."""
 
+from typing import TYPE_CHECKING
+
+from ..alternatives import suggesting
 from . import lr_scheduler
 from .lr_scheduler import LambdaLR, ReduceLROnPlateau, SequentialLR
 from .methods import SGD, Adam, AdamW, RMSprop
@@ -11,3 +14,6 @@ __all__ = [
     "CosineAnnealingLR", "LinearLR", "Schedule", "WarmupCosineLR",
     "LambdaLR", "ReduceLROnPlateau", "SequentialLR", "StepLR", "lr_scheduler",
 ]  # fmt: skip
+
+if not TYPE_CHECKING:
+    __getattr__ = suggesting(__name__)

@@ -3,13 +3,14 @@
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ... import ops
 from ...support.modes import consult, no_grad, setting
 from ...value import Value, as_value
+from ..alternatives import suggesting
 from ..checks import mistake, require, require_non_negative
 from .optimizer import Optimizer
 from .schedules import CosineAnnealingLR, LinearLR, Schedule, StepLR, WarmupCosineLR
@@ -18,6 +19,9 @@ __all__ = [
     "CosineAnnealingLR", "LambdaLR", "LinearLR", "ReduceLROnPlateau", "SequentialLR", "StepLR",
     "WarmupCosineLR",
 ]  # fmt: skip
+
+if not TYPE_CHECKING:
+    __getattr__ = suggesting(__name__)
 
 
 class _FromInitialRates(Schedule):

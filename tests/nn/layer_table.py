@@ -146,6 +146,9 @@ CASES = [
     ),
     Case("Conv1d", (4, 7), in_channels=4, out_channels=6, kernel_size=3, groups=2),
     Case("Conv2d", (2, 3, 4, 5), in_channels=3, out_channels=3, kernel_size=3, padding=1, groups=3),
+    Case(
+        "Conv2d", (1, 3, 4), in_channels=1, out_channels=2, kernel_size=3, padding=1, padding_mode="reflect"
+    ),
     Case("ConvTranspose2d", (2, 4, 3, 2), in_channels=4, out_channels=6, kernel_size=2, stride=2, groups=2),
     Case("MaxPool1d", (2, 3, 12), kernel_size=4),
     Case("MaxPool1d", (3, 11), kernel_size=3),
@@ -261,6 +264,13 @@ def _windowed(dice, axes):
     }
     yield Case(f"Conv{axes}d", shape, **filters, **window, padding=dice.sizes(axes, 0, 3))
     yield Case(f"Conv{axes}d", shape, **filters, kernel_size=kernel, padding="same")
+    mode = {
+        "padding": dice.choice("same", 1),
+        "padding_mode": dice.choice("reflect", "replicate", "circular"),
+    }
+    yield Case(
+        f"Conv{axes}d", (*shape[:-axes], *dice.sizes(axes, 7, 8)), **filters, kernel_size=kernel, **mode
+    )
     extra = tuple(dice.size(0, max(s, d) - 1) for s, d in zip(stride, dilation))
     padding = tuple(dice.size(0, k - 1) for k in kernel)
     yield Case(f"ConvTranspose{axes}d", shape, **filters, **window, padding=padding, output_padding=extra)

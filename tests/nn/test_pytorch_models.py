@@ -182,3 +182,37 @@ def test_gradients_can_be_zeroed_and_kept():
 def test_a_buffer_that_is_not_saved_still_moves(device):
     model = ours(u_net)[0].astype(np.float32).to(device)
     assert (model.mean.dtype, model.mean.device) == (np.float32, device) and "mean" not in model.state_dict()
+
+
+def test_parts_of_a_sequence(nn):
+    first, relu, last = nn.Linear(1, 1, bias=False), nn.ReLU(), nn.Linear(1, 2, bias=False)
+    model = nn.Sequential(OrderedDict(first=first, relu=relu, last=last))
+    assert list(nn.Sequential(*list(model.children())[:-1])) == [first, relu]
+    assert list(model[1:].append(first).state_dict()) == ["last.weight", "2.weight"]
+    assert next(model.parameters()) is first.weight and next(relu.parameters(), None) is None
+    assert nn.Embedding(2, 2, None).padding_idx is None
+
+
+def test_the_children_of_a_sequence_include_its_functions():
+    layers = [tn.tanh, tn.nn.ReLU(), tn.sin]
+    assert list(tn.nn.Sequential(*layers).children()) == layers
+
+
+def test_the_parameters_are_still_a_list_to_the_transforms():
+    parameters = tn.nn.Linear(1, 1).parameters()
+    gradients = tn.jit(tn.grad(lambda given: sum(3 * p.sum() for p in given)), backend="numpy")(parameters)
+    assert [gradient.item() for gradient in gradients] == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "words"),
+    [
+        (tn.nn, "utils", "use nn.clip_grad_norm"),
+        (tn.nn.functional, "pad", "use tn.pad"),
+        (tn.nn.optim.lr_scheduler, "ExponentialLR", "use StepLR"),
+        (tn.nn.optim, "Adem", "no attribute 'Adem'$"),
+    ],
+)
+def test_a_name_that_is_missing_says_what_to_write(module, name, words):
+    with pytest.raises(AttributeError, match=words):
+        getattr(module, name)

@@ -53,6 +53,17 @@ def test_the_rows():
     ]
 
 
+def test_a_plain_list_is_not_a_level():
+    model = Repeated()
+    model.layers = list(model.layers)
+    assert [row.path for row in nn.summary(model, np.ones((2, 3)), depth=1).rows] == [
+        "",
+        "layers.0",
+        "layers.1",
+        "unused",
+    ]
+
+
 @pytest.mark.parametrize("fails", [False, True])
 def test_the_model_and_the_random_state_stay_as_they_were(fails, rng):
     model = nn.Sequential(nn.BatchNorm1d(3), nn.Dropout(), nn.Linear(4, 1) if fails else Repeated())
