@@ -42,7 +42,7 @@ class Model(nn.Module):
     """A module that can train itself, and be rebuilt from `config()`.
 
     Assign to `optimizer` to train with another one. With a `backend` ("c", "numpy", or "auto" for the best
-    one here) the training step is compiled; with `None` it runs eagerly.
+    one here) the training step and generation are compiled; with `None` they run eagerly.
     """
 
     optimizer: nn.optim.Optimizer
@@ -106,8 +106,8 @@ class Model(nn.Module):
         return {path: type(module).__name__ for path, module in self.named_modules()}
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy compiles its own step: this one's would go on training the original."""
-        return {name: item for name, item in vars(self).items() if name != "_compiled"}
+        """A copy compiles its own steps: this one's would go on running the original."""
+        return {name: item for name, item in vars(self).items() if name not in ("_compiled", "_idle_steps")}
 
 
 def _tensor(data: Any) -> Any:

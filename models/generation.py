@@ -1,8 +1,8 @@
 """Continuing a sequence with any language model: by sampling, one token at a time, or by beam search."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..support.dtypes import Array
 from ..support.randomness import generator
 from ..value import Value, as_value
 from .base import evaluating
+from .decoding import Decoder
 from .sampling import Sampler
 from .tokenizer import Tokenizer
 
@@ -43,10 +44,11 @@ def generate(
 
     Each is sampled from softmax(logits / temperature), and temperature 0 is greedy decoding. With `beams`
     above 1 nothing is sampled: the result is the most probable that a beam search of that width finds.
-    The model maps ids (N, T) to logits (N, T, vocab) or (N, vocab), and runs in evaluation mode.
+    The model maps ids (N, T) to logits (N, T, vocab) or (N, vocab), and runs in evaluation mode. Sampling
+    from a `LanguageModel` is compiled if it has a `backend`.
     """
     require_sizes(beams=beams)
-    generation = _Generation(model, prompt, length, temperature, **options)
+    generation = _Generation(model, prompt, length, temperature, beams, **options)
     return list(generation.sample()) if beams == 1 else generation.search(beams)
 
 
@@ -55,7 +57,7 @@ def stream(
 ) -> Iterator[int]:
     """The ids of `generate`, each as soon as it is drawn."""
     require("beams" not in options, "a beam search knows its first token only at the end: use generate")
-    return _Generation(model, prompt, length, temperature, **options).sample()
+    return _Generation(model, prompt, length, temperature, 1, **options).sample()
 
 
 class _Generation:
@@ -65,6 +67,7 @@ class _Generation:
         prompt: Any,
         length: int,
         temperature: float,
+        beams: int,
         *,
         top_k: int | None = None,
         top_p: float | None = None,
@@ -78,15 +81,14 @@ class _Generation:
         require(
             isinstance(length, int | np.integer) and length >= 0, f"length must be 0 or more, not {length!r}"
         )
-        self.length, self.rng, self.cache = length, rng, cache
-        self.parts = model.modules() if isinstance(model, nn.Module) else []
-        self.caches: list[nn.KeyValueCache] = []
-        self.next_logits: Callable[[Array, list[nn.KeyValueCache]], Value]
-        if hasattr(model, "_next_logits"):
+        self.length, self.rng = length, rng
+        self.decoder: Decoder | _WholeWindows
+        if hasattr(model, "_window") and hasattr(model, "next_logits"):
             require(seq_len is None and pad is None, f"{type(model).__name__} has its own seq_len and pad")
-            self.next_logits, pad = model._next_logits, model.pad_id
+            # Reordering the beams copies their caches, which costs less while those are short.
+            self.decoder, pad = Decoder(model, cache, model.backend if beams == 1 else None), model.pad_id
         else:
-            self.next_logits = partial(_from_window, model, seq_len or getattr(model, "seq_len", None), pad)
+            self.decoder = _WholeWindows(model, seq_len or getattr(model, "seq_len", None), pad)
         end = getattr(model, "end_id", None)
         tokenizer = getattr(model, "tokenizer", None)
         self.decodable = tokenizer.vocab_size if isinstance(tokenizer, Tokenizer) else None
@@ -103,8 +105,7 @@ class _Generation:
 
     def logits(self, sequences: Array) -> Array:
         """Ids (N, T) to the next token's logits (N, vocab)."""
-        with evaluating(self.parts):
-            logits = self.next_logits(sequences, self.caches if self.cache else []).numpy()
+        logits = self.decoder.logits(sequences).numpy()
         if self.decodable is None or self.decodable >= logits.shape[-1]:
             return logits
         ids = np.arange(logits.shape[-1])  # the model's vocabulary is padded beyond the tokenizer's
@@ -114,12 +115,14 @@ class _Generation:
     def sample(self) -> Iterator[int]:
         follows_seed = self.rng is None and self.sampler.temperature > 0
         rng, sequence = generator() if follows_seed else np.random.default_rng(self.rng), self.prompt
-        for _ in range(self.length):
-            token = self.sampler.choose(self.logits(sequence[None])[0], sequence, rng)
-            if token in self.stops:
-                return
-            yield token
-            sequence = np.append(sequence, token)
+        with suppress(GeneratorExit):  # the caller of `stream` may stop early
+            for _ in range(self.length):
+                token = self.sampler.choose(self.logits(sequence[None])[0], sequence, rng)
+                if token in self.stops:
+                    break
+                yield token
+                sequence = np.concatenate([sequence, [token]])
+        self.decoder.finish()
 
     def search(self, beams: int) -> list[int]:
         """Beam search. Finished sequences are ranked by their mean log-probability per token."""
@@ -138,8 +141,7 @@ class _Generation:
             sequences, scores = np.column_stack([sequences[rows], tokens]), candidates[rows, tokens]
             if not len(rows) or (len(ended) >= beams and scores[0] / step <= max(mean for mean, _ in ended)):
                 break
-            for cache in self.caches:
-                cache.select(rows)
+            self.decoder.select(rows)
         else:
             ended.append((scores[0] / max(self.length, 1), sequences[0]))
         return list(max(ended, key=lambda pair: pair[0])[1][len(self.prompt) :].tolist())
@@ -172,7 +174,24 @@ def context_window(sequences: Array, seq_len: int, pad: int | None) -> Array:
     return window if pad is None else np.pad(window, [(0, 0), (missing, 0)], constant_values=pad)
 
 
-def _from_window(model: Any, seq_len: int | None, pad: int | None, sequences: Array, _: object) -> Value:
-    logits = as_value(model(context_window(sequences, seq_len, pad) if seq_len else sequences))
+class _WholeWindows:
+    """Takes the place of a `Decoder` for any function from ids to logits. It keeps nothing between tokens."""
+
+    def __init__(self, model: Any, seq_len: int | None, pad: int | None) -> None:
+        self.model, self.seq_len, self.pad = model, seq_len, pad
+        self.parts = model.modules() if isinstance(model, nn.Module) else []
+
+    def logits(self, sequences: Array) -> Value:
+        window = context_window(sequences, self.seq_len, self.pad) if self.seq_len else sequences
+        with evaluating(self.parts):
+            return last_logits(self.model(window))
+
+    def select(self, rows: Array) -> None: ...
+
+    def finish(self) -> None: ...
+
+
+def last_logits(output: Any) -> Value:
+    logits = as_value(output)
     require(logits.ndim in (2, 3), f"the model gave {logits.shape}, not logits (N, T, vocab) or (N, vocab)")
     return logits[:, -1] if logits.ndim == 3 else logits

@@ -11,11 +11,16 @@ from .tokenizer import Tokenizer
 
 
 class LanguageModel(Model):
-    """A model that predicts the next token. If `tokenizer` is set, it is saved and loaded with the model."""
+    """A model that predicts the next token. If `tokenizer` is set, it is saved and loaded with the model.
+
+    A subclass sets `vocab_size` and `seq_len`, and defines `forward`. To generate from cached keys and
+    values, it also sets `cached_layers` and defines `next_logits`.
+    """
 
     vocab_size: int
     seq_len: int
     tokenizer: Tokenizer | None = None
+    cached_layers: Any = 0  # how many caches `next_logits` takes
 
     @property
     def pad_id(self) -> int | None:
@@ -34,9 +39,18 @@ class LanguageModel(Model):
     generate = generation.generate
     stream = generation.stream
 
-    def _next_logits(self, sequences: Array, caches: list[nn.KeyValueCache]) -> Value:
-        """Whole sequences (N, T) to logits (N, vocab_size). The model may fill the list `caches`."""
-        raise NotImplementedError
+    def next_logits(self, ids: Value, caches: list[Any]) -> Value:
+        """The logits (N, vocab_size) after ids (N, T), which continue those in the caches.
+
+        Each of the caches is an `nn.KeyValueCache`, or each is `None` and the ids are a whole window.
+        """
+        if caches:
+            raise NotImplementedError(f"{type(self).__name__} sets cached_layers, so it needs a next_logits")
+        return generation.last_logits(self(ids))
+
+    def _window(self, sequences: Array) -> Array:
+        """What the model reads of whole sequences (N, T)."""
+        return sequences[:, -self.seq_len :]
 
     def _describe(self) -> dict[str, Any]:
         if self.tokenizer is None:

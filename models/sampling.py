@@ -34,7 +34,8 @@ class Sampler:
     def choose(self, logits: Any, earlier: Any, rng: np.random.Generator) -> int:
         if self.temperature == 0:
             return int(self._scores(logits, earlier).argmax())
-        return int(rng.choice(len(logits), p=self.probabilities(logits, earlier)))
+        cumulative = self.probabilities(logits, earlier).cumsum()
+        return int(cumulative.searchsorted(rng.random() * cumulative[-1], side="right"))
 
     def probabilities(self, logits: Any, earlier: Any = ()) -> Array:
         """For logits (vocab,) that follow the ids `earlier`. The temperature must be above 0."""

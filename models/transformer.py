@@ -10,7 +10,6 @@ from .. import nn
 from ..nn.checks import mistake, require_probability, require_sizes
 from ..nn.replaced import POSITIONWISE, cast_for
 from ..nn.transformer import FeedForward
-from ..support.dtypes import Array
 from ..value import Value, as_value
 from .language import LanguageModel
 
@@ -100,28 +99,28 @@ class MiniTransformer(LanguageModel):
         table = getattr(self.embedding, "weight", None)  # a replacement may have none
         return nn.functional.linear(x, self.embedding(np.arange(self.vocab_size)) if table is None else table)
 
+    @property
+    def cached_layers(self) -> int:
+        return len(self.blocks) if self._can_cache() else 0
+
     def _can_cache(self) -> bool:
-        """A module of another kind may look at other positions, which a cached step does not compute."""
+        """Code of the user's may look at other positions, which a cached step does not compute."""
         known = {*POSITIONWISE, FeedForward, nn.SelfAttention, nn.TransformerBlock}
         parts = [self.embedding, self.dropout, *self.blocks, self.norm, self.head]
         modules = (module for part in parts if isinstance(part, nn.Module) for module in part.modules())
         return (
-            len(self.blocks) > 0
+            type(self).forward is MiniTransformer.forward
+            and type(self).from_embeddings is MiniTransformer.from_embeddings
             and type(self.positions) is nn.PositionalEmbedding
             and all(type(module) in known and getattr(module, "causal", True) for module in modules)
             and all(type(getattr(block, "attention", None)) is nn.SelfAttention for block in self.blocks)
         )
 
-    def _next_logits(self, sequences: Array, caches: list[nn.KeyValueCache]) -> Value:
-        if sequences.shape[1] > self.seq_len:
-            caches.clear()  # the window has slid: every token has a new position, so new keys and values
+    def next_logits(self, ids: Value, caches: list[Any]) -> Value:
         if not caches:
-            if not self._can_cache():
-                return self(sequences[:, -self.seq_len :])[:, -1]
-            caches += [nn.KeyValueCache() for _ in self.blocks]
-        known = caches[0].length
-        x = self.positions(self.embedding(sequences[:, -self.seq_len :][:, known:]), start=known)
-        x = self.dropout(x)
+            return super().next_logits(ids, caches)
+        start = 0 if caches[0] is None else caches[0].length
+        x = self.dropout(self.positions(self.embedding(ids), start))
         for block, cache in zip(self.blocks, caches):
             x = block(x, cache=cache)
         return self._logits(x[:, -1])

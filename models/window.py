@@ -97,9 +97,9 @@ class WindowTransformer(LanguageModel):
             losses.append(sum(self.train_step(*batch) * len(batch[0]) for batch in batches) / len(x))
         return losses
 
-    def _next_logits(self, sequences: Array, caches: list[nn.KeyValueCache]) -> Value:
+    def _window(self, sequences: Array) -> Array:
         window = context_window(sequences, self.seq_len, self.pad_id)
-        return self(window if self.pad_id is None else _last_line(window, self.pad_id, self.end_id))
+        return window if self.pad_id is None else _last_line(window, self.pad_id, self.end_id)
 
     @staticmethod
     def _size(config: dict[str, Any]) -> int:

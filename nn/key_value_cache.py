@@ -81,9 +81,10 @@ class KeyValueCache:
 
     def _take(self, other: "KeyValueCache") -> None:
         """Make a cache of fixed capacity hold what a growing one does."""
-        assert self.capacity is not None and other.keys is not None and other.values is not None
-        widths = [(0, 0)] * (other.keys.ndim - 2) + [(0, self.capacity - other.length), (0, 0)]
-        self._keep(ops.pad(other.keys, widths), ops.pad(other.values, widths))
+        assert self.capacity is not None
+        if other.keys is not None and other.values is not None:
+            widths = [(0, 0)] * (other.keys.ndim - 2) + [(0, self.capacity - other.length), (0, 0)]
+            self._keep(ops.pad(other.keys, widths), ops.pad(other.values, widths))
         self._filled.data = np.int64(other.length)
 
     def _keep(self, k: Value, v: Value) -> None:

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 import tinygrad_nu as tn
 from tinygrad_nu import models
 from tinygrad_nu.models import MiniTransformer, Tokenizer, WindowTransformer
+from tinygrad_nu.models.decoding import Decoder
 from tinygrad_nu.models.sampling import Sampler
 
 
@@ -71,10 +72,10 @@ def test_the_generator_or_the_seed_decides_the_sample():
 @pytest.mark.parametrize("learned_positions", [False, True])
 @pytest.mark.parametrize("prompt", [[1], [1, 2], [4, 1, 2], [5, 4, 1, 2]])
 def test_the_cache_equals_recomputing_the_cropped_window(prompt, learned_positions):
-    model, caches = small(0, learned_positions=learned_positions), []
+    decoder = Decoder(model := small(0, learned_positions=learned_positions), True, None)
     sequence = np.array([[*prompt, 3, 0, 6, 2]])
     for length in range(len(prompt), sequence.size + 1):
-        cached = model._next_logits(sequence[:, :length], caches)
+        cached = decoder.logits(sequence[:, :length])
         assert_allclose(cached.numpy(), model(sequence[:, :length][:, -3:]).numpy()[:, -1], atol=1e-12)
 
 

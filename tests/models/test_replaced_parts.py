@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 import tinygrad_nu as tn
 from tests.models.zoo import ZOO
 from tinygrad_nu import models, nn
+from tinygrad_nu.models.decoding import Decoder
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -66,15 +67,16 @@ def test_wrapping_any_part_changes_nothing(name, wrap):
 def test_generation_is_right_whatever_a_part_looks_at(path, part):
     model = ZOO["transformer"]()[0]
     replace(model, path, lambda _: part)
-    caches, ids = [], np.array([[2, 3, 4, 5]])
+    decoder, ids = Decoder(model, True, None), np.array([[2, 3, 4, 5]])
     for length in range(1, 5):
-        cached = model._next_logits(ids[:, :length], caches)
+        cached = decoder.logits(ids[:, :length])
         assert_allclose(cached.numpy(), model(ids[:, :length])[:, -1].numpy(), atol=1e-5)
 
 
 def test_the_usual_model_does_use_its_cache():
-    ZOO["gpt"]()[0]._next_logits(np.array([[2, 3]]), caches := [])
-    assert [cache.length for cache in caches] == [2]
+    decoder = Decoder(ZOO["gpt"]()[0], True, None)
+    decoder.logits(np.array([[2, 3]]))
+    assert [cache.length for cache in decoder.caches] == [2]
 
 
 def test_a_layer_of_a_sequential_and_an_activation_can_be_assigned():
