@@ -5,9 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from .. import models
+from ..compiler.c.toolchain import find_compiler
 from ..models import LanguageModel
 
 MAX_LENGTH = 1_000_000  # tokens to generate
+# Compiling saves Python's time in each layer of each token. So many of those repay the one-token step, and
+# the whole window's step as well.
+_REPAYS_ONE, _REPAYS_BOTH = 800, 2000
 
 
 def load_language_model(source: str) -> LanguageModel:
@@ -45,6 +49,14 @@ def prompt_ids(model: LanguageModel, prompt: str) -> list[int]:
         return tokenizer.encode("\n")
     except ValueError:
         raise ValueError("this model knows no line end to start from. Give it a --prompt.") from None
+
+
+def compiling_pays(model: LanguageModel, prompt: int, length: int) -> bool:
+    """For `length` tokens after `prompt` many. It is not timed, so that a seed always gives the same text."""
+    if model.pad_id is not None or not find_compiler():  # a model of lines stops at the end of its first
+        return False
+    layers, cached = model.config()["layers"], min(length, model.seq_len - prompt)
+    return bool(model.cached_layers * cached >= _REPAYS_ONE or layers * length >= _REPAYS_BOTH)
 
 
 def sample(model: LanguageModel, prompt: str, length: int, seed: int) -> str:

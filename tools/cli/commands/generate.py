@@ -6,7 +6,7 @@ import numpy as np
 from typer import Argument, Option
 
 from ...messages import listed, note
-from ...prompting import MAX_LENGTH, load_language_model, prompt_ids, tokenizer_of
+from ...prompting import MAX_LENGTH, compiling_pays, load_language_model, prompt_ids, tokenizer_of
 
 
 def command(
@@ -35,6 +35,8 @@ def command(
         if stop_ids[0] == tokenizer.unk_id:
             raise ValueError(f"--stop {stop!r} is not in the model's vocabulary. Choose a token that is.")
         settings["stop"] = stop_ids[0]
+    elif compiling_pays(network, len(ids), length):  # with --stop, the length says little
+        network.backend = "auto"
     if beams > 1:
         new = iter(network.generate(ids, length, temperature, beams=beams, **settings))
     else:
