@@ -32,11 +32,15 @@ def assert_as_eager(model, prompt=(1, 2), length=6, **options):
 def builds(monkeypatch):
     """The shape of the ids in each program that has been built."""
     shapes, build = [], Version.build
-    monkeypatch.setattr(Version, "build", lambda self, *rest: (shapes.append(self.shapes[0]), build(self, *rest)))
+    monkeypatch.setattr(
+        Version, "build", lambda self, *rest: (shapes.append(self.shapes[0]), build(self, *rest))
+    )
     return shapes
 
 
-@pytest.mark.parametrize(("backend", "learned_positions"), [("numpy", False), ("numpy", True), ("auto", True)])
+@pytest.mark.parametrize(
+    ("backend", "learned_positions"), [("numpy", False), ("numpy", True), ("auto", True)]
+)
 def test_two_programs_give_eager_s_text_for_any_prompt_and_length(backend, learned_positions, builds, rng):
     model = small(backend, learned_positions=learned_positions)
     for size, length in [(10, 4), (1, 14), (3, 2), (8, 6), (13, 2)]:
@@ -87,7 +91,10 @@ def test_texts_at_the_same_time_do_not_share_a_cache():
     expected = [tuple(small(None).generate(prompt, 8, rng=0)) for prompt in prompts]
     assert list(zip(*zip(*(model.stream(prompt, 8, rng=0) for prompt in prompts)))) == expected
     with ThreadPoolExecutor(3) as pool:
-        assert list(pool.map(lambda prompt: tuple(model.generate(prompt, 8, rng=0)), prompts * 2)) == expected * 2
+        assert (
+            list(pool.map(lambda prompt: tuple(model.generate(prompt, 8, rng=0)), prompts * 2))
+            == expected * 2
+        )
 
 
 def test_an_abandoned_stream_hands_its_step_on_and_a_copy_has_its_own(builds):
