@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from .expressions import entries
-from .nests import Loop
+from .nests import Blocks, Loop
 from .schedule import Phase
 
 _BANDS = 4  # a core fetches from several distant places at once quicker than from one
@@ -20,7 +20,7 @@ def read_in_bands(phases: list[Phase]) -> list[Phase]:
     ]
 
 
-def _in_bands(loop: Loop) -> list[Loop]:
+def _in_bands(loop: Loop | Blocks) -> list[Loop | Blocks]:
     """Each band is one store, with sums of its own. Rows that are left over get a second loop."""
     if not (isinstance(loop, Loop) and loop.is_product):
         return [loop]
