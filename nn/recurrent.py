@@ -1,4 +1,4 @@
-"""Recurrent layers: a Python loop unrolls the steps, so the backward pass is backpropagation through time.
+"""Recurrent layers and cells. `scan` runs the steps, so the backward pass is backpropagation through time.
 
 Each gate has a part from the input, W_ih x + b_ih, and a part from the state, W_hh h + b_hh. The first is
 computed for all steps at once. A layer's gates lie one after another along the first axis of its weights.
@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from .. import ops
 from ..ops.shapes import filled
+from ..transforms import scan
 from ..value import Value
 from .activations import activation_named, dropout
 from .checks import cast_like, mistake, require, require_probability, require_sizes
@@ -23,16 +24,77 @@ from .module import Module
 State = tuple[Value, ...]  # h, and for an LSTM also c
 
 
-def _unstack(x: Value) -> list[Value]:
-    """x[0], x[1], ... The gradient of each has x's size, so a long x is halved first: T log T, not T^2."""
-    half = len(x) // 2
-    return list(x) if half <= 8 else _unstack(x[:half]) + _unstack(x[half:])
+def _checked(nonlinearity: str) -> str:
+    require(nonlinearity in ("tanh", "relu"), f'nonlinearity is "tanh" or "relu", not {nonlinearity!r}')
+    return nonlinearity
 
 
-class _Recurrent(Module):
+def _rnn(from_x: State, from_h: list[Value], nonlinearity: str) -> State:
+    return (activation_named(nonlinearity)(from_x[0] + from_h[0]),)
+
+
+def _gru(from_x: State, from_h: list[Value], h: Value) -> State:
+    r = ops.sigmoid(from_x[0] + from_h[0])
+    z = ops.sigmoid(from_x[1] + from_h[1])
+    n = ops.tanh(from_x[2] + r * from_h[2])
+    return (n + z * (h - n),)
+
+
+def _lstm(from_x: State, from_h: list[Value], c: Value) -> State:
+    i, f, g, o = (a + b for a, b in zip(from_x, from_h))
+    c = ops.sigmoid(f) * c + ops.sigmoid(i) * ops.tanh(g)
+    return ops.sigmoid(o) * ops.tanh(c), c
+
+
+class _Gated(Module):
+    """What a layer and a cell have in common: the weights of one step, and how they are used."""
+
     _gates: ClassVar[int]
     _state_names: ClassVar[tuple[str, ...]] = ("h",)
 
+    if TYPE_CHECKING:  # for `weight_ih` and the other weights
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def _add_weights(self, suffix: str, width: int, dtype: DTypeLike) -> None:
+        rows = self._gates * self.hidden_size
+        shapes: dict[str, tuple[int, ...]] = {
+            "weight_ih": (rows, width),
+            "weight_hh": (rows, self.hidden_size),
+        }
+        if self.bias:
+            shapes |= {"bias_ih": (rows,), "bias_hh": (rows,)}
+        for name, shape in shapes.items():
+            setattr(self, name + suffix, fan_in_parameter(shape, self.hidden_size, dtype))
+
+    def _by_gate(self, suffix: str) -> list[tuple[Value, Value | None]]:
+        """Each gate's rows of a weight and of its bias, if there is one."""
+        wholes = (vars(self).get(name + suffix) for name in ("weight", "bias"))
+        n = self._gates
+        parts: Any = ([x] * n if x is None or n == 1 else ops.split(x, n) for x in wholes)
+        return list(zip(*parts))
+
+    def _step(self, from_x: State, from_h: list[Value], state: State) -> State:
+        """The next state, given the two parts of each gate."""
+        raise NotImplementedError
+
+    def _given(self, hx: Any) -> tuple[Any, ...] | None:
+        """The state that the caller gave, as a tuple."""
+        if hx is None or len(self._state_names) == 1:
+            return None if hx is None else (hx,)
+        if not (isinstance(hx, tuple | list) and len(hx) == 2):
+            raise mistake("an LSTM's initial state is the pair (h, c)")
+        return tuple(hx)
+
+    def _state_like(self, hx: Any, shape: tuple[int, ...], x: Value, hint: str = "") -> State:
+        parts = tuple(cast_like(part, x) for part in self._given(hx) or ())
+        for name, part in zip(self._state_names, parts):
+            if part.shape != shape:
+                raise mistake(f"the initial {name} {part.shape} must be {shape}{hint}")
+        return parts
+
+
+class _Recurrent(_Gated):
     def __init__(
         self,
         input_size: int,
@@ -50,32 +112,16 @@ class _Recurrent(Module):
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
         self.bias, self.batch_first = bias, batch_first
         self.dropout, self.bidirectional = dropout, bidirectional
-        rows = self._gates * hidden_size
         for layer in range(num_layers):
             width = hidden_size * len(self._directions) if layer else input_size
-            shapes: dict[str, tuple[int, ...]] = {
-                "weight_ih": (rows, width),
-                "weight_hh": (rows, hidden_size),
-            }
-            if bias:
-                shapes |= {"bias_ih": (rows,), "bias_hh": (rows,)}
             for direction in self._directions:
-                for name, shape in shapes.items():
-                    setattr(self, f"{name}_l{layer}{direction}", fan_in_parameter(shape, hidden_size, dtype))
-
-    if TYPE_CHECKING:  # for `weight_ih_l0` and the other weights
-
-        def __getattr__(self, name: str) -> Value: ...
+                self._add_weights(f"_l{layer}{direction}", width, dtype)
 
     @property
     def _directions(self) -> tuple[str, ...]:
         return ("", "_reverse") if self.bidirectional else ("",)
 
-    def _step(self, from_x: State, from_h: list[Value], state: State) -> State:
-        """The next state, given the two parts of each gate."""
-        raise NotImplementedError
-
-    def _run(self, x: Any, start: tuple[Any, ...] | None) -> tuple[Value, State]:
+    def _run(self, x: Any, hx: Any) -> tuple[Value, State]:
         """The last layer's h at every step, and the final state of every layer and direction."""
         x = cast_like(x, self.weight_ih_l0)
         if x.ndim not in (2, 3) or x.shape[-1] != self.input_size:
@@ -85,56 +131,43 @@ class _Recurrent(Module):
         x = x.swapaxes(0, 1) if swapped else x
         if not len(x):
             raise mistake("the sequence is empty: it needs at least one step")
-        starts = self._starts(x, start)
+        starts = self._starts(x, hx)
 
         finals = []
         for layer in range(self.num_layers):
             x = dropout(x, self.dropout, self.training and layer > 0)
             outputs = []
             for direction in self._directions:
-                states = self._scan(x, starts.pop(0), f"_l{layer}{direction}")
-                outputs.append(ops.stack([state[0] for state in (states[::-1] if direction else states)]))
-                finals.append(states[-1])
+                final, hs = self._scan(x, starts.pop(0), f"_l{layer}{direction}")
+                outputs.append(hs)
+                finals.append(final)
             x = ops.concatenate(outputs, axis=-1) if self.bidirectional else outputs[0]
         return x.swapaxes(0, 1) if swapped else x, tuple(ops.stack(part) for part in zip(*finals))
 
-    def _starts(self, x: Value, start: tuple[Any, ...] | None) -> list[State]:
+    def _starts(self, x: Value, hx: Any) -> list[State]:
         """The first state of each layer and direction."""
         count, shape = self.num_layers * len(self._directions), (*x.shape[1:-1], self.hidden_size)
-        if start is None:
-            return [(filled(0, shape, like=x),) * len(self._state_names)] * count
-        parts = [cast_like(part, x) for part in start]
-        for name, part in zip(self._state_names, parts):
-            if part.shape != (count, *shape):
-                raise mistake(
-                    f"the initial {name} {part.shape} must be {(count, *shape)}: layers x directions come "
-                    "first, with batch_first too"
-                )
-        return list(zip(*parts))
+        hint = ": layers x directions come first, with batch_first too"
+        given = self._state_like(hx, (count, *shape), x, hint)
+        return list(zip(*given)) or [(filled(0, shape, like=x),) * len(self._state_names)] * count
 
-    def _scan(self, x: Value, state: State, suffix: str) -> list[State]:
-        """The states of one layer in one direction, in the order in which they are computed."""
-        w_ih, w_hh, b_ih, b_hh = (
-            self._by_gate(name + suffix) for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-        )
-        inputs = list(zip(*(_unstack(linear(x, w, b)) for w, b in zip(w_ih, b_ih))))
-        w_hh = [w.T for w in w_hh]
-        states = []
-        for from_x in reversed(inputs) if suffix.endswith("_reverse") else inputs:
-            from_h = [state[0] @ w if b is None else state[0] @ w + b for w, b in zip(w_hh, b_hh)]
+    def _scan(self, x: Value, start: State, suffix: str) -> tuple[State, Value]:
+        """The last state of one layer in one direction, and its h at every step."""
+        recurrent = [(w.T, b) for w, b in self._by_gate("_hh" + suffix)]
+
+        def step(state: State, from_x: State) -> tuple[State, Value]:
+            from_h = [state[0] @ w if b is None else state[0] @ w + b for w, b in recurrent]
             state = self._step(from_x, from_h, state)
-            states.append(state)
-        return states
+            return state, state[0]
 
-    def _by_gate(self, name: str) -> list[Any]:
-        whole = vars(self).get(name)
-        return [whole] * self._gates if whole is None or self._gates == 1 else ops.split(whole, self._gates)
+        from_x = tuple(linear(x, w, b) for w, b in self._by_gate("_ih" + suffix))
+        return scan(step, start, from_x, reverse=suffix.endswith("_reverse"))
 
 
 class _OneState(_Recurrent):
     def forward(self, x: Any, hx: Any = None) -> tuple[Value, Value]:
         """x (T, N, input) and the first h (layers x directions, N, hidden) to all outputs and the last h."""
-        output, (h,) = self._run(x, None if hx is None else (hx,))
+        output, (h,) = self._run(x, hx)
         return output, h
 
 
@@ -160,14 +193,13 @@ class RNN(_OneState):
         *,
         dtype: DTypeLike = np.float32,
     ) -> None:
-        require(nonlinearity in ("tanh", "relu"), f'nonlinearity is "tanh" or "relu", not {nonlinearity!r}')
         super().__init__(
             input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional, dtype=dtype
         )
-        self.nonlinearity = nonlinearity
+        self.nonlinearity = _checked(nonlinearity)
 
     def _step(self, from_x: State, from_h: list[Value], state: State) -> State:
-        return (activation_named(self.nonlinearity)(from_x[0] + from_h[0]),)
+        return _rnn(from_x, from_h, self.nonlinearity)
 
 
 class GRU(_OneState):
@@ -176,10 +208,7 @@ class GRU(_OneState):
     _gates = 3
 
     def _step(self, from_x: State, from_h: list[Value], state: State) -> State:
-        r = ops.sigmoid(from_x[0] + from_h[0])
-        z = ops.sigmoid(from_x[1] + from_h[1])
-        n = ops.tanh(from_x[2] + r * from_h[2])
-        return (n + z * (state[0] - n),)
+        return _gru(from_x, from_h, state[0])
 
 
 class LSTM(_Recurrent):
@@ -190,12 +219,77 @@ class LSTM(_Recurrent):
 
     def forward(self, x: Any, hx: tuple[Any, Any] | None = None) -> tuple[Value, tuple[Value, Value]]:
         """Like `RNN`, but the state is the pair (h, c)."""
-        if hx is not None and not (isinstance(hx, tuple | list) and len(hx) == 2):
-            raise mistake("an LSTM's initial state is the pair (h, c)")
         output, (h, c) = self._run(x, hx)
         return output, (h, c)
 
     def _step(self, from_x: State, from_h: list[Value], state: State) -> State:
-        i, f, g, o = (a + b for a, b in zip(from_x, from_h))
-        c = ops.sigmoid(f) * state[1] + ops.sigmoid(i) * ops.tanh(g)
-        return ops.sigmoid(o) * ops.tanh(c), c
+        return _lstm(from_x, from_h, state[1])
+
+
+class _Cell(_Gated):
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool = True, *, dtype: DTypeLike = np.float32
+    ) -> None:
+        require_sizes(input_size=input_size, hidden_size=hidden_size)
+        self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
+        self._add_weights("", input_size, dtype)
+
+    def _run(self, x: Any, hx: Any) -> State:
+        x = cast_like(x, self.weight_ih)
+        if x.ndim not in (1, 2) or x.shape[-1] != self.input_size:
+            raise mistake(f"x {x.shape} must be one step: (N, {self.input_size}) or ({self.input_size},)")
+        shape = (*x.shape[:-1], self.hidden_size)
+        state = self._state_like(hx, shape, x) or (filled(0, shape, like=x),) * len(self._state_names)
+        from_x = tuple(linear(x, w, b) for w, b in self._by_gate("_ih"))
+        return self._step(from_x, [linear(state[0], w, b) for w, b in self._by_gate("_hh")], state)
+
+
+class _OneStateCell(_Cell):
+    def forward(self, x: Any, hx: Any = None) -> Value:
+        """x (N, input) and h (N, hidden), by default zeros, to the next h. N may be left out."""
+        return self._run(x, hx)[0]
+
+
+class RNNCell(_OneStateCell):
+    """One step of `RNN`."""
+
+    _gates = 1
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        *,
+        dtype: DTypeLike = np.float32,
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, dtype=dtype)
+        self.nonlinearity = _checked(nonlinearity)
+
+    def _step(self, from_x: State, from_h: list[Value], state: State) -> State:
+        return _rnn(from_x, from_h, self.nonlinearity)
+
+
+class GRUCell(_OneStateCell):
+    """One step of `GRU`."""
+
+    _gates = 3
+
+    def _step(self, from_x: State, from_h: list[Value], state: State) -> State:
+        return _gru(from_x, from_h, state[0])
+
+
+class LSTMCell(_Cell):
+    """One step of `LSTM`."""
+
+    _gates = 4
+    _state_names = ("h", "c")
+
+    def forward(self, x: Any, hx: tuple[Any, Any] | None = None) -> tuple[Value, Value]:
+        """x (N, input) and the pair (h, c), each (N, hidden) and by default zeros, to the next pair."""
+        h, c = self._run(x, hx)
+        return h, c
+
+    def _step(self, from_x: State, from_h: list[Value], state: State) -> State:
+        return _lstm(from_x, from_h, state[1])

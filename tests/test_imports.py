@@ -13,13 +13,14 @@ ROOT = Path(__file__).parent.parent
 MAY_IMPORT = {  # besides itself and the engine
     "engine": set(),
     "ir": set(),
-    "check": {"ir"},
-    "show": {"ir"},
+    "transforms": {"ir"},
+    "check": {"ir", "transforms"},
+    "show": {"ir", "transforms"},
     "compiler.loops": {"ir"},  # so loops know nothing of C, or of jit
-    "compiler": {"ir", "compiler.loops"},
-    "nn": set(),
-    "models": {"nn", "compiler"},
-    "tools": {"models", "nn", "check", "show", "compiler", "ir"},
+    "compiler": {"ir", "transforms", "compiler.loops"},
+    "nn": {"transforms"},
+    "models": {"nn", "transforms", "compiler"},
+    "tools": {"models", "nn", "check", "show", "compiler", "transforms", "ir"},
 }
 PEERS = {"torch", "jax", "autograd", "mygrad", "transformers"}
 
@@ -87,7 +88,12 @@ def test_importing_the_package_loads_numpy_and_nothing_else_heavy():
     loaded = run.stdout.split()
     packages = {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names
     assert {name for name in packages if "cython" not in name and name[0] != "_"} == {"numpy", "tinygrad_nu"}
-    assert {part_of(name) for name in loaded if name.startswith("tinygrad_nu")} == {"engine", "nn"}
+    assert {part_of(name) for name in loaded if name.startswith("tinygrad_nu")} == {
+        "engine",
+        "ir",
+        "transforms",
+        "nn",
+    }
 
 
 @pytest.mark.parametrize("package", ["", ".ops", ".nn", ".nn.optim", ".nn.functional", ".nn.init", ".models"])

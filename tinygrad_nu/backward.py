@@ -45,14 +45,14 @@ def topological_order(output: Value) -> list[Value]:
 
 
 def backpropagate(
-    output: Value, upstream: Value, wanted: Iterable[Value] | None = None
+    output: Value, upstream: Value, wanted: Iterable[Value] | None = None, nodes: Sequence[Value] = ()
 ) -> Iterator[Contribution]:
     """Yield every contribution to the gradients of `wanted` (by default, of all that requires one).
 
     In reverse topological order a node comes after all its users, so its gradient is complete before its own
     rules pass it on. A value that was used several times gets the sum of their contributions.
     """
-    nodes = topological_order(output)
+    nodes = nodes or topological_order(output)  # by default, the whole graph
     lost_gradients.warn_of_marks(nodes)
     needed = {n for n in nodes if n.requires_grad} if wanted is None else _computed_from(wanted, nodes)
     totals = {output: upstream}  # dL/d(node), as far as it is known
@@ -65,14 +65,14 @@ def backpropagate(
                 outer, state.origin = state.origin, (node, position)  # so that errors name the forward op
                 try:
                     raw = apply_rule(node, position, upstream)
-                    gradient = _unbroadcast(raw, node, position)
+                    gradient = unbroadcast(raw, node, position)
                     totals[x] = totals[x] + gradient if x in totals else gradient
                 finally:
                     state.origin = outer
                 yield Contribution(node, position, x, upstream, raw, gradient, totals[x])
 
 
-def _computed_from(wanted: Iterable[Value], nodes: list[Value]) -> set[Value]:
+def _computed_from(wanted: Iterable[Value], nodes: Sequence[Value]) -> set[Value]:
     """The nodes through which a gradient can reach `wanted`."""
     reached = set(wanted)
     for node in nodes:
@@ -98,7 +98,7 @@ def apply_rule(node: Value, position: int, upstream: Value) -> Value:
     return gradient
 
 
-def _unbroadcast(gradient: Value, node: Value, position: int) -> Value:
+def unbroadcast(gradient: Value, node: Value, position: int) -> Value:
     """Give a rule's result its input's shape and dtype. The copies of a broadcast input are summed."""
     like, given = node._read[position], gradient._array
     if given.shape != like.shape:

@@ -186,3 +186,18 @@ def test_products_that_fill_only_part_of_a_vector(c, rng, dtype):
     arrays = [rng.normal(size=shape).astype(dtype) for shape in ((4, 18), (18, 22), (22, 18))]
     arrays[0][:, 17] = arrays[1][17] = arrays[1][:, 21] = arrays[2][21] = arrays[2][:, 17] = np.nan  # unread
     assert_agrees(function, arrays, c)
+
+
+def test_single_entries(backend):
+    def entries(x):
+        return [
+            x[1, 2],
+            x.T[1, 2] * 2,
+            (x + 1)[-1][0],
+            x[1][1, ...],
+            tn.flip(x[2, 1]).T,
+            x[2:, 2:][0, 0][None],
+        ]
+
+    got = tn.jit(entries, backend)(np.arange(9.0).reshape(3, 3))
+    assert [x.tolist() for x in got] == [5, 14, 7, 4, 7, [8]]

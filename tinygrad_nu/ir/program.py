@@ -62,6 +62,8 @@ class Step(NamedTuple):
     place: Place  # where the user wrote it
     scope: Scope | None = None  # only where a trace keeps its values
     body: Program | None = None  # of a user's composite: its definition, traced on this call's numbers
+    captured: int = 0  # how many of the last inputs are constants that this definition closes over
+    is_recorded: bool = False  # a gradient can flow back through it
 
     @classmethod
     def of(cls, node: Value, tensor: Callable[[Value], Tensor] = Tensor.of) -> Step:
@@ -73,6 +75,11 @@ class Step(NamedTuple):
     def kind(self) -> str | None:
         """The name of a built-in op. A user's op has none: the compiler assumes nothing about it."""
         return self.op.name if self.op.built_in else None
+
+    @property
+    def operands(self) -> tuple[Tensor, ...]:
+        """The inputs that the op itself takes."""
+        return self.inputs[: len(self.inputs) - self.captured]
 
     def reading(self, replacements: dict[Tensor, Tensor]) -> Step:
         if replacements.keys().isdisjoint(self.inputs):

@@ -70,6 +70,8 @@ _RULES: dict[str, Callable[[Op, Sequence[Array], Options], Type]] = {
     **dict.fromkeys(("im2col", "col2im"), _windows),
     "matmul": _matmul,
     "uniform": _uniform,
+    "scan": lambda op, arrays, options: ((), np.dtype(np.float64)),
+    "scan_result": lambda op, arrays, options: (options["shape"], options["dtype"]),
 }
 
 # These run on the placeholders themselves. Most give a view, and the others' results are dropped at once.
@@ -89,7 +91,7 @@ class Sketch:
 
     def __call__(self, op: Op, arrays: Sequence[Array], options: Options) -> Array:
         self.has_met_users_op |= not op.built_in
-        is_unknown = any(map(is_placeholder, arrays))
+        is_unknown = op.name == "scan" or any(map(is_placeholder, arrays))  # a loop is long, if not large
         state.shortcut = None  # a forward may use ops of its own
         try:
             if (

@@ -69,6 +69,9 @@ class Tracer(Observer):
         if (updated := stood_for(value)) is not None:  # a rule is reading a leaf as it was before an update
             earlier = self._earlier.get((id(updated), id(value._array)))
             return earlier[0] if earlier else self.tensor(updated)
+        return self._add_leaf(value)
+
+    def _add_leaf(self, value: Value) -> Tensor:
         tensor = self._bind(value)
         if not self.keeps_values:  # later, there will be no Value to ask
             tensor.name = value.name or (state.scope.name_of(value) if state.scope else None)
@@ -94,15 +97,21 @@ class Tracer(Observer):
         return Place.now()
 
     def on_op(self, op: Op, inputs: tuple[Value, ...], options: dict[str, Any], out: Value) -> None:
-        body = None
-        if op.composition and not op.built_in:
+        body, captured = None, []
+        if hasattr(op, "program") and not self.keeps_values:  # its definition is a trace already
+            body = op.program
+        elif op.composition and not op.built_in:
             body = trace_pure(op.composition, [x._array for x in inputs], options)
-            # A constant that the definition closes over may be one of this trace's arguments.
-            known = [x for x in dict.fromkeys(body.tensors()) if id(x.value) in self._tensors]
-            body.inputs.extend(known)
-            inputs += tuple(x.value for x in known)
+            captured = [x for x in dict.fromkeys(body.tensors()) if self._may_be_argument(x.value)]
+            body.inputs.extend(captured)
+            inputs += tuple(x.value for x in captured)
         tensors, scope = tuple(map(self.tensor, inputs)), state.scope if self.keeps_values else None
-        self.steps.append(Step(op, tensors, options, self._bind(out), self.place(), scope, body))
+        step = Step(op, tensors, options, self._bind(out), self.place(), scope, body, len(captured))
+        self.steps.append(step._replace(is_recorded=True) if out.inputs else step)
+
+    def _may_be_argument(self, value: Value) -> bool:
+        """Could this, which a composite's definition closes over, be one of the trace's arguments?"""
+        return id(value) in self._tensors
 
     def on_leaf(self, leaf: Value) -> None:
         self.tensor(leaf)

@@ -10,14 +10,18 @@ import numpy as np
 
 from .. import ops
 from ..backward import gradients, topological_order
-from ..support import errors, lost_gradients
+from ..support import errors, leaves, lost_gradients
 from ..support.modes import setting, state
 from ..support.provenance import Site, Source
 from ..support.pytrees import tree_leaves, tree_like, tree_map
 from ..value import Value, as_value
+from .batching import NotBatchable, over_batch
+from .forward_mode import propagate
+from .scanning import unrolling_scans
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
+_CHUNK_BYTES = 1 << 27  # at most, for the gradients of a chunk of a Jacobian's rows
 
 
 def _fresh(argument: Any) -> Value:
@@ -133,39 +137,60 @@ def vjp(f: Function, *primals: Any) -> tuple[Value, Callable[[Any], tuple[Any, .
     return call.release(output), lambda v: tree_like(call.tree, call.pull_back(output, as_value(v)))
 
 
-def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Value, Value]:
-    """`f(*primals)`, and its derivative Jt in the direction `tangents`.
-
-    vJ is linear in v, so the gradient of (vJ) . t for v is Jt: two reverse passes make a forward one.
-    """
+def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """`f(*primals)`, and its derivative Jt in the direction `tangents`, by forward mode."""
     if not isinstance(primals, list | tuple) or not isinstance(tangents, list | tuple):
         raise TypeError("jvp takes its primals and tangents as tuples, as in jvp(f, (x,), (t,))")
-    call = _Call(f, range(len(primals)), primals, {})
-    output = _tensor(call.result)
+    with unrolling_scans():
+        call = _Call(f, range(len(primals)), primals, {})
+    result = tree_map(_tensor, call.result) if isinstance(call.result, tuple | dict) else _tensor(call.result)
+    outputs = tree_leaves(result)
     directions = [as_value(tangent) for tangent in tree_leaves(tuple(tangents))]
     shapes, wanted = [t.shape for t in directions], [x.shape for x in call.inputs]
     if shapes != wanted:
         raise ValueError(f"the tangents have shapes {shapes}, but the primals have shapes {wanted}")
-    with setting(recording=True):
-        v = ops.zeros_like(output).detach().requires_grad_()
-        products = [(vJ * t).sum() for vJ, t in zip(gradients(output, call.inputs, v), directions)]
-        total = functools.reduce(ops.add, products)
-    with setting(recording=call.matters_outside([output, *directions])):
-        return call.release(output), gradients(total, [v])[0]
+    nodes = dict.fromkeys(node for output in outputs for node in topological_order(output))
+    lost_gradients.warn_of_marks(nodes)
+    with setting(recording=call.matters_outside([*outputs, *directions])):
+        known = {x: leaves.like(x, t, "a tangent") for x, t in zip(call.inputs, directions)}
+        ends = set(outputs)
+        known |= {node: tangent for node, tangent in propagate(nodes, known) if node in ends}
+        found = [known[output] if output in known else ops.zeros_like(output) for output in outputs]
+    return call.release(result), call.release(tree_like(result, found))
+
+
+def _jacobian_rows(call: _Call, output: Value) -> list[Value]:
+    """For each input, the gradients of all the output's entries. A chunk of them is one batched pass."""
+
+    def one_hot(start: int, stop: int) -> Value:
+        rows = np.eye(stop - start, output.size, start, dtype=output.dtype)
+        return as_value(rows.reshape(stop - start, *output.shape))
+
+    def batched(upstreams: Value) -> list[Value]:
+        rows: list[Value] = over_batch(functools.partial(call.pull_back, output), [upstreams], [True])
+        return rows
+
+    def one_by_one(upstreams: Value) -> list[Value]:
+        return [ops.stack(rows) for rows in zip(*(call.pull_back(output, row) for row in upstreams))]
+
+    if output.size == 1:
+        return call.pull_back(output)
+    graph_bytes = sum(node._array.nbytes for node in topological_order(output))
+    chunk = max(1, _CHUNK_BYTES // max(graph_bytes, 1))
+    ends = [(start, min(start + chunk, output.size)) for start in range(0, output.size or 1, chunk)]
+    try:
+        chunks = [batched(one_hot(*pair)) for pair in ends]
+    except NotBatchable:  # a user's rule may read the numbers in its upstream gradient
+        chunks = [one_by_one(one_hot(*pair)) for pair in ends]
+    return chunks[0] if len(chunks) == 1 else [ops.concatenate(parts) for parts in zip(*chunks)]
 
 
 def jacobian(f: Function, argnums: Argnums = 0) -> Function:
-    """A function that returns the Jacobian, of shape `output.shape + input.shape`, row by row."""
+    """A function that returns the Jacobian, of shape `output.shape + input.shape`, by reverse mode."""
 
     def of_output(call: _Call, output: Value) -> Any:
-        rows = []
-        for row in range(output.size):
-            one_hot = np.eye(1, output.size, row, dtype=output.dtype).reshape(output.shape)
-            rows.append(call.pull_back(output, as_value(one_hot)))
-        blocks = [ops.stack(block) for block in zip(*rows)] or [
-            as_value(np.zeros(0, x.dtype)) for x in call.inputs
-        ]
-        return tree_like(call.tree, (b.reshape(output.shape + x.shape) for b, x in zip(blocks, call.inputs)))
+        blocks = zip(_jacobian_rows(call, output), call.inputs)
+        return tree_like(call.tree, (rows.reshape(output.shape + x.shape) for rows, x in blocks))
 
     @functools.wraps(f)
     def differentiated(*arguments: Any, **options: Any) -> Any:

@@ -14,15 +14,21 @@ from . import elementwise, toolchain
 
 
 def plan(
-    program: Program, arguments: int, results: int, replaces: dict[int, int], threads: int
+    program: Program, arguments: int, results: int, replaces: dict[int, int], threads: int, steps: int = 1
 ) -> tuple[Lowered, list[Phase]]:
-    """`arguments`, `results` and `replaces` tell a call's own tensors from its state, as for `lower`."""
+    """`arguments`, `results` and `replaces` tell a call's own tensors from its state, as for `lower`.
+
+    The body of a scan runs for many `steps`. Even its small loops are split, if no thread then waits.
+    """
     program = simplify(expand(program, definition_for_loops))
     for tensor in program.tensors():
         if tensor.dtype.kind == "f" and tensor.dtype.char not in "fd":
             raise RuntimeError(f'the "c" back end computes in float32 and float64, not in {tensor.dtype}')
     lowered = lower(program, arguments, results, replaces, elementwise.functions())
-    work = parallelize(block_attention(lowered.work, threads), threads, toolchain.vector_bytes())
+    work = parallelize(block_attention(lowered.work, threads), threads, toolchain.vector_bytes(), steps)
     lowered = lowered._replace(work=remove_dead_stores(merge_loops(work)))
     lowered = lowered._replace(work=overwrite_inputs(compute_in_place(lowered)))
-    return lowered, schedule(lowered, threads)
+    phases = schedule(lowered, threads)
+    if steps > 1 and threads > 1 and (len(phases) > 1 or any(phase.calls for phase in phases)):
+        return plan(program, arguments, results, replaces, threads)
+    return lowered, phases

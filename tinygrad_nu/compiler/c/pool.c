@@ -16,6 +16,8 @@ enum { MOST_THREADS = 64, SPIN_NS = 20000, LINGER_NS = 1000000 };
 typedef struct {
   void (*kernel)(void **);
   void **pointers;
+  int64_t count;          /* of the pointers, where some of them move from one step of a scan to the next, */
+  const int64_t *strides; /* by this many bytes */
 } task;
 
 /* The phases between two calls to NumPy. */
@@ -24,6 +26,8 @@ typedef struct {
   const int64_t *starts; /* of each chunk's tasks, for each phase in turn, and then the end */
   const task *tasks;
   int32_t *fault;
+  int64_t first, end; /* the steps of a scan to run them for; elsewhere 0 and 1 */
+  int64_t *times;     /* when profiling: each task's nanoseconds */
 } segment;
 
 /* A number to wait on: by spinning at first, then by yielding, and at last asleep. */
@@ -38,7 +42,7 @@ static flag offered[MOST_THREADS], unfinished;
 static atomic_int in_use;
 static int workers;
 static const segment *current;
-static int64_t current_phase;
+static int64_t current_phase, current_first, current_end;
 
 static int64_t now(void) {
   struct timespec time;
@@ -66,14 +70,26 @@ static void wake(flag *f) {
   pthread_cond_signal(&f->changed);
 }
 
-static void run_tasks(const segment *s, int64_t from, int64_t to) {
-  for (int64_t i = s->starts[from]; i < s->starts[to]; i++) s->tasks[i].kernel(s->tasks[i].pointers);
+static void run_task(const task *t, int64_t step) {
+  if (!t->count) return t->kernel(t->pointers);
+  void *moved[t->count];
+  for (int64_t i = 0; i < t->count; i++) moved[i] = (char *)t->pointers[i] + step * t->strides[i];
+  t->kernel(moved);
+}
+
+static void run_tasks(const segment *s, int64_t from, int64_t to, int64_t first, int64_t end) {
+  for (int64_t step = first; step < end; step++)
+    for (int64_t i = s->starts[from]; i < s->starts[to]; i++) {
+      int64_t start = s->times ? now() : 0;
+      run_task(s->tasks + i, step);
+      if (s->times) s->times[i] += now() - start;
+    }
 }
 
 static void claim(int64_t chunk) {
   if (!atomic_exchange(&offered[chunk].value, 0)) return;
   int64_t row = current_phase * current->chunks + chunk;
-  run_tasks(current, row, row + 1);
+  run_tasks(current, row, row + 1, current_first, current_end);
   if (--unfinished.value == 0) wake(&unfinished);
 }
 
@@ -110,29 +126,31 @@ static void start_workers(int64_t chunks) {
   pthread_sigmask(SIG_SETMASK, &before, 0);
 }
 
-static void run_together(const segment *s, int64_t phase) {
+static void run_together(const segment *s, int64_t phase, int64_t first, int64_t end) {
   const int64_t *starts = s->starts + phase * s->chunks;
   if (workers < s->chunks - 1) start_workers(s->chunks);
-  current = s, current_phase = phase;
+  current = s, current_phase = phase, current_first = first, current_end = end;
   for (int64_t chunk = 1; chunk < s->chunks; chunk++)
     if (starts[chunk] < starts[chunk + 1]) unfinished.value++, offered[chunk].value = 1, wake(&offered[chunk]);
-  run_tasks(s, phase * s->chunks, phase * s->chunks + 1);
+  run_tasks(s, phase * s->chunks, phase * s->chunks + 1, first, end);
   for (int64_t chunk = s->chunks - 1; chunk > 0; chunk--) claim(chunk);
   await(&unfinished, 0);
 }
 
 /* Returns 1, without starting another phase, as soon as the fault flag is up. */
 int run(const segment *s) {
-  for (int64_t phase = 0; phase < s->phases && !*s->fault; phase++) {
-    int64_t row = phase * s->chunks;
-    int alone = s->starts[row + 1] == s->starts[row + s->chunks];
-    if (alone || atomic_exchange(&in_use, 1)) {
-      run_tasks(s, row, row + s->chunks);
-    } else {
-      run_together(s, phase);
-      in_use = 0;
+  int64_t at_once = s->phases == 1 ? s->end - s->first : 1; /* in one phase, no chunk ever waits for another */
+  for (int64_t step = s->first; step < s->end; step += at_once)
+    for (int64_t phase = 0; phase < s->phases && !*s->fault; phase++) {
+      int64_t row = phase * s->chunks;
+      int alone = s->starts[row + 1] == s->starts[row + s->chunks];
+      if (alone || atomic_exchange(&in_use, 1)) {
+        run_tasks(s, row, row + s->chunks, step, step + at_once);
+      } else {
+        run_together(s, phase, step, step + at_once);
+        in_use = 0;
+      }
     }
-  }
   int fault = *s->fault;
   *s->fault = 0;
   return fault;

@@ -1,27 +1,22 @@
 """The "c" back end: take a trace through the passes, build the C, and call it."""
 
 import ctypes
-import itertools
 import os
 import weakref
 from collections.abc import Sequence
-from functools import cache
-from importlib.resources import files
-from typing import Any
+from itertools import islice
 
 import numpy as np
 
-from ...ir.passes import evaluate
 from ...support.dtypes import Array
 from ..frontend.tracing import Trace
-from ..loops import memory_plan
-from ..loops.expressions import Entry
-from ..loops.nests import Call, Lowered
-from ..loops.schedule import PYTHON, Phase
-from ..loops.views import Buffer
+from ..loops.memory_plan import Workspace
+from ..loops.nests import Lowered
+from ..loops.schedule import Phase
 from . import planning, toolchain
 from .binding import Binding
-from .emitter import Task, emit
+from .emitter import emit
+from .executable import Executable, Location
 
 MOST_THREADS = 64  # as in pool.c
 _USUAL_THREADS = 8  # at most, unless more are asked for: small models have no use for them
@@ -37,11 +32,6 @@ def thread_count() -> int:
     return min(cores or 1, _USUAL_THREADS)
 
 
-@cache
-def _pool() -> Any:
-    return toolchain.load(files(__package__).joinpath("pool.c").read_text(encoding="ascii")).run
-
-
 def plan(trace: Trace, threads: int) -> tuple[Lowered, list[Phase]]:
     arguments, results = len(trace.arguments), len(trace.results)
     read = {slot.key: n for n, slot in enumerate(trace.reads, arguments)}
@@ -52,11 +42,14 @@ def plan(trace: Trace, threads: int) -> tuple[Lowered, list[Phase]]:
 class NativeRunner:
     backend = "c"
 
-    def __init__(self, trace: Trace, workspace: memory_plan.Workspace) -> None:
-        lowered, phases = plan(trace, thread_count())
-        emitted = emit(phases, toolchain.vector_bytes())
-        self.source = emitted.commented
-        self._run, self._library = _pool(), toolchain.load(emitted.code)
+    def __init__(self, trace: Trace, workspace: Workspace) -> None:
+        threads = thread_count()
+        lowered, phases = plan(trace, threads)
+        self.executable = Executable(lowered, phases, threads)
+        parts = self.executable.parts()
+        emitted = emit([phase for part in parts for phase in part.phases], toolchain.vector_bytes())
+        self.source, self._tasks = emitted.commented, emitted.tasks
+        self._library = toolchain.load(emitted.code)
         weakref.finalize(self, toolchain.unload, self._library).atexit = False
 
         arguments, read = lowered.inputs[: len(trace.arguments)], lowered.inputs[len(trace.arguments) :]
@@ -65,74 +58,28 @@ class NativeRunner:
         self._binding = Binding(slots, set(read), set(written))
 
         # Every buffer lies in the workspace, except for constants, the state and the fault flag.
-        sizes, self._places = memory_plan.plan_memory(phases)
         self._own, self._argument_count = [*arguments, *results], len(arguments)
-        self._sizes = sizes + [buffer.size * buffer.dtype.itemsize for buffer in self._own]
-        self._state = {buffer: n for n, buffer in enumerate(self._binding.buffers)}
-        self._fault = np.zeros((), lowered.fault.dtype)
-        self._plan, self._workspace = (lowered.fault, phases, emitted.tasks), workspace
+        self._sizes = [size for part in parts for size in part.sizes]
+        self._sizes += [buffer.size * buffer.dtype.itemsize for buffer in self._own]
+        self._workspace = workspace
         self._forget_memory()
 
     def _forget_memory(self) -> None:
         """The workspace has moved, since another version needs more of it."""
         self._is_linked = False
         self._blocks: list[Array] = []
-        self._fixed: dict[Buffer, Array] = {}
         self._arguments: list[Array] = []
         self._results: list[Array] = []
 
     def _take_memory(self) -> None:
-        fault, phases, tasks = self._plan
         self._blocks = self._workspace.blocks(self._sizes, self._forget_memory)
-        blocks = self._blocks[len(self._blocks) - len(self._own) :]
+        numbers = {task.kernel for chunks in self._tasks for row in chunks for task in row}
+        kernels = {n: ctypes.cast(self._library[f"kernel{n}"], ctypes.c_void_p).value or 0 for n in numbers}
+        tasks, blocks = iter(self._tasks), iter(self._blocks)
+        for part in self.executable.parts():
+            part.link(list(islice(tasks, len(part.phases))), kernels, list(islice(blocks, len(part.sizes))))
         own = [block.view(b.dtype).reshape(b.shape) for b, block in zip(self._own, blocks)]
         self._arguments, self._results = own[: self._argument_count], own[self._argument_count :]
-        self._fixed = dict(zip(self._own, own)) | {fault: self._fault}
-        self._link(phases, tasks)
-
-    def _memory(self, buffer: Buffer, chunk: int) -> tuple[Array, int]:
-        """The array that holds a chunk's part of a buffer, and the buffer's entry that it starts with."""
-        if buffer.role == "state":
-            return self._binding.arrays[self._state[buffer]], 0
-        if buffer.contents is not None:
-            return self._fixed.setdefault(buffer, buffer.contents), 0
-        if buffer.role != "temporary":
-            return self._fixed[buffer], 0
-        block, first = self._places[buffer, chunk]
-        return self._blocks[block], first
-
-    def _link(self, phases: list[Phase], tasks: list[list[list[Task]]]) -> None:
-        """Lay out the tables that pool.c reads: pointers, tasks, and a segment up to each call to NumPy."""
-        rows = [(chunk, row) for chunks in tasks for chunk, row in enumerate(chunks)]
-        flat = [(chunk, task) for chunk, row in rows for task in row]
-        wanted = [(chunk, buffer, entry) for chunk, task in flat for buffer, entry in task.pointers.items()]
-        self._pointers = np.zeros(len(wanted), np.int64)
-        moving = []
-        for n, (chunk, buffer, entry) in enumerate(wanted):
-            if buffer.role == "state":
-                moving.append((n, self._state[buffer], entry * buffer.dtype.itemsize))
-            else:
-                array, first = self._memory(buffer, chunk)
-                self._pointers[n] = array.ctypes.data + (entry - first) * buffer.dtype.itemsize
-        self._moving = np.array(moving, np.int64).reshape(-1, 3).T
-
-        kernels = {n: self._library[f"kernel{n}"] for n in {task.kernel for _, task in flat}}
-        addresses = {n: ctypes.cast(kernel, ctypes.c_void_p).value for n, kernel in kernels.items()}
-        firsts = itertools.accumulate(
-            (8 * len(task.pointers) for _, task in flat), initial=self._pointers.ctypes.data
-        )
-        self._tasks = np.array(
-            [(addresses[task.kernel], first) for (_, task), first in zip(flat, firsts)], np.int64
-        )
-        self._starts = np.cumsum([0, *(len(row) for _, row in rows)], dtype=np.int64)
-
-        self._segments: list[tuple[Any, list[Call]]] = []
-        ends = [n + 1 for n, phase in enumerate(phases) if phase.calls or phase is phases[-1]]
-        for start, end in itertools.pairwise([0, *ends]):
-            chunks = len(phases[start].chunks)
-            tables = self._starts[start * chunks :], self._tasks, self._fault
-            segment = (ctypes.c_int64 * 5)(chunks, end - start, *(table.ctypes.data for table in tables))
-            self._segments.append((ctypes.byref(segment), phases[end - 1].calls))
 
     def ready(self) -> bool:
         if not self._is_linked:
@@ -141,9 +88,9 @@ class NativeRunner:
             return True
         if not self._binding.refresh():
             return False
-        places, slots, offsets = self._moving
-        starts = np.array([array.ctypes.data for array in self._binding.arrays], np.int64)
-        self._pointers[places] = starts[slots] + offsets
+        arrays = dict(zip(self._own, self._arguments + self._results))
+        arrays.update(zip(self._binding.buffers, self._binding.arrays))
+        self.executable.point([Location(arrays[buffer].ctypes.data) for buffer in self.executable.external])
         self._binding.remember()
         self._is_linked = True
         return True
@@ -151,17 +98,6 @@ class NativeRunner:
     def run(self, arguments: Sequence[Array]) -> list[Array]:
         for n, own in enumerate(self._arguments):
             own[...] = arguments[n]
-        for segment, calls in self._segments:
-            if self._run(segment):
-                raise IndexError("an index is out of range")
-            for call in calls:
-                operands = [self._view(x).astype(x.dtype) for x in call.reads]
-                self._view(call.writes[0])[...] = evaluate(call.step, operands)
+        self.executable.run()
         self._binding.release()
         return list(map(np.ndarray.copy, self._results))
-
-    def _view(self, entry: Entry) -> Array:
-        buffer, shape, strides, offset = entry.view
-        size = buffer.dtype.itemsize
-        array = self._memory(buffer.home, PYTHON)[0]
-        return np.ndarray(shape, buffer.dtype, array, offset * size, [stride * size for stride in strides])

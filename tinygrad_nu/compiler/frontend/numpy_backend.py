@@ -14,6 +14,7 @@ from ...ir.numpy_writer import Writer, as_operator, promoted, spare_names
 from ...ir.passes import evaluate, simplify
 from ...ir.program import Program, Step, Tensor
 from ...ir.python_text import Code, Names, comment, invoke, literal
+from ...ir.scan_body import with_wanted_results
 from ...operation import Op
 from ...support import half_precision
 from ...support.dtypes import Array, copy_in
@@ -26,11 +27,7 @@ class NumpyRunner:
         self.backend = backend
         self._reads, self._writes = trace.reads, trace.writes
         self._results = len(trace.results)
-        writer = _Linker()
-        program = expand(trace.program, lambda step: None if _runs_whole(step) else step.op.composition)
-        self.source = writer.function(simplify(program))
-        exec(compile(self.source, "<jit>", "exec"), writer.namespace)
-        self._function: Callable[..., list[Array]] = writer.namespace["run"]
+        self._function, self.source = as_function(trace.program)
         self._state = self._fetch()
         self._types = _types(self._state)
 
@@ -46,6 +43,15 @@ class NumpyRunner:
         outputs = self._function(*map(copy_in, arguments), *state)
         uninterrupted(partial(assign, list(zip(self._writes, outputs[self._results :]))))
         return outputs
+
+
+def as_function(program: Program) -> tuple[Callable[..., list[Array]], str]:
+    """A function from the program's inputs to its outputs, and its source."""
+    writer = _Linker()
+    program = expand(program, lambda step: None if _runs_whole(step) else step.op.composition)
+    source = writer.function(with_wanted_results(simplify(program)))
+    exec(compile(source, "<jit>", "exec"), writer.namespace)
+    return writer.namespace["run"], source
 
 
 def _types(arrays: list[Any]) -> list[Any]:

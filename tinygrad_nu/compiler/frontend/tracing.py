@@ -22,6 +22,7 @@ from ...support.dtypes import Array
 from ...support.modes import setting, state
 from ...support.placeholders import computed
 from ...support.pytrees import tree_leaves, tree_map
+from ...transforms.scanning import Scan
 from ...value import Value
 from .guards import Container, Guard, Variable, contents, guard, same
 from .refusals import TraceError, reading_numbers
@@ -132,6 +133,11 @@ class _StateTracer(Tracer):
         """NumPy catches the first error and tries another way, and so may the user. The first is reported."""
         self.refusal = self.refusal or reading_numbers(how)
         raise self.refusal
+
+    def on_scan(self, scan: Scan) -> tuple[Any, Any] | None:
+        from .scan_tracing import as_loop  # which runs a body through the NumPy back end, and so imports this
+
+        return as_loop(scan)
 
     def on_settings(self, settings: Container) -> None:
         if id(settings) not in self.settings:

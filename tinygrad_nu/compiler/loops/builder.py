@@ -222,12 +222,9 @@ class Builder:
             self.below[index] = high
 
     def call(self, step: Step) -> None:
-        """A scan has several results, which the steps that use it pick out."""
         reads = [self.stored(x) for x in step.inputs]
-        results = [user.output for user in self.users[step.output]] if step.kind == "scan" else [step.output]
-        writes = [temporary(x.shape, x.dtype) for x in results]
-        self.expressions.update(zip(results, writes))
-        self.work.append(Call(step, reads, writes))
+        self.expressions[step.output] = target = temporary(step.output.shape, step.output.dtype)
+        self.work.append(Call(step, reads, [target]))
 
     def only_user(self, tensor: Tensor) -> Step | None:
         users = self.users[tensor]

@@ -12,6 +12,7 @@ from . import convolution, lowering_indices
 from .builder import TRANSPOSES, Builder, temporary, transposition
 from .expressions import Apply, Entry, Expression, Function, Number, cast, entries, number, viewed
 from .fusion import remove_dead_stores
+from .lowering_scans import lower_scan
 from .nests import Loop, Lowered, Store
 from .views import BOOL, INT64, POSITIONS, Buffer, DType, View, axes_for, row_major
 
@@ -140,7 +141,7 @@ def _moved(view: View, step: Step) -> View:
 
 def _move(builder: Builder, step: Step) -> None:
     """The input is computed in its own order, where neighbouring entries are neighbours in memory."""
-    if not step.output.shape:
+    if not step.inputs[0].shape:
         return _copy(builder, step)
     builder.define(step.output, viewed(builder.settled(step.inputs[0]), lambda view: _moved(view, step)))
 
@@ -246,5 +247,6 @@ _RULES: dict[str, Callable[[Builder, Step], None]] = {
     "matmul": _matmul,
     "col2im": _col2im,
     "getitem": _getitem,
+    "scan": lower_scan,
     **lowering_indices.RULES,
 }

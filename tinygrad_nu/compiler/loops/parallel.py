@@ -19,10 +19,12 @@ _SMALLEST = 256  # entries: the least that a loop may have and still be split as
 _WIDE = 32  # entries: interleaved chunks of a narrower axis would share cache lines
 
 
-def parallelize(work: list[Work], threads: int, vector_bytes: int) -> list[Work]:
+def parallelize(work: list[Work], threads: int, vector_bytes: int, steps: int = 1) -> list[Work]:
     if threads == 1:
         return work
     worth = WORTH_PARALLELIZING / (1 if vector_bytes == 64 else _NARROW)
+    if steps > 1 and steps * sum(item.cycles for item in work if isinstance(item, Loop)) > worth:
+        worth = 0  # the body of a scan, where a thread may keep its rows for all the steps
     result: list[Work] = []
     pieces: dict[Buffer, int] = {}  # of the buffers that threads wrote from end to end, each its own segment
     for item in work:
@@ -51,7 +53,7 @@ def _parallelize(loop: Loop, threads: int, pieces: dict[Buffer, int], worth: flo
     if isinstance(loop, Convolution):
         axis = _convolution_axis(loop, axes, threads)
     else:
-        axis = _product_axis(loop, axes[0], threads, pieces) if loop.is_product else axes[0]
+        axis = _product_axis(loop, axes[0], threads, pieces) if loop.is_product and worth else axes[0]
     inherited = _inherited(loop, axis, pieces)
     large = inherited and max(x.view.buffer.size for x in loop.reads) >= _SMALLEST
     (store,) = loop.stores
