@@ -46,18 +46,23 @@ class Summary(NamedTuple):
         return "\n".join([*table, f"{self.trainable:,} of {self.parameters:,} parameters are trainable"])
 
 
+def _key(module: Any) -> int:
+    """`remat(module)` is another object with the same attributes, and counts as that module."""
+    return id(vars(module))
+
+
 class _Watcher(Observer):
     """Counts the multiply-adds of matrix products, and remembers what it takes to undo the call."""
 
     def __init__(self) -> None:
-        self.multiply_adds: Counter[frozenset[int]] = Counter()  # by the ids of the modules being called
+        self.multiply_adds: Counter[frozenset[int]] = Counter()  # by the keys of the modules being called
         self.before: dict[Value, tuple[Array, Value | None]] = {}
 
     def on_op(self, op: Op, inputs: tuple[Value, ...], options: dict[str, Any], out: Value) -> None:
         if op is matmul:
-            callers = frozenset(id(scope.module) for scope in state.scope.chain()) if state.scope else ()
+            callers = frozenset(_key(scope.module) for scope in state.scope.chain()) if state.scope else ()
             self.multiply_adds[frozenset(callers)] += out.size * inputs[0].shape[-1]
-        elif op.composition:  # such as einsum, whose products run unseen
+        elif op.composition and op.name != "remat":  # its products ran unseen; remat's were seen
             with setting(recording=False, observers=(self,)):
                 op.composition(*inputs, **options)
 
@@ -98,7 +103,7 @@ def summary(module: Module, *inputs: Any, depth: int | None = None, **options: A
     outputs: dict[int, list[list[Shape]]] = defaultdict(list)
 
     def note(part: Module, args: Any, output: Any) -> None:
-        outputs[id(part)].append([y.shape for y in tree_leaves(output) if hasattr(y, "shape")])
+        outputs[_key(part)].append([y.shape for y in tree_leaves(output) if hasattr(y, "shape")])
 
     parts = list(copy.named_modules())
     for _, part in parts:
@@ -112,8 +117,10 @@ def summary(module: Module, *inputs: Any, depth: int | None = None, **options: A
     rows, paths = [], {path for path, _ in parts}
     for path, part in parts:
         if depth is None or _level(path, paths) <= depth:
-            calls = outputs[id(part)]
-            own = {id(part)} if calls else set(map(id, part.modules()))  # a list's work is that of its items
+            calls = outputs[_key(part)]
+            own = (
+                {_key(part)} if calls else set(map(_key, part.modules()))
+            )  # a list's work is that of its items
             work = sum(count for callers, count in watcher.multiply_adds.items() if callers & own)
             size = sum(parameter.size for _, parameter in part.named_parameters())
             rows.append(Row(path, type(part).__name__, calls[0] if calls else [], len(calls), size, work))
