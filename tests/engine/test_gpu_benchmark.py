@@ -1,14 +1,13 @@
-"""benchmarks/gpu.py runs, and its contestants compute the same losses."""
-
-import runpy
-from pathlib import Path
+"""`bench` runs on the GPU, and computes PyTorch's losses there."""
 
 import pytest
 
+from tinygrad_nu.tools.bench import timing
+
 
 @pytest.mark.peers
-def test_the_benchmark_agrees_with_pytorch_on_cuda(cuda, capsys):
-    pytest.importorskip("torch")
-    main = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "gpu.py"))["main"]
-    main(["--workloads", "char32", "--steps", "1", "--torch-device", "cpu"])
-    assert [line.split()[1] for line in capsys.readouterr().out.splitlines()] == ["torch", "eager", "jit"]
+def test_the_benchmark_agrees_with_pytorch_on_cuda(cuda):
+    peer = "torch.cuda" if pytest.importorskip("torch").cuda.is_available() else "torch"
+    method = timing.Method(threads=1, rounds=1, seconds=0)
+    results = timing.time_workload("char32:batch=2", ["eager.cuda", "cuda", peer], method, print)
+    assert [(result.error, len(result.rounds)) for result in results.values()] == [(None, 1)] * 3

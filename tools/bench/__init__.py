@@ -1,3 +1,3 @@
-"""Times a training step beside other frameworks, each in a process of its own."""
+"""Times training, inference and generation beside other frameworks, each in a process of its own."""
 
 __all__: list[str] = []

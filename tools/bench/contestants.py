@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .forward_only import Generation, Pretrained, Product
+from .inference import Hamiltonian
 from .networks import Classifier, ResNet, Transformer, Weights
-from .workloads import Entry, Workload
+from .workloads import Entry, Training, Workload
 
 
 class Contestant(NamedTuple):
@@ -28,27 +30,35 @@ class Contestant(NamedTuple):
         return entry
 
 
+_PEER, _NUMPY_STYLE = Training | Hamiltonian, Classifier | Transformer
 CONTESTANTS = {
     "eager": Contestant("ours", ("eager",)),
     "numpy": Contestant("ours", ("numpy",)),
     "c": Contestant("ours", ("c",), caches=True),
-    "torch": Contestant("with_torch", (False,), "torch"),
-    "torch.nchw": Contestant("with_torch", (False, False), "torch"),
-    "torch.compile": Contestant("with_torch", (True,), "torch", caches=True),
-    "torch.compile.nchw": Contestant("with_torch", (True, False), "torch", caches=True),
-    "jax": Contestant("with_jax", (), "jax", caches=True),
-    "autograd": Contestant("with_autograd", (), "autograd", runs=Classifier | Transformer),
-    "mygrad": Contestant("with_mygrad", (), "mygrad", runs=Classifier | Transformer),
+    "torch": Contestant("with_torch", (False,), "torch", runs=_PEER),
+    "torch.nchw": Contestant("with_torch", (False, False), "torch", runs=_PEER),
+    "torch.compile": Contestant("with_torch", (True,), "torch", caches=True, runs=_PEER),
+    "torch.compile.nchw": Contestant("with_torch", (True, False), "torch", caches=True, runs=_PEER),
+    "jax": Contestant("with_jax", (), "jax", caches=True, runs=_PEER),
+    "autograd": Contestant("with_autograd", (), "autograd", runs=_NUMPY_STYLE),
+    "mygrad": Contestant("with_mygrad", (), "mygrad", runs=_NUMPY_STYLE),
+    "transformers": Contestant("with_transformers", (), "transformers", runs=Pretrained),
+    "blas": Contestant("with_blas", runs=Generation | Product),
+    "eager.cuda": Contestant("ours", ("eager", "cuda"), runs=Transformer),
+    "cuda": Contestant("ours", ("cuda", "cuda"), runs=Transformer),
+    "torch.cuda": Contestant("with_torch", (False, True, "cuda"), "torch", runs=Transformer),
 }
-OURS = [name for name, contestant in CONTESTANTS.items() if contestant.package is None]
-PEERS = [name for name in CONTESTANTS if name not in OURS]
-USUAL = [name for name in CONTESTANTS if not name.endswith(".nchw")]
+OURS = ["eager", "numpy", "c"]
+USUAL = [*OURS, "torch", "torch.compile", "jax", "autograd", "mygrad"]
+PEERS = [name for name, each in CONTESTANTS.items() if each.package and not name.endswith(".cuda")]
 
 
-def with_both_formats(names: Sequence[str], workload: Workload) -> list[str]:
-    """On images, PyTorch takes part twice: with channels last, and as `.nchw` with channels first."""
+def line_up(names: Sequence[str], workload: Workload) -> list[str]:
+    """Those chosen, and BLAS where it is the yardstick. On images, PyTorch comes in both memory formats."""
     images = isinstance(workload, ResNet) or (isinstance(workload, Classifier) and len(workload.sample) == 3)
-    forms = (name + suffix for name in names for suffix in ("", ".nchw" if images else ""))
+    forms = [name + suffix for name in names for suffix in ("", ".nchw" if images else "")]
+    if isinstance(workload, CONTESTANTS["blas"].runs):
+        forms.append("blas")
     return [name for name in dict.fromkeys(forms) if name in CONTESTANTS]
 
 

@@ -1,6 +1,7 @@
 """Our side of the benchmark: the library's own models and optimizers, used as the manual shows."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ import tinygrad_nu as tn
 
 from ... import models, nn
 from ...value import Value
+from .forward_only import Generation, Product
+from .inference import GaussianProcess, Hamiltonian, Library
 from .networks import Batch, Classifier, Recurrent, ResNet, Unit, Weights
-from .workloads import LEARNING_RATES, Entry, Workload, materials, named
+from .workloads import LEARNING_RATES, Entry, Network, Training, Workload, materials, named
 
 ACTIVATIONS = {"linear": nn.Identity, "relu": nn.ReLU, "sigmoid": nn.Sigmoid, "tanh": nn.Tanh}
 LOSSES: dict[str, Callable[..., Value]] = {
@@ -18,6 +21,15 @@ LOSSES: dict[str, Callable[..., Value]] = {
     "cross_entropy": nn.functional.cross_entropy,
 }
 OPTIMIZERS = {"sgd": nn.optim.SGD, "adam": nn.optim.Adam}
+LIBRARY = Library(
+    tn,
+    Value,
+    tn.gammaln,
+    tn.linalg.cholesky,
+    partial(tn.linalg.solve_triangular, lower=True),
+    tn.grad,
+    tn.scan,
+)
 
 
 def training_step(workload: str, backend: str = "c") -> tuple[Callable[..., Any], Batch]:
@@ -26,24 +38,50 @@ def training_step(workload: str, backend: str = "c") -> tuple[Callable[..., Any]
     return enter(named(workload), weights, backend).step, batches[0]
 
 
-def enter(workload: Workload, weights: Weights, backend: str) -> Entry:
-    model = _model(workload)
-    for parameter, weight in zip(model.parameters(), weights.values(), strict=True):
-        parameter.data = weight
-    optimizer = OPTIMIZERS[workload.optimizer](model.parameters(), LEARNING_RATES[workload.optimizer])
-    criterion = LOSSES[workload.loss if isinstance(workload, Classifier) else "cross_entropy"]
+def enter(workload: Workload, weights: Weights, backend: str, device: str = "cpu") -> Entry:
+    def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+        return function if backend == "eager" else tn.jit(function, backend=backend)
+
+    if isinstance(workload, Generation):
+        model = workload.model()
+        model.backend = None if backend == "eager" else backend
+        return Entry(lambda prompt, _: workload.generate(model, prompt), np.ndarray.tolist, read=list)
+    if isinstance(workload, Hamiltonian):
+        return Entry(workload.step(LIBRARY, weights, compiled), Value)
+    if isinstance(workload, Product):
+        weight = Value(weights["weight"])
+        return Entry(compiled(lambda x, _: (x @ weight.T)[0, 0]), Value)
+    step = compiled(_training(workload, weights, device))
+    return Entry(step, np.asarray if device == "cpu" else lambda array: Value(array).to(device))
+
+
+def _training(workload: Training, weights: Weights, device: str) -> Callable[[Any, Any], Value]:
+    parameters, compute_loss = _objective(workload, weights, device)
+    optimizer = OPTIMIZERS[workload.optimizer](parameters, LEARNING_RATES[workload.optimizer])
 
     def step(x: Any, y: Any) -> Value:
         optimizer.zero_grad()
-        loss = criterion(model(x), y)
+        loss = compute_loss(x, y)
         loss.backward(keep_inner=False)
         optimizer.step()
         return loss
 
-    return Entry(step if backend == "eager" else tn.jit(step, backend=backend), np.asarray)
+    return step
 
 
-def _model(workload: Workload) -> nn.Module:
+def _objective(workload: Training, weights: Weights, device: str) -> tuple[list[Any], Callable[..., Value]]:
+    """The parameters, and the loss as a function of a batch."""
+    if isinstance(workload, GaussianProcess):
+        parameters = {name: Value(array, requires_grad=True) for name, array in weights.items()}
+        return list(parameters.values()), workload.loss(LIBRARY, parameters)
+    model = _model(workload)
+    for parameter, weight in zip(model.parameters(), weights.values(), strict=True):
+        parameter.data = weight
+    criterion = LOSSES[workload.loss if isinstance(workload, Classifier) else "cross_entropy"]
+    return model.to(device).parameters(), lambda x, y: criterion(model(x), y)
+
+
+def _model(workload: Network) -> nn.Module:
     if isinstance(workload, Classifier):
         return _conv_net(workload) if len(workload.sample) == 2 else _sequential(workload)
     if isinstance(workload, Recurrent):

@@ -12,6 +12,7 @@ import numpy as np
 
 from ... import __version__
 from .contestants import CONTESTANTS, PEERS
+from .forward_only import Generation
 from .timing import Result, ratios
 from .workloads import named
 
@@ -31,7 +32,8 @@ def setting(contestants: Sequence[str], threads: int, blas_gflops: float) -> Dat
 
 def summary(workload: str, results: dict[str, Result], blas_gflops: float) -> Data:
     """Times are in seconds. A ratio is the median of the rounds' ratios, or `None` unless both sides ran."""
-    flops = named(workload).flops()
+    job = named(workload)
+    flops = job.flops() if hasattr(job, "flops") else None
     ran = {name: result for name, result in results.items() if result.step}
     torches = [name for name in ("torch", "torch.nchw") if name in ran]
     peers = [name for name in ran if name in PEERS]
@@ -50,6 +52,7 @@ def summary(workload: str, results: dict[str, Result], blas_gflops: float) -> Da
     torch_peak = min((ran[name].peak_bytes or 0 for name in torches), default=None)
     return {
         "flops": flops,
+        "tokens": job.tokens if isinstance(job, Generation) else None,
         "contestants": {
             name: {"step": result.step, "share_of_blas": utilisation(result), **asdict(result)}
             for name, result in results.items()
@@ -58,6 +61,8 @@ def summary(workload: str, results: dict[str, Result], blas_gflops: float) -> Da
         "fastest_peer": peer,
         "c_speed_over_fastest_peer": ratio(peer, "c"),
         "c_speed_quartiles": _quartiles(ratios(ran[peer], ran["c"])) if peer and "c" in ran else None,
+        "c_speed_over_eager": ratio("eager", "c"),
+        "speed_over_blas": {name: ratio("blas", name) for name in ran if name != "blas" and "blas" in ran},
         "c_peak_over_torch": peak / torch_peak if peak and torch_peak else None,
     }
 
@@ -78,7 +83,7 @@ def setting_text(data: Data) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in data["versions"].items())
     return (
         f"{data['machine']}; {versions}\n"
-        f"One float32 training step, threads: {data['threads']}. "
+        f"One float32 step, threads: {data['threads']}. "
         f"BLAS reaches {data['blas_gflops']:.0f} GFLOP/s on large matrices."
     )
 
@@ -102,6 +107,14 @@ def summary_text(workload: str, data: Data) -> str:
                 _number(result["first_call_cached"], ".2f"),
             )
         )
+    if data["tokens"]:
+        steps = {name: result["step"] for name, result in data["contestants"].items() if result["step"]}
+        rates = ", ".join(f"{name} {data['tokens'] / step:,.1f}" for name, step in steps.items())
+        lines.append(f"  tokens a second: {rates}")
+        if data["c_speed_over_eager"]:
+            lines.append(f"  c is {data['c_speed_over_eager']:.2f} times as fast as eager")
+    for name, speed in data["speed_over_blas"].items():
+        lines.append(f"  {name} runs at {speed:.0%} of the speed of blas")
     if data["eager_time_over_torch"]:
         lines.append(f"  eager takes {data['eager_time_over_torch']:.2f} times as long as torch")
     if speed := data["c_speed_over_fastest_peer"]:

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from .contestants import CONTESTANTS, with_both_formats
+from .contestants import CONTESTANTS, line_up
 from .process import Ask, WorkerFailed, empty_cache, worker
 from .workloads import named
 
 BLAS_SIZE = 2048
+JUDGES = "eager", "torch", "torch.cuda", "transformers"  # the first that takes part sets the right answer
 
 
 class Method(NamedTuple):
@@ -27,6 +28,7 @@ class Result:
     """How one contestant did on one workload. Times are in seconds."""
 
     losses: list[float] = field(default_factory=list)  # of the first steps
+    tokens: list[int] | None = None  # of the first step, if it generates
     first_call_cold: float | None = None
     first_call_cached: float | None = None
     rounds: list[float] = field(default_factory=list)  # the median step of each round
@@ -61,7 +63,7 @@ def time_workload(
     workload: str, contestants: Sequence[str], method: Method, progress: Callable[[str], object]
 ) -> dict[str, Result]:
     """Only one process works at a time. A contestant that fails or disagrees drops out with an `error`."""
-    results = {name: Result() for name in with_both_formats(contestants, named(workload))}
+    results = {name: Result() for name in line_up(contestants, named(workload))}
     for name, result in results.items():
         result.takes_part = isinstance(named(workload), CONTESTANTS[name].runs)
     entrants = [name for name, result in results.items() if result.takes_part]
@@ -86,18 +88,18 @@ def time_workload(
                         result.first_call_cold = ask("start", name, workload, 1)["seconds"]
                 running[name] = workers.enter_context(worker(method.threads, cache))
                 started = running[name]("start", name, workload)
-                result.losses = started["losses"]
+                result.losses, result.tokens = started["losses"], started["tokens"]
                 if not caches:
                     result.first_call_cold = started["seconds"]
                 elif not method.cache:
                     result.first_call_cached = started["seconds"]
 
-        judge = next((name for name in ("eager", "torch") if name in running), None)
+        judge = next((name for name in JUDGES if name in running), None)
         if running:
-            expected = results[judge].losses if judge else _eager_losses(workload, method.threads)
+            expected = results[judge] if judge else _eager(workload, method.threads)
         for name in list(running):
             with attempt(name) as result:
-                _require_agreement(result.losses, expected, judge or "eager")
+                _require_agreement(result, expected, judge or "eager")
 
         rng = random.Random(0)  # a new order in each round, so that nobody always follows the same process
         for number in range(method.rounds):
@@ -113,21 +115,24 @@ def time_workload(
 
 def first_calls(workloads: Sequence[str], contestant: str, method: Method) -> dict[str, Result]:
     """Each round times each workload's first step, in a new process with an empty build cache."""
-    results = {workload: Result(_eager_losses(workload, method.threads, 1)) for workload in workloads}
+    results = {workload: _eager(workload, method.threads, 1) for workload in workloads}
     for _ in range(method.rounds):
         for workload, result in results.items():
             with worker(method.threads) as ask:
                 started = ask("start", contestant, workload, 1)
-            _require_agreement(started["losses"], result.losses, "eager")
+            _require_agreement(Result(started["losses"], started["tokens"]), result, "eager")
             result.rounds.append(started["seconds"])
     return results
 
 
-def _eager_losses(workload: str, threads: int, steps: int | None = None) -> list[float]:
+def _eager(workload: str, threads: int, steps: int | None = None) -> Result:
     with worker(threads) as ask:
-        return list(ask("start", "eager", workload, steps)["losses"])
+        started = ask("start", "eager", workload, steps)
+    return Result(started["losses"], started["tokens"])
 
 
-def _require_agreement(losses: list[float], expected: list[float], judge: str) -> None:
-    if not agree(losses, expected):
-        raise WorkerFailed(f"its losses are {losses}, but {judge}'s are {expected}")
+def _require_agreement(result: Result, expected: Result, judge: str) -> None:
+    if not agree(result.losses, expected.losses):
+        raise WorkerFailed(f"its losses are {result.losses}, but {judge}'s are {expected.losses}")
+    if result.tokens is not None and result.tokens != expected.tokens:
+        raise WorkerFailed(f"its tokens are {result.tokens}, but {judge}'s are {expected.tokens}")

@@ -1,13 +1,27 @@
 """The workloads in JAX: the whole step under `jit`, with the weights and the optimizer's state donated."""
 
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import jax.scipy.linalg
+import jax.scipy.special
 
+from .inference import GaussianProcess, Hamiltonian, Library
 from .networks import Recurrent, ResNet, Unit, Weights
 from .numpy_style import BETAS, EPS, Model, Parameters, Tensor, inputs_first
-from .workloads import LEARNING_RATES, Entry, Workload
+from .workloads import LEARNING_RATES, Entry, Training
+
+LIBRARY = Library(
+    jnp,
+    jnp.asarray,
+    jax.scipy.special.gammaln,
+    jnp.linalg.cholesky,
+    partial(jax.scipy.linalg.solve_triangular, lower=True),
+    jax.grad,
+    jax.lax.scan,
+)
 
 
 class JaxModel(Model):
@@ -22,6 +36,8 @@ class JaxModel(Model):
         return jax.lax.conv(x, weight, (1,) * axes, "VALID") + bias.reshape(-1, *[1] * axes)
 
     def loss(self, parameters: Parameters, x: Tensor, y: Tensor) -> Tensor:
+        if isinstance(self.workload, GaussianProcess):
+            return self.workload.loss(LIBRARY, parameters)(x, y)
         if isinstance(self.workload, Recurrent):
             features = _lstm(parameters, parameters["embedding.weight"][x])
         elif isinstance(self.workload, ResNet):
@@ -81,7 +97,9 @@ def _adam(parameters: Parameters, gradients: Parameters, state: Any) -> tuple[Pa
     return updated, (t, m, v)
 
 
-def enter(workload: Workload, weights: Weights) -> Entry:
+def enter(workload: Training | Hamiltonian, weights: Weights) -> Entry:
+    if isinstance(workload, Hamiltonian):
+        return Entry(workload.step(LIBRARY, weights, jax.jit), jnp.asarray)
     model, parameters = JaxModel(workload), jax.tree.map(jnp.array, inputs_first(weights))
     update = _sgd if workload.optimizer == "sgd" else _adam
     state: Any = None

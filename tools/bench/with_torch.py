@@ -1,6 +1,7 @@
 """The workloads in PyTorch, with its fused optimizers, LSTM and attention, and one product for q, k and v."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ import torch
 from torch.nn import functional
 
 from ..by_hand.transformer import positions
+from .inference import GaussianProcess, Hamiltonian, Library
 from .networks import Classifier, Recurrent, ResNet, Transformer, Unit, Weights
-from .workloads import LEARNING_RATES, Entry, Workload
+from .workloads import LEARNING_RATES, Entry, Training
 
 Tensor = Any
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -24,18 +26,50 @@ LOSSES: dict[str, Loss] = {"mse": functional.mse_loss, "cross_entropy": function
 OPTIMIZERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}
 
 
-def enter(workload: Workload, weights: Weights, compiled: bool, channels_last: bool = True) -> Entry:
+def _grad(f: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """Quicker in eager runs than `torch.func.grad`, which is the one that compiles."""
+
+    def gradient(x: Tensor) -> Tensor:
+        x = x.detach().requires_grad_()
+        return torch.autograd.grad(f(x), x)[0]
+
+    return gradient
+
+
+def _scan(f: Callable[..., Any], carry: Any, xs: None, length: int) -> tuple[Any, None]:
+    for _ in range(length):
+        carry, _ = f(carry, xs)
+    return carry, None
+
+
+_solve_lower = partial(torch.linalg.solve_triangular, upper=False)
+LIBRARY = Library(torch, torch.tensor, torch.lgamma, torch.linalg.cholesky, _solve_lower, _grad, _scan)
+
+
+def enter(
+    workload: Training | Hamiltonian,
+    weights: Weights,
+    compiled: bool,
+    channels_last: bool = True,
+    device: str = "cpu",
+) -> Entry:
     def tensor(array: Any) -> Tensor:
-        last = channels_last and array.ndim == 4
-        return torch.tensor(array).to(memory_format=torch.channels_last if last else torch.contiguous_format)
+        layout = torch.channels_last if channels_last and array.ndim == 4 else torch.contiguous_format
+        return torch.tensor(array).to(device, memory_format=layout)
+
+    def compile_if_asked(function: Any) -> Any:
+        """The backward pass is compiled with it. The fused LSTM runs between two compiled graphs."""
+        whole = not isinstance(workload, Recurrent)
+        return torch.compile(function, fullgraph=whole, dynamic=False) if compiled else function
+
+    if isinstance(workload, Hamiltonian):
+        library = LIBRARY._replace(grad=torch.func.grad) if compiled else LIBRARY
+        return Entry(workload.step(library, weights, compile_if_asked), tensor)
 
     parameters = {name: torch.nn.Parameter(tensor(array)) for name, array in _pack_qkv(weights).items()}
     rate = LEARNING_RATES[workload.optimizer]
     optimizer = OPTIMIZERS[workload.optimizer](parameters.values(), rate, fused=True)
-    compute_loss = MODELS[type(workload)](workload, parameters)
-    if compiled:  # the backward pass is compiled with it
-        whole = not isinstance(workload, Recurrent)  # the fused LSTM runs between two compiled graphs
-        compute_loss = torch.compile(compute_loss, fullgraph=whole, dynamic=False)
+    compute_loss = compile_if_asked(MODELS[type(workload)](workload, parameters))
 
     def step(x: Tensor, y: Tensor) -> Tensor:
         optimizer.zero_grad()
@@ -81,7 +115,7 @@ def _classifier(workload: Classifier, parameters: dict[str, Tensor]) -> Loss:
 def _transformer(workload: Transformer, parameters: dict[str, Tensor]) -> Loss:
     layers = _layers(parameters)
     batch, context, width, heads = workload.batch, workload.context, workload.width, workload.heads
-    table = torch.from_numpy(positions(context, width)).float()
+    table = torch.from_numpy(positions(context, width)).to(parameters["embedding.weight"])
 
     def block(x: Tensor, name: str) -> Tensor:
         h = functional.layer_norm(x, (width,), *layers[f"{name}.attention_norm"])
@@ -137,4 +171,5 @@ MODELS: dict[type, Callable[..., Loss]] = {
     Transformer: _transformer,
     Recurrent: _recurrent,
     ResNet: _resnet,
+    GaussianProcess: lambda workload, parameters: workload.loss(LIBRARY, parameters),
 }

@@ -13,6 +13,7 @@ import numpy as np
 
 from . import memory
 from .contestants import CONTESTANTS
+from .forward_only import Generation
 from .workloads import materials, named
 
 CHECKED_STEPS = 5
@@ -24,19 +25,22 @@ class Worker:
 
     def start(self, contestant: str, workload: str, steps: int | None = None) -> dict[str, Any]:
         """Time the first step, then repeat its batch a few times, so that the loss shows the updates."""
-        weights, batches = materials(named(workload))
-        self._step, tensor = CONTESTANTS[contestant].enter(named(workload), weights)
+        job = named(workload)
+        weights, batches = materials(job)
+        self._step, tensor, self._read = CONTESTANTS[contestant].enter(job, weights)
         tensors = [(tensor(x), tensor(y)) for x, y in batches]
         self._batches = itertools.cycle(tensors)
 
         began = time.perf_counter()
-        loss = self._step(*tensors[0])
-        losses = [loss.item()]
+        output = self._step(*tensors[0])
+        first = self._read(output)
         seconds = time.perf_counter() - began
-        if not str(loss.dtype).endswith("float32"):
-            raise TypeError(f"the step computes in {loss.dtype}, not float32")
-        losses += [self._step(*tensors[0]).item() for _ in range((steps or CHECKED_STEPS) - 1)]
-        return {"seconds": seconds, "losses": losses}
+        if isinstance(job, Generation):
+            return {"seconds": seconds, "losses": [], "tokens": first}
+        if not str(output.dtype).endswith("float32"):
+            raise TypeError(f"the step computes in {output.dtype}, not float32")
+        later = [self._read(self._step(*tensors[0])) for _ in range((steps or CHECKED_STEPS) - 1)]
+        return {"seconds": seconds, "losses": [first, *later], "tokens": None}
 
     def time(self, seconds: float) -> float:
         """The median time of a step, after a warm-up that refills the caches and wakes the threads."""
@@ -51,13 +55,13 @@ class Worker:
         while len(durations) < least or time.perf_counter() < deadline:
             x, y = next(self._batches)
             began = time.perf_counter()
-            self._step(x, y).item()
+            self._read(self._step(x, y))
             durations.append(time.perf_counter() - began)
         return durations
 
     def train(self, steps: int) -> None:
         for x, y in itertools.islice(self._batches, steps):
-            self._step(x, y).item()
+            self._read(self._step(x, y))
 
     def peak_bytes(self) -> int | None:
         return memory.peak_bytes()

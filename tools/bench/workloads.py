@@ -2,18 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...support.dtypes import Array
+from .forward_only import Pretrained, Product, Untrained
+from .inference import GaussianProcess, Hamiltonian
 from .networks import Batch, Classifier, Convolution, Dense, Recurrent, ResNet, Transformer, Weights
 
 LEARNING_RATES = {"sgd": 0.1, "adam": 1e-3}  # large enough for a wrong update to show in the next loss
 BATCHES = 32  # the timed steps go round these,
 BATCH_BYTES = 16 << 20  # or round fewer, where so many would show in the peak memory
 
-Workload = Classifier | Transformer | Recurrent | ResNet
+Network = Classifier | Transformer | Recurrent | ResNet
+Training = Network | GaussianProcess
+Workload = Training | Hamiltonian | Untrained | Pretrained | Product
 
 
 class Entry(NamedTuple):
@@ -21,6 +26,7 @@ class Entry(NamedTuple):
 
     step: Callable[[Any, Any], Any]  # inputs and targets in; trains, and returns the loss as a tensor
     tensor: Callable[[Array], Any]  # an array as the kind of tensor that `step` takes
+    read: Callable[[Any], Any] = methodcaller("item")  # what `step` returns, as a loss or a list of tokens
 
 
 _SINES = (1, 16), (Convolution(8, 5, "tanh", 4),), (Dense(16, "tanh"), Dense(2, "sigmoid"))
@@ -45,6 +51,12 @@ ON_REQUEST: dict[str, Workload] = {
     "lstm": Recurrent(32, vocabulary=65, steps=128, embedding=64, hidden=128),
     "resnet": ResNet(32, size=32, channels=16, stages=3, blocks=1),
     "long": Transformer(2, vocabulary=65, context=1024, width=128, heads=4, feed_forward=512, blocks=2),
+    "gp": GaussianProcess(points=100, features=4),
+    "hmc": Hamiltonian(observations=200, features=5, leapfrogs=10),
+    "generate": Untrained(prompt=8, tokens=56, vocabulary=65, context=64, width=128, heads=4, blocks=4),
+    "distilgpt2": Pretrained(prompt=8, tokens=100, name="distilbert/distilgpt2"),
+    "product": Product(rows=1024, depth=1024, columns=1024),
+    "large": Transformer(64, vocabulary=65, context=256, width=384, heads=6, feed_forward=1536, blocks=6),
     "long2048": Transformer(4, vocabulary=65, context=2048, width=128, heads=4, feed_forward=512, blocks=4),
     "resnet224": ResNet(16, size=224, channels=16, stages=3, blocks=1),
 }

@@ -50,7 +50,8 @@ def command(
     """Time one float32 training step (forward, backward, update) beside the frameworks that are installed.
 
     eager, numpy and c are ours. Each contestant has a process of its own, and must compute the same losses
-    from the same weights. The exit status is 1 if one fails.
+    from the same weights. The exit status is 1 if one fails. Workloads outside the default also time
+    sampling, generation (which may download a model) and the GPU.
     """
     if check_memory + first_call + (cache is not None) > 1:
         raise ValueError("--memory, --first-call and --cache do not go together: give one of them")
