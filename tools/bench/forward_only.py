@@ -1,6 +1,8 @@
 """The jobs that train nothing: generating tokens, and one large matrix product."""
 
+import runpy
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -57,12 +59,20 @@ class Pretrained(Generation):
     """Greedy decoding, in float32, with a model from the Hugging Face hub."""
 
     name: str
+    example_file: str | None = None  # defines the model and its `load`, if `from_pretrained` does not
 
     def example(self, rng: np.random.Generator) -> Batch:
         return rng.integers(1000, 2000, size=self.prompt), np.empty(0)  # common words
 
     def model(self) -> Any:
-        return tn.models.from_pretrained(self.name)[0]
+        if self.example_file is None:
+            return tn.models.from_pretrained(self.name)[0]
+        path = Path(__file__).resolve().parents[2] / self.example_file
+        if not path.is_file():
+            raise FileNotFoundError(
+                f"{self.example_file} is not installed: run this from a clone, after pip install -e ."
+            )
+        return runpy.run_path(str(path))["load"]()[0]
 
     def generate(self, model: Any, prompt: list[int]) -> list[int]:
         return list(model.generate(prompt, self.tokens, temperature=0, stop=()))

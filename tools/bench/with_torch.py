@@ -140,9 +140,10 @@ def _recurrent(workload: Recurrent, parameters: dict[str, Tensor]) -> Loss:
     lstm, head = torch.nn.LSTM(workload.embedding, workload.hidden), _layers(parameters)["head"]
     for name in dict(lstm.named_parameters()):
         setattr(lstm, name, parameters[f"lstm.{name}"])
+    fused = torch.compiler.disable(lstm.forward)  # on meeting an LSTM, torch.compile would compile nothing
 
     def compute_loss(tokens: Tensor, targets: Tensor) -> Tensor:
-        states, _ = lstm(functional.embedding(tokens, parameters["embedding.weight"]))
+        states, _ = fused(functional.embedding(tokens, parameters["embedding.weight"]))
         return functional.cross_entropy(functional.linear(states.flatten(0, 1), *head), targets.flatten())
 
     return compute_loss

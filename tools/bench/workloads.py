@@ -36,6 +36,7 @@ _IMAGES = (
     (Dense(64, "relu"), Dense(10, "linear")),
 )
 _ODD_SIZES = (203,), (), (Dense(157, "relu"), Dense(83, "tanh"), Dense(11, "linear"))
+_SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 WORKLOADS: dict[str, Workload] = {
     "cnn1": Classifier(1, *_SINES, "mse", "sgd"),
@@ -55,6 +56,7 @@ ON_REQUEST: dict[str, Workload] = {
     "hmc": Hamiltonian(observations=200, features=5, leapfrogs=10),
     "generate": Untrained(prompt=8, tokens=56, vocabulary=65, context=64, width=128, heads=4, blocks=4),
     "distilgpt2": Pretrained(prompt=8, tokens=100, name="distilbert/distilgpt2"),
+    "smollm2": Pretrained(prompt=8, tokens=100, name=_SMOLLM2, example_file="examples/llama.py"),
     "product": Product(rows=1024, depth=1024, columns=1024),
     "large": Transformer(64, vocabulary=65, context=256, width=384, heads=6, feed_forward=1536, blocks=6),
     "long2048": Transformer(4, vocabulary=65, context=2048, width=128, heads=4, feed_forward=512, blocks=4),
