@@ -317,6 +317,7 @@ class Value(Conversions):
         return ops.identity(self)
 
     conj = conjugate = copy  # all numbers here are real
+    real = property(copy)
 
     def astype(self, dtype: DTypeLike) -> Value:
         return self if self._array.dtype == dtype else ops.astype(self, dtype=np.dtype(dtype))
@@ -350,6 +351,9 @@ class Value(Conversions):
 
     def __setitem__(self, index: Any, new: Any) -> NoReturn:
         raise mistake("a Value cannot be changed in place: write `x = x.at[index].set(new)`", TypeError)
+
+    def sort(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise mistake("a Value cannot be sorted in place: write `x = tn.sort(x)`", TypeError)
 
     def __iter__(self) -> Iterator[Value]:
         return (self[row] for row in range(len(self)))

@@ -14,6 +14,7 @@ from tinygrad_nu.ops.tuned import solving
 pytestmark = pytest.mark.filterwarnings("error")
 ROTATION = np.linalg.qr(np.arange(9.0).reshape(3, 3) ** 2).Q
 TWICE = ROTATION @ np.diag([1.0, 1.0, 3.0]) @ ROTATION.T  # the two 1s come out equal only to rounding
+TALL = np.array([[1.0, 2], [0, 1], [3, -1], [2, 2]])
 RANK_ONE = np.outer([1.0, 2, 3, 4], [1.0, -1, 2])
 
 
@@ -58,6 +59,8 @@ def top_direction(a):
         (lambda a: linalg.norm(a, 2), RANK_ONE),
         (lambda a: (linalg.svd(a).S ** 2).sum(), RANK_ONE.T),
         (lambda a: linalg.svd(a).U[1, 0] ** 2, RANK_ONE),
+        (lambda a: linalg.svd(a).Vh[-1, 0] ** 2, TALL[:3].T),
+        (lambda a: (linalg.svd(a).U[0, 2:] ** 2).sum(), TALL),
         (lambda a: linalg.pinv(a).sum(), np.eye(4, 3)),
     ],
 )
@@ -70,7 +73,8 @@ def test_repeated_values_do_no_harm_unless_their_vectors_are_used(f, a):
     [
         (lambda a: linalg.eigh(a).eigenvectors[0, 0], TWICE),
         (lambda a: linalg.svd(a).Vh[1, 0], np.eye(3)),
-        (lambda a: linalg.svd(a).U[0, 3], np.eye(4, 3) * [1, 2, 3]),
+        (lambda a: linalg.svd(a).U[0, 3], TALL),
+        (lambda a: linalg.svd(a).U[0, 3], RANK_ONE),
         (lambda a: linalg.svd(a, full_matrices=False).U[0, 1], RANK_ONE[:, :2]),
     ],
 )
@@ -127,7 +131,7 @@ def test_results_have_numpys_fields(name):
 
 def test_a_triangular_solve_needs_no_scipy(monkeypatch):
     monkeypatch.setitem(sys.modules, "scipy", None)
-    monkeypatch.setattr(solving, "_trsm", solving._trsm.__wrapped__)
+    monkeypatch.setattr(solving, "_routine", solving._routine.__wrapped__)
     assert importlib.util.find_spec("scipy") is None
     assert linalg.solve_triangular([[2.0, 9], [1, 1]], [2.0, 3], lower=True).tolist() == [1, 2]
     with pytest.raises(ImportError, match=r"gammaln needs SciPy: pip install"):

@@ -157,3 +157,17 @@ def test_every_real_function_that_autograd_differentiates_has_an_op():
     missing = {f.__name__ for f in numpys - {*numpy_table.always(), *numpy_table.where_needed()}}
     assert len(numpys) > 100
     assert {name for name in missing if not re.fullmatch(r"i?r?fft[2n]?", name)} == {"eig"}  # all complex
+
+
+@pytest.mark.parametrize(
+    "call",
+    "argsort(0) conj() copy() cumprod(1) diagonal(1) real repeat(2,0) round(-1) take([3]) trace()".split(),  # noqa: SIM905
+)
+def test_an_ndarrays_methods(call, x):
+    ours, numpys = (eval(f"x.{call}", {"x": given}) for given in (x, x.numpy()))
+    assert_allclose(ours.numpy(), numpys, strict=True)
+
+
+def test_sorting_in_place_is_refused(x):
+    with pytest.raises(TypeError, match=r"x = tn\.sort\(x\)"):
+        x.sort()

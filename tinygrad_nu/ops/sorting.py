@@ -32,6 +32,7 @@ def sort(a: Any, axis: int | None = -1, kind: str | None = None, *, stable: bool
 
 def partition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Value:
     """NumPy leaves the order on each side of `kth` open, so a sorted copy will do."""
+    np.partition(np.empty(np.size(a, axis)), kth)  # raises if there is no such entry
     return sort(a, axis)
 
 

@@ -14,6 +14,7 @@ from .copies import as_floats
 from .elementary import abs, sqrt
 from .logic import where
 from .reductions import any
+from .shapes import split
 from .tuples import matrix_op
 
 Parts = tuple[Value, ...]
@@ -35,8 +36,8 @@ def require_none(undefined: Array) -> None:
     if undefined.any():
         errors.warn(
             "the gradient is NaN, since it passes through an eigenvector or singular vector that is not "
-            "unique: its value is repeated, or it lies outside a non-square matrix's range. Use only the "
-            "values, or vectors whose values are distinct"
+            "unique: its value is repeated, or full_matrices=True added it. Use only the values, and "
+            "the vectors of distinct ones"
         )
 
 
@@ -114,18 +115,25 @@ def _(g: Parts, out: Parts, a: Value, *, full_matrices: bool) -> Value:
 
 def _tall_gradient(gu: Value, gs: Value, gv: Value, u: Value, s: Value, v: Value) -> Value:
     """For a = u diag(s) v^T with at least as many rows as columns."""
-    rows, n = u.shape[-2], s.shape[-1]
-    used = any(gu[..., :n], -2) | any(gv, -2)
-    if u.shape[-1] > n:  # `full_matrices` added columns that any rotation of theirs could replace
-        gs = where(check_unique(any(gu[..., n:], (-2, -1)))[..., None], np.nan, gs)
-        gu, u = gu[..., :n], u[..., :n]
+    n = s.shape[-1]
+    (u, extra), (gu, g_extra) = (
+        split(u, [n], -1),
+        split(gu, [n], -1),
+    )  # `full_matrices` adds the extra columns
+    used = any(gu, -2) | any(gv, -2)
     left, right, si, sj = u.mT @ gu, v.mT @ gv, s[..., None], s[..., None, :]
     coupling = ((left - left.mT) * sj + si * (right - right.mT)) / where(si + sj == 0, 1, si + sj)
-    if rows == n:
+    if u.shape[-2] == n:
         return u @ _in_eigenbasis(s, gs, coupling, used) @ v.mT
-    null = s <= _rounding(s)
-    outside = (gu - u @ left) / where(null, 1, s)[..., None, :]  # how u turns out of its own span
-    return (u @ _in_eigenbasis(s, gs, coupling, used, null) + outside) @ v.mT
+    null, outside = s <= _rounding(s), gu - u @ left  # u also turns out of its own span
+    if extra.size:  # they turn with it. How they turn among themselves is arbitrary, so that must not matter
+        outside, spin = outside - extra @ (g_extra.mT @ u), extra.mT @ g_extra
+        noise = 100 * float(np.finfo(s.dtype).eps) * abs(g_extra).sum(-2).max(-1)
+        matters = (abs(spin - spin.mT).max((-2, -1)) > noise) | (any(null, -1) & (noise > 0))
+        gs = where(check_unique(matters)[..., None], np.nan, gs)
+    return (
+        u @ _in_eigenbasis(s, gs, coupling, used, null) + outside / where(null, 1, s)[..., None, :]
+    ) @ v.mT
 
 
 @overload
