@@ -107,7 +107,7 @@ def test_the_memory_plan_of_a_long_context_has_no_room_for_one_matrix_of_scores(
 
 
 def test_short_contexts_and_dense_layers_are_left_alone(rng):
-    assert not blocks_of(*training_step(128))
+    assert not blocks_of(*training_step(100))
     layers = nn.Sequential(nn.Linear(16, 512), nn.Softmax(), nn.Linear(512, 16))
     assert not blocks_of(layers, [rng.normal(size=(512, 16)).astype(np.float32)])
 
@@ -120,3 +120,16 @@ def test_scores_that_are_read_across_rows_are_stored_as_before(c, small, rng):
     arrays = [rng.normal(size=(40, 4)).astype(np.float32) for _ in range(2)]
     assert not blocks_of(function, arrays)
     assert_agrees(function, arrays, c)
+
+
+def test_the_quicker_exp_of_weights_is_accurate_and_keeps_nan_and_infinity(c, small):
+    def function(q, k, shift, v):
+        weights = tn.exp(q @ k.T - shift)
+        return weights.max(1), weights @ v
+
+    x = np.concatenate([np.linspace(-86, 88.7, 20_001), [-np.inf, -200, 88.8, 1e30, np.inf, np.nan]])
+    x, ones = x.astype(np.float32)[:, None], np.ones((16, 1), np.float32)
+    compiled = tn.jit(function, backend=c)
+    got, _ = compiled(x, ones, np.zeros_like(x), ones)
+    assert "= exp_weight_float(" in compiled.source()
+    np.testing.assert_allclose(got.numpy(), np.exp(x[:, 0].astype(np.float64)).astype(np.float32), 3e-7)

@@ -1,7 +1,10 @@
 """`Blocks` as the body of a C function: loops over matrices, blocks and tiles, which call other kernels."""
 
+import itertools
 import math
 from collections.abc import Callable
+
+import numpy as np
 
 from ..loops.nests import Blocks, Loop, Stage
 from ..loops.views import Axis, Buffer
@@ -26,21 +29,17 @@ def blocks_body(blocks: Blocks, pointers: Pointers, kernel_of: KernelOf) -> list
         return f"kernel{kernel}((void *[]){{{', '.join(address(*pair) for pair in entries.items())}}});"
 
     def run(stage: Stage) -> list[str]:
-        lines = []
-        for short, loops in stage.items():
-            tests = [
-                f"{axis.counter} {'==' if short[n] else '<'} {axis.size - 1}"
-                for n, axis in enumerate((rows, tiles))
-                if any(other[n] for other in stage)
-            ]
-            calls = list(map(call, loops))
-            lines += block(f"if ({' && '.join(tests)})", calls) if tests else calls
+        tests = f"block == {rows.size - 1}", f"tile == {tiles.size - 1}", "picture[block][tile] == '#'"
+        lines: list[str] = []
+        for variant, loops in stage.items():
+            test = " && ".join(itertools.compress(tests, variant))
+            header = " ".join(["else"] * bool(lines) + [f"if ({test})"] * bool(test))
+            lines += block(header, list(map(call, loops))) if header else map(call, loops)
         return lines
 
-    skips = not blocks.shown.all()
-    skip = ["if (!doubted && shown[block][tile] == '.') continue;"] * skips
+    skip = "if (!doubted && picture[block][tile] == '.') continue;"
     stages = [
-        block(for_header(tiles), skip + run(stage)) if n % 2 else run(stage)
+        block(for_header(tiles), [skip, *run(stage)]) if n % 2 else run(stage)
         for n, stage in enumerate(blocks.stages)
     ]
     # The last stage over tiles adds to what other blocks have computed, so it must run only once.
@@ -49,18 +48,16 @@ def blocks_body(blocks: Blocks, pointers: Pointers, kernel_of: KernelOf) -> list
         f"long {axis.counter} = job / {blocks.parts * math.prod(blocks.batch[n + 1 :])} % {axis.size};"
         for n, axis in enumerate(batch)
     ]
-    table = []
-    if skips:
-        picture = ["".join(".#"[int(shown)] for shown in row) for row in blocks.shown]
-        table = [
-            f"static const char shown[][{tiles.size + 1}] = {{",
-            *(f'  "{row}",' for row in picture),
-            "};",
-        ]
-        job += [f"int32_t *doubt = {address(blocks.doubt)}, doubted;", "*doubt = 0;"]
-        job += block(for_header(tiles), run(blocks.setup))
-        early = [*block("do", ["doubted = *doubt;", *early]), "while (*doubt != doubted);"]
+    job += [f"int32_t *doubt = {address(blocks.doubt)}, doubted;", "*doubt = 0;"]
+    job += block(for_header(tiles), run(blocks.setup))
     job += block(
-        f"for (long block = job % {blocks.parts}; block < {rows.size}; block += {blocks.parts})", early + late
+        f"for (long block = job % {blocks.parts}; block < {rows.size}; block += {blocks.parts})",
+        [*block("do", ["doubted = *doubt;", *early]), "while (*doubt != doubted);", *late],
     )
-    return table + block(f"for (long job = {blocks.jobs.start}; job < {blocks.jobs.stop}; job++)", job)
+    picture = np.select([~blocks.shown, blocks.unmasked], [".", "#"], "+")
+    return [
+        f"static const char picture[][{tiles.size + 1}] = {{ /* . is hidden, + is masked, and # is not */",
+        *(f'  "{"".join(row)}",' for row in picture),
+        "};",
+        *block(f"for (long job = {blocks.jobs.start}; job < {blocks.jobs.stop}; job++)", job),
+    ]

@@ -92,6 +92,7 @@ ELEMENTWISE: dict[str, Row | str | Callable[[DType], str]] = {
     "where": _select,
     "cast": lambda dtype: "{a} != 0" if dtype == BOOL else f"({c_type(dtype)})" + "{a}",
     "uniform": Row("uniform({a}, {b})", cycles=20),
+    "exp_weight": Row("exp_weight_float({a})", cycles=10),  # of blocks.h, for `loops/blocking.py`
 }
 
 

@@ -44,8 +44,10 @@ def emit(phases: list[Phase], vector_bytes: int) -> Emitted:
         return Task(kernel, pointers.starts)
 
     tasks = [[list(map(task, chunk)) for chunk in phase.chunks] for phase in phases]
-    prelude = files(__package__).joinpath("prelude.h").read_text(encoding="ascii")
-    head = "\n".join([prelude, *products.definitions.values(), ""])
+    has_blocks = any(isinstance(x, Blocks) for phase in phases for chunk in phase.chunks for x in chunk)
+    names = ["prelude.h", "blocks.h"] if has_blocks else ["prelude.h"]
+    headers = [files(__package__).joinpath(name).read_text(encoding="ascii") for name in names]
+    head = "\n".join([*headers, *products.definitions.values(), ""])
     functions = [
         "\n".join([*block(f"void kernel{n}(void **p)", list(body)), "\n"]) for body, n in kernels.items()
     ]

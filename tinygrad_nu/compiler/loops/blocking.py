@@ -16,8 +16,8 @@ import numpy as np
 from ...support.dtypes import Array, Shape
 from .expressions import Apply, Entry, Expression, Number, number
 from .fusion import merge_loops, remove_dead_stores
-from .hidden_tiles import Range, find_hidden, numbers
-from .nests import Blocks, Loop, Stage, Store, Window, Work, buffers
+from .hidden_tiles import Range, numbers, survey
+from .nests import Blocks, Loop, Stage, Store, Variant, Window, Work, buffers
 from .regions import FEATURE, KEY, ROW, Member, Region, find_region, grouped
 from .views import BOOL, INT32, POSITIONS, Buffer, DType, View, row_major
 
@@ -71,6 +71,9 @@ class _Blocker:
         self.parts = threads // math.gcd(threads, matrices) if matrices < 4 * threads else 1
         self.stage_of = _stage_numbers(members, region)
         self.last = max(stage for stage in self.stage_of.values() if stage % 2)
+        early = {member for member, stage in self.stage_of.items() if stage < self.last}
+        self.tiles = survey(members, region.producers, early, (ROWS, KEYS))
+        self.setup: list[Member] = []
         self.stages: list[list[Member]] = [[] for _ in range(self.last + 2)]
         self.before: list[Work] = []
         self.after: list[Work] = []
@@ -80,23 +83,22 @@ class _Blocker:
         self.small: dict[Window, Buffer] = {}
 
     def work(self) -> list[Work]:
-        early = {member for member, stage in self.stage_of.items() if stage < self.last}
-        hidden, assumed = find_hidden(self.members, self.region.producers, early, (ROWS, KEYS))
         for member in self.members:
             self._place(member)
         doubt = self._private(1, INT32)
-        checks = [_check(x, limits, doubt) for x, limits in assumed.items()]
-        self.stages[self.last - 1] += [check for check in checks if check.loop.shape[ROW] > 1]
-        setup = [check for check in checks if check.loop.shape[ROW] == 1]
+        for x, limits in self.tiles.assumed.items():
+            stage = self.stages[self.last - 1] if x.view.strides[ROW] else self.setup
+            stage.append(_check(self.packed.get((x, False), x), limits, doubt))
 
-        loops = [member.loop for stage in (setup, *self.stages) for member in stage]
+        loops = [member.loop for stage in (self.setup, *self.stages) for member in stage]
         reads = [x for loop in loops for x in loop.reads if x.view.buffer not in self.private]
         writes = [x for loop in loops for x in loop.writes if x.view.buffer not in self.private]
         blocks = Blocks(
             self.batch,
-            self._stage(setup),
+            self._stage(self.setup),
             [self._stage(stage) for stage in self.stages],
-            ~hidden,
+            ~self.tiles.hidden,
+            self.tiles.unmasked,
             self._small(View(doubt, (1,) * (len(self.batch) + 3), (0,) * (len(self.batch) + 3))),
             {small: window for window, small in self.small.items()},
             list(dict.fromkeys(reads)),
@@ -122,16 +124,14 @@ class _Blocker:
             scratch = self._private(ROWS * (self.keys if lasts else KEYS), buffer.dtype, (0, lasts))
             self.scores[buffer] = View(scratch, loop.shape, (*[0] * len(self.batch), 1, ROWS, 0))
 
-        def moved(x: Entry) -> Expression:
+        def moved(x: Expression) -> Expression:
+            if not isinstance(x, Entry):
+                return _as_weight(x)
             if x.view.buffer in self.scores:
                 return x._replace(view=self.scores[x.view.buffer]._replace(shape=x.view.shape))
-            if (
-                loop.is_product
-                and x.view.strides[ROW]
-                and not x.view.strides[KEY]
-                and x.view.strides[FEATURE]
-            ):
-                return self._packed(x, rows_last=buffer in self.scores)
+            has_rows, has_keys, has_features = map(bool, x.view.strides[ROW:])
+            if loop.is_product and has_features and has_rows != has_keys:
+                return self._packed(x, rows_last=has_rows and buffer in self.scores)
             return x if loop.is_product else self.readable(x)
 
         target = store.target
@@ -139,28 +139,35 @@ class _Blocker:
             target = target._replace(view=self.scores[buffer])
         elif store.combine:
             target = self._started(member, stage)
-        stores = (store._replace(target=target, value=_substituted(store.value, moved)),)
-        self.stages[stage].append(member._replace(loop=replace(loop, stores=stores)))
+        self.stages[stage].append(_rewritten(member, moved, target))
 
     def _packed(self, x: Entry, rows_last: bool) -> Entry:
-        """A copy of the block's rows of a factor, in the order in which every tile's product reads them."""
+        """A contiguous copy of a factor: of all its keys, or of the block's rows, perhaps side by side."""
         if (x, rows_last) not in self.packed:
-            features = x.view.shape[FEATURE]
-            strides = (*[0] * len(self.batch), *((1, 0, ROWS) if rows_last else (features, 0, 1)))
-            copy = Entry(View(self._private(ROWS * features, x.dtype), x.view.shape, strides), x.dtype)
+            source, features = self._packed(x, False) if rows_last else x, x.view.shape[FEATURE]
+            if x.view.strides[KEY]:
+                stage, buffer = self.setup, self._private(self.keys * features, x.dtype, (0, 1))
+                strides = 0, features, 1
+            else:
+                stage, buffer = self.stages[0], self._private(ROWS * features, x.dtype)
+                strides = (1, 0, ROWS) if rows_last else (features, 0, 1)
+            copy = Entry(View(buffer, x.view.shape, (*[0] * len(self.batch), *strides)), x.dtype)
             self.packed[x, rows_last] = copy
-            self.stages[0].append(_once(Store(copy, x), "a block's rows of a factor"))
+            stage.append(_once(Store(copy, source), "a copy of a factor"))
         return self.packed[x, rows_last]
 
     def _started(self, member: Member, stage: int) -> Entry:
         """Give a reduction its first value, since every tile adds to it. Returns where the tiles do so."""
         target, _, combine, *_ = member.loop.stores[0]
         start, label = _identity(combine, target.dtype), f"the start of {member.loop.label}"
+        final = buffer = target.view.buffer
         if not (member.is_carried or target.view.strides[KEY]):
             self.stages[stage - 1].append(_once(Store(target, start), label))
             return target
-        final = buffer = target.view.buffer
         is_shared = self.parts > 1 or any(n > 1 and not s for n, s in zip(self.batch, target.view.strides))
+        if not (is_shared or target.view.strides[ROW]):
+            self.setup.append(_once(Store(target, start), label))
+            return target
         if is_shared and self.threads > 1:  # each chunk gets a partial result
             buffer = self._private(final.size, final.dtype, (1, 1))
             shape = final.size, self.threads
@@ -185,17 +192,26 @@ class _Blocker:
         return self.small.setdefault(window, Buffer((ROWS, KEYS), view.buffer.dtype))
 
     def _stage(self, members: list[Member]) -> Stage:
-        """The loops for a whole tile, and for those at the edges."""
-        tails = {ROW: self.rows % ROWS, KEY: self.keys % KEYS}
-        short = {axis: [False, True][: 1 + bool(tail)] for axis, tail in tails.items()}
-        for axis in tails:
-            if all(member.loop.shape[axis] == 1 for member in members):
-                short[axis] = [False]
-        return {
-            (rows, keys): self._tile(members, tails[ROW] if rows else ROWS, tails[KEY] if keys else KEYS)
-            for rows in short[ROW]
-            for keys in short[KEY]
+        """The loops for the tiles at the edges, for those that need no mask, and for all others."""
+        rows, keys = (
+            size % step * any(member.loop.shape[axis] > 1 for member in members)
+            for axis, size, step in ((ROW, self.rows, ROWS), (KEY, self.keys, KEYS))
+        )
+        stage = {
+            Variant(bool(r), bool(k)): self._tile(members, r or ROWS, k or KEYS)
+            for r in dict.fromkeys((rows, 0))
+            for k in dict.fromkeys((keys, 0))
         }
+        true = {self.readable(mask): number(True, BOOL) for mask in self.tiles.masks}
+        if self.tiles.unmasked.any() and any(
+            x in true for m in members if m.loop.shape[KEY] > 1 for x in m.loop.reads
+        ):
+            unmasked = [_rewritten(member, lambda x: true.get(x, x)) for member in members]
+            stage |= {
+                Variant(unmasked=True): self._tile(unmasked, ROWS, KEYS),
+                Variant(): stage.pop(Variant()),
+            }
+        return stage
 
     def _tile(self, members: list[Member], rows: int, keys: int) -> list[Loop]:
         def cut(view: View, order: Shape) -> View:
@@ -232,7 +248,9 @@ def _once(store: Store, label: str, like: View | None = None) -> Member:
         *view.shape[:ROW],
         *(n if stride else 1 for n, stride in zip(view.shape[ROW:], view.strides[ROW:])),
     )
-    return Member(Loop(view.shape, (store,), label).viewed(lambda view: view._replace(shape=shape)))
+    return Member(
+        Loop(view.shape, (store,), label, alone=True).viewed(lambda view: view._replace(shape=shape))
+    )
 
 
 def _check(x: Entry, limits: Range, doubt: Buffer) -> Member:
@@ -244,10 +262,28 @@ def _check(x: Entry, limits: Range, doubt: Buffer) -> Member:
     return _once(Store(flag, outside, "maximum", fresh=False), "may hidden tiles be skipped?", x.view)
 
 
-def _substituted(expression: Expression, change: Callable[[Entry], Expression]) -> Expression:
-    if isinstance(expression, Apply):
-        return expression._replace(operands=tuple(_substituted(x, change) for x in expression.operands))
-    return change(expression) if isinstance(expression, Entry) else expression
+def _rewritten(
+    member: Member, change: Callable[[Expression], Expression], target: Entry | None = None
+) -> Member:
+    """The member with each part of its expression changed, from the inside out."""
+
+    def changed(x: Expression) -> Expression:
+        return change(x._replace(operands=tuple(map(changed, x.operands))) if isinstance(x, Apply) else x)
+
+    (store,) = member.loop.stores
+    store = store._replace(target=target or store.target, value=changed(store.value))
+    return member._replace(loop=replace(member.loop, stores=(store,)))
+
+
+def _as_weight(x: Expression) -> Expression:
+    """exp(score - a number for the row) is a softmax's weight, for which there is a quicker function."""
+    if isinstance(x, Apply) and x.function == "exp" and x.dtype == np.float32:
+        (shifted,) = x.operands
+        if isinstance(shifted, Apply) and shifted.function == "subtract":
+            shift = shifted.operands[1]
+            if isinstance(shift, Entry) and shift.view.strides[ROW] and not shift.view.strides[KEY]:
+                return x._replace(function="exp_weight")
+    return x
 
 
 def _readable(x: Entry) -> Expression:

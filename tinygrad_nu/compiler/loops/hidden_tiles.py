@@ -48,10 +48,17 @@ def numbers(view: View) -> Array:
     return as_strided(contents.ravel()[view.offset :], shape, [s * contents.itemsize for s in view.strides])
 
 
-def find_hidden(
+class Tiles(NamedTuple):
+    hidden: Array  # (blocks, tiles)
+    assumed: Assumptions  # or else none is hidden
+    unmasked: Array  # where all of
+    masks: list[Entry]  # these constants are True
+
+
+def survey(
     members: list[Member], scores: Container[object], early: Container[Member], tile: tuple[int, int]
-) -> tuple[Array, Assumptions]:
-    """Which tiles may be skipped, and on what assumptions. The results of `early` members can be checked."""
+) -> Tiles:
+    """Sort the tiles of a group of loops. The results of its `early` members can be checked in time."""
     tiled = [member for member in members if member.loop.shape[KEY] > 1]
     stores = [member.loop.stores[0] for member in tiled]
     operands = dict.fromkeys(
@@ -87,7 +94,9 @@ def find_hidden(
             fewer = {other: limits for other, limits in assumed.items() if other != x}
             if not found.any() or np.array_equal(hidden(fewer), found):
                 assumed = fewer
-    return found, assumed
+    masks = [x for x in known if x.dtype == BOOL]
+    unmasked = reduce(np.logical_and, [known[x].low == 1 for x in masks], ~found)
+    return Tiles(found, assumed, unmasked, masks)
 
 
 def _by_tile(view: View, tile: tuple[int, int]) -> Range:

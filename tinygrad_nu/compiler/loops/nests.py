@@ -81,7 +81,15 @@ class Call:
     writes: list[Entry]
 
 
-Stage = dict[tuple[bool, bool], list[Loop]]  # by whether the block's rows, and the tile's keys, are cut short
+class Variant(NamedTuple):
+    """What sets a tile apart, so that it has loops of its own."""
+
+    last_rows: bool = False  # it is at an edge, and cut short
+    last_keys: bool = False
+    unmasked: bool = False  # every constant mask is True all over it
+
+
+Stage = dict[Variant, list[Loop]]  # a tile runs the first variant that describes it
 
 
 class Window(NamedTuple):
@@ -103,6 +111,7 @@ class Blocks:
     setup: Stage  # for each tile, before a matrix's first block
     stages: list[Stage]
     shown: Array  # (blocks, tiles)
+    unmasked: Array
     doubt: Buffer
     windows: dict[Buffer, Window]
     reads: list[Entry]  # their first axis is the batch's

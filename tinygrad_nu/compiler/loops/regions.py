@@ -14,12 +14,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...support.dtypes import Shape
-from .expressions import Entry, entries
+from .expressions import Apply, Entry, entries, parts
 from .nests import Call, Loop, Work, buffers
 from .views import Buffer, View
 
 ROW, KEY, FEATURE = -3, -2, -1  # the last three axes of a region's loops
-FEWEST_ROWS, FEWEST_KEYS, FEWEST_SCORES = 64, 192, 1 << 16  # a smaller matrix stays in the cache as it is
+FEWEST_ROWS, FEWEST_KEYS, FEWEST_SCORES = 64, 128, 1 << 14  # a smaller matrix has too few tiles to gain
 _MOST_FEATURES = 256  # a deeper product costs more to compute again than to store
 
 
@@ -120,9 +120,11 @@ def find_region(seed: Work, work: list[Work]) -> Region | None:
 
 
 def _is_attention(region: Region) -> bool:
-    """Are the rows normalised, and then multiplied by something?"""
+    """Are the rows exponentiated, normalised, and then multiplied by something?"""
     by_rows = [m.loop for m in region.consumers.values() if not m.is_carried and not m.target.strides[KEY]]
-    return {loop.is_product for loop in by_rows} == {False, True}
+    values = [m.loop.stores[0].value for m in (*region.producers.values(), *region.consumers.values())]
+    has_exp = any(isinstance(x, Apply) and x.function == "exp" for value in values for x in parts(value))
+    return has_exp and {loop.is_product for loop in by_rows} == {False, True}
 
 
 def _grown(scores: View, work: list[Work]) -> Region | None:
