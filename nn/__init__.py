@@ -39,7 +39,7 @@ from .losses import (
 from .module import Buffer, Module, Parameter
 from .normalization import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm, RMSNorm
 from .pooling import AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
-from .recurrent import GRU, LSTM, RNN
+from .recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
 from .resizing import AdaptiveAvgPool1d, AdaptiveAvgPool2d, Upsample
 from .substitution import functional_call
 from .summaries import summary
@@ -55,7 +55,7 @@ __all__ = [
     "BatchNorm1d", "BatchNorm2d", "GroupNorm", "LayerNorm", "RMSNorm",
     "Dropout", "GELU", "Identity", "LeakyReLU", "LogSoftmax", "ReLU", "Sigmoid", "Softmax", "Softplus",
     "Tanh", "ELU", "SiLU",
-    "GRU", "LSTM", "RNN",
+    "GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell",
     "KeyValueCache", "PositionalEmbedding", "SelfAttention", "TransformerBlock",
     "BCELoss", "BCEWithLogitsLoss", "CrossEntropyLoss", "HingeLoss", "MSELoss",
     "HuberLoss", "KLDivLoss", "L1Loss", "NLLLoss", "SmoothL1Loss",

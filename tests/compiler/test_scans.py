@@ -248,3 +248,31 @@ def test_a_changed_number_in_the_body_is_noticed():
     assert f(np.zeros(1)).item() == 6
     settings["rate"] = 2.0
     assert f(np.zeros(1)).item() == 12
+
+
+def solve(w, h, xs):
+    return tn.scan(lambda h, x: (h + tn.tanh(h @ w) * x, h.sum()), h, xs)[1].sum()
+
+
+AROUND = {
+    "vmap": tn.vmap(solve, (None, 0, None)),
+    "vmap of grad": tn.vmap(tn.grad(solve), (None, 0, None)),
+    "grad of vmap": tn.grad(lambda *xs: tn.vmap(solve, (None, 0, 1))(*xs).sum()),
+    "hessian": tn.hessian(solve, 1),
+}
+
+
+@pytest.mark.parametrize("f", AROUND.values(), ids=AROUND)
+def test_a_scan_stays_a_loop_under_vmap(f, rng):
+    draws = ([rng.normal(size=shape) for shape in [(3, 3), (3, 3), (20, 3)]] for _ in range(2))
+    assert 0 < kinds(assert_agrees(f, "numpy", *draws)).count("scan") <= 4
+
+
+def test_each_example_draws_its_own_numbers_at_each_step():
+    f = tn.vmap(lambda x: tn.scan(lambda h, _: (h, h + tn.rand()), x, length=8)[1])
+    assert len(np.unique(assert_agrees(f, "numpy", [np.zeros(3)])(np.zeros(3)).numpy())) == 24
+
+
+@pytest.mark.parametrize("wrap", [tn.remat, lambda f: lambda *xs: tn.jvp(f, xs, xs)[1]], ids=["remat", "jvp"])
+def test_the_transforms_that_unroll(wrap, rng):
+    assert_agrees(tn.grad(wrap(solve)), "numpy", [rng.normal(size=shape) for shape in [(3, 3), (3,), (6, 3)]])

@@ -208,6 +208,9 @@ CASES = [
     Case("RNN", (3, 2), (2, 3), input_size=2, hidden_size=3, num_layers=2, nonlinearity="relu", bias=False),
     Case("GRU", (2, 3, 2), (2, 2, 3), input_size=2, hidden_size=3, batch_first=True, bidirectional=True),
     Case("GRU", (3, 2, 2), input_size=2, hidden_size=3, num_layers=2, dropout=0.3),
+    Case("RNNCell", (2, 3), (2, 2), input_size=3, hidden_size=2, nonlinearity="relu"),
+    Case("GRUCell", (3,), (2,), input_size=3, hidden_size=2),
+    Case("LSTMCell", (2, 3), input_size=3, hidden_size=2),
     Case("LSTM", (3, 2, 2), input_size=2, hidden_size=3),
     Case("LSTM", (2, 3), input_size=3, hidden_size=2, num_layers=2, bidirectional=True),
     Case("MSELoss", (3, 2), (3, 2)),
@@ -321,6 +324,10 @@ def _sequential(dice):
         x = (*batch, steps, width) if flags["batch_first"] else (steps, *batch, width)
         start = [(depth * (1 + flags["bidirectional"]), *batch, hidden)] * (layer != "LSTM") * dice.size(0, 1)
         yield Case(layer, x, *start, input_size=width, hidden_size=hidden, num_layers=depth, **flags)
+        state = [(*batch, hidden)] * len(start)
+        yield Case(
+            f"{layer}Cell", (*batch, width), *state, input_size=width, hidden_size=hidden, bias=flags["bias"]
+        )
 
 
 def _dense(dice):

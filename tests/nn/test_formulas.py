@@ -170,3 +170,12 @@ def test_losses_and_their_finite_gradients(loss, prediction, target, expected, d
     found.backward()
     assert found.item() == pytest.approx(expected)
     assert np.isfinite(x.grad).all()
+
+
+def test_an_lstm_cell_is_one_step_of_the_layer(rng):
+    layer, cell, state = nn.LSTM(3, 2), nn.LSTMCell(3, 2), None
+    cell.load_state_dict({name.removesuffix("_l0"): x for name, x in layer.state_dict().items()})
+    xs = rng.normal(size=(4, 5, 3))
+    for x in xs:
+        state = cell(x, state)
+    assert_allclose(tn.stack(state).numpy(), tn.concatenate(layer(xs)[1]).numpy(), atol=1e-6)

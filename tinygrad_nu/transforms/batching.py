@@ -47,7 +47,7 @@ class _Escaped(Value):
         )
 
 
-class _Batching(Observer):
+class Batching(Observer):
     """Keeps a batch for each Value that varies. It stands between the function and the other observers."""
 
     def __init__(self, size: int) -> None:
@@ -152,7 +152,7 @@ class _Batching(Observer):
 
 def over_batch(f: Callable[..., Any], arguments: Sequence[Any], varies: Sequence[bool]) -> Any:
     """`f` over the first axis of the arguments that vary. Each Value that it returns gets that axis."""
-    batching = _Batching(next(len(x) for x, mapped in zip(arguments, varies) if mapped))
+    batching = Batching(next(len(x) for x, mapped in zip(arguments, varies) if mapped))
 
     def whole(result: Any) -> Any:
         if result is None:

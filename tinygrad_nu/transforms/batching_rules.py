@@ -1,7 +1,7 @@
 """How each op takes a batch axis, which always comes first.
 
 Most built-in ops need no rule of their own. As in NumPy, they treat leading axes as batch axes, so it is
-enough to count their `axis` from the end. The others have a row in `_RULES`.
+enough to count their `axis` from the end. The others have a row in `RULES`.
 """
 
 from __future__ import annotations
@@ -58,8 +58,8 @@ def apply(call: Call) -> Value:
 
 
 def _rule_for(op: Op) -> Callable[[Call], Value]:
-    if op in _RULES:
-        return _RULES[op]
+    if op in RULES:
+        return RULES[op]
     if hasattr(op, "batched"):
         return op.batched  # type: ignore[no-any-return]
     if op.composition and not _declared_rules(op):
@@ -277,7 +277,7 @@ def _update_at(call: Call) -> Value:
     return call.again(call.batch(0), _transposed(update, np.argsort(order).tolist()), *arrays, key=key)
 
 
-_RULES: dict[Op, Callable[[Call], Value]] = {
+RULES: dict[Op, Callable[[Call], Value]] = {
     **dict.fromkeys((ops.reshape, ops.squeeze, ops.expand_dims), lambda call: call.inputs[0]),  # see `apply`
     ops.broadcast_to: lambda call: call.again(
         call.batch(0, call.out.ndim), shape=(call.size, *call.out.shape)

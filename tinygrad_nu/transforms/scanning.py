@@ -12,6 +12,7 @@ from ..support.errors import mistake
 from ..support.modes import Observer, observing, state
 from ..support.pytrees import tree_leaves, tree_like, tree_map
 from ..value import Value, as_value
+from .batching import Batching
 from .batching_rules import unstack
 
 
@@ -90,8 +91,10 @@ def with_values(tree: Any, values: list[Value]) -> Any:
 
 
 def compiler() -> Any:
-    """The tracer of `jit`, if nothing else observes the ops. Any other observer must see each step."""
+    """The tracer of `jit`, if only `vmap` stands before it. Any other observer must see each step."""
     observers = state.observers
+    while len(observers) == 1 and isinstance(observers[0], Batching):
+        observers = observers[0].outer
     return observers[0] if len(observers) == 1 and hasattr(observers[0], "on_scan") else None
 
 

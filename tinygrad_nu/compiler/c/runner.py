@@ -3,18 +3,20 @@
 import ctypes
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 
 import numpy as np
 
 from ...support.dtypes import Array
+from ..frontend.profiling import Cost
 from ..frontend.tracing import Trace
 from ..loops.memory_plan import Workspace
 from ..loops.nests import Lowered
 from ..loops.schedule import Phase
 from . import planning, toolchain
 from .binding import Binding
+from .costs import measured_costs
 from .emitter import emit
 from .executable import Executable, Location
 
@@ -45,7 +47,7 @@ class NativeRunner:
     def __init__(self, trace: Trace, workspace: Workspace) -> None:
         threads = thread_count()
         lowered, phases = plan(trace, threads)
-        self.executable = Executable(lowered, phases, threads)
+        self._program, self.executable = trace.program, Executable(lowered, phases, threads)
         parts = self.executable.parts()
         emitted = emit([phase for part in parts for phase in part.phases], toolchain.vector_bytes())
         self.source, self._tasks = emitted.commented, emitted.tasks
@@ -101,3 +103,6 @@ class NativeRunner:
         self.executable.run()
         self._binding.release()
         return list(map(np.ndarray.copy, self._results))
+
+    def costs(self, calls: Callable[[], None]) -> list[Cost]:
+        return measured_costs(self._program, self.executable, calls)

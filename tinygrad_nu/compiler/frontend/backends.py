@@ -1,7 +1,7 @@
 """The back ends: what each must do, and which one a function gets."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Protocol
 
@@ -10,6 +10,7 @@ from ...support.dtypes import Array
 from ..c.toolchain import HOW_TO_GET_ONE, find_compiler
 from ..loops.memory_plan import Workspace
 from .numpy_backend import NumpyRunner
+from .profiling import Cost
 from .tracing import Trace
 
 BACKENDS = ("c", "numpy", "cuda")
@@ -26,6 +27,9 @@ class Runner(Protocol):
 
     def run(self, arguments: Sequence[Array]) -> list[Array]:
         """Compute the results and write the new state. After an error, no state has changed."""
+
+    def costs(self, calls: Callable[[], None]) -> list[Cost]:
+        """Time each part of the program while `calls` runs it."""
 
 
 def choose_backend(requested: str | None) -> str:

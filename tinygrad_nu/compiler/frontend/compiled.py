@@ -19,6 +19,7 @@ from ..loops.memory_plan import Workspace
 from .arguments import Arguments, Policy
 from .backends import choose_backend
 from .effects import OUTPUT, listening
+from .profiling import Profile, profile
 from .version import Version
 
 MOST_VERSIONS = 64  # kept per function and thread; the oldest goes first
@@ -80,6 +81,10 @@ class Compiled:
     def prepare(self, *positional: Any, **named: Any) -> None:
         """Trace and build for arguments like these, without changing any Value."""
         self._find(positional, named)
+
+    def profile(self, *positional: Any, **named: Any) -> Profile:
+        """The time and memory of a call like this, by module and source line. No Value is changed."""
+        return profile(*self._find(positional, named))
 
     def source(self) -> str:
         """The generated code behind the latest call."""

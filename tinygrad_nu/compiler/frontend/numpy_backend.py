@@ -3,6 +3,8 @@
 On CuPy's arrays, the same function is the "cuda" back end.
 """
 
+import math
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -19,6 +21,7 @@ from ...operation import Op
 from ...support import half_precision
 from ...support.dtypes import Array, copy_in
 from ...support.interrupts import uninterrupted
+from .profiling import Cost
 from .tracing import Trace, assign
 
 
@@ -27,6 +30,7 @@ class NumpyRunner:
         self.backend = backend
         self._reads, self._writes = trace.reads, trace.writes
         self._results = len(trace.results)
+        self._program = trace.program
         self._function, self.source = as_function(trace.program)
         self._state = self._fetch()
         self._types = _types(self._state)
@@ -43,6 +47,30 @@ class NumpyRunner:
         outputs = self._function(*map(copy_in, arguments), *state)
         uninterrupted(partial(assign, list(zip(self._writes, outputs[self._results :]))))
         return outputs
+
+    def costs(self, calls: Callable[[], None]) -> list[Cost]:
+        """The program runs one step at a time, in place of its function."""
+        if self.backend == "cuda":
+            raise RuntimeError("profile cannot time a GPU, which runs ahead of Python: use cupyx.profiler")
+        program, function = with_wanted_results(self._program), self._function
+        seconds = [0.0] * len(program.steps)
+
+        def timed(*inputs: Array) -> list[Array]:
+            arrays: dict[Tensor, Any] = {x: x.constant for x in program.tensors()}
+            arrays.update(zip(program.inputs, inputs))
+            for n, step in enumerate(program.steps):
+                start = time.perf_counter()
+                arrays[step.output] = evaluate(step, [arrays[x] for x in step.inputs])
+                seconds[n] += time.perf_counter() - start
+            return [arrays[x] for x in program.outputs]
+
+        self._function = timed
+        try:
+            calls()
+        finally:
+            self._function = function
+        sizes = (math.prod(step.output.shape) * step.output.dtype.itemsize for step in program.steps)
+        return [Cost(step.place, *cost) for step, *cost in zip(program.steps, seconds, sizes)]
 
 
 def as_function(program: Program) -> tuple[Callable[..., list[Array]], str]:

@@ -15,6 +15,7 @@ from ...operation import op
 from ...support.dtypes import Array, Shape
 from ...support.modes import observing, setting, state
 from ...transforms.batching import over_batch
+from ...transforms.batching_rules import RULES, Call, move_axis
 from ...transforms.subgraphs import Descendants, for_all_inputs, gradients_within, own_node
 from ...value import Value
 from .numpy_backend import as_function
@@ -152,9 +153,31 @@ def _graph_of_step(body: Body, rows: dict[Tensor, Value], shared: Values, flowin
         if step.output in flowing:
             node = nodes[step.output]
             node.op, node.options, node._site = step.op, step.options, step.place.site
+            node.scope = state.origin[0].scope if state.origin else None
             node.inputs = tuple(shared[x] if x in shared else nodes[x] for x in step.operands)
             node._read = tuple(x._array for x in node.inputs)
     return nodes
 
 
+def _batched(call: Call) -> Value:
+    """Under `vmap`, a scan is a scan of the batched step. Its results go with the node that it returns."""
+    body, wanted = call.options["body"], call.options["wanted"]
+    count, end = len(body.carried), len(body.carried) + len(body.sliced)
+
+    def one(*inputs: Value) -> tuple[list[Value], list[Value]]:
+        (values := Values(zip(body.inputs, inputs))).replay(body.steps)
+        return [values[x] for x in body.following], [values[body.each[n - count]] for n in wanted]
+
+    def step(carry: list[Value], row: list[Value]) -> Any:
+        return over_batch(one, [*carry, *row, *call.inputs[end:]], (True,) * count + call.varies[count:])
+
+    xs = [move_axis(call.inputs[n], 0, int(call.varies[n])) for n in range(count, end)]
+    last, ys = transforms.scan(step, list(map(call.batch, range(count))), xs, body.length, body.reverse)
+    node = Value._wrap(np.zeros(call.size))
+    vars(node)["results"] = dict(enumerate(last)) | {n: move_axis(y, 1, 0) for n, y in zip(wanted, ys)}
+    return node
+
+
 scan.rules["inputs"] = for_all_inputs(_backward)
+RULES[scan] = _batched
+RULES[scan_result] = lambda call: vars(call.inputs[0])["results"][call.options["number"]]

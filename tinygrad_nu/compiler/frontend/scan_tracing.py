@@ -15,9 +15,11 @@ from ...ir.passes import remove_dead_code
 from ...ir.program import Program, Step, Tensor
 from ...ir.replay import Recorder, Values
 from ...ir.scan_body import Body, digest
+from ...operation import Op
 from ...support.modes import observing, state
 from ...support.provenance import Place
 from ...support.pytrees import tree_map
+from ...transforms.batching import Batching, is_new_key
 from ...transforms.scanning import Scan, values_in, with_values
 from ...transforms.subgraphs import own_node
 from ...value import Value
@@ -34,6 +36,11 @@ class _StepRecorder(Recorder):
         super().__init__()
         self.updated: dict[Value, None] = {}  # such as the random key, or running statistics
         self.uses_grads = False
+
+    def on_op(self, op: Op, inputs: tuple[Value, ...], options: dict[str, Any], out: Value) -> None:
+        """Under `vmap`, a replayed key would give all examples the same numbers. So it counts as outside."""
+        if not (is_new_key(op, inputs) and isinstance(state.observers[0], Batching)):
+            super().on_op(op, inputs, options, out)
 
     def on_assign(self, leaf: Value, new: Value) -> None:
         super().on_assign(leaf, new.detach())
