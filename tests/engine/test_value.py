@@ -144,8 +144,16 @@ def test_values_are_keys_by_identity_and_compare_by_entry():
     assert operator.eq(a, None) is False
 
 
-@pytest.mark.parametrize("name", sorted(set(tn.ops.__all__) & set(dir(np.ndarray))))
+@pytest.mark.parametrize("name", sorted(set(tn.ops.__all__) & set(dir(np.ndarray)) - {"sort"}))
 def test_an_op_is_a_method_where_an_ndarray_has_it(name):
     arguments = {"astype": ["f4"], "clip": [1, 4], "dot": [np.ones(3)], "reshape": [3, 2], "swapaxes": [0, 1]}
+    arguments["repeat"] = [2]
     array, given = np.arange(6.0).reshape(2, 3), arguments.get(name, [])
     np.testing.assert_allclose(getattr(Value(array), name)(*given).numpy(), getattr(array, name)(*given))
+
+
+def test_a_method_of_pytorchs_says_what_to_write():
+    x = Value([1.0])
+    with pytest.raises(AttributeError, match=r"no attribute 'view': use x\.reshape"):
+        x.view(1, 1)
+    assert not hasattr(x, "unsqueeze") and "unsqueeze" not in dir(x) and "reshape" in dir(x)

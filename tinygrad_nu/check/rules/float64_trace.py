@@ -17,7 +17,8 @@ from ...support.pytrees import tree_leaves
 from ...value import Value, as_value
 from ..edges import wide_options, widened
 
-_STAIRS = (ops.floor, ops.floor_divide, ops.sign)  # flat between their jumps, so no gradient is lost
+# Flat between their jumps, so no gradient is lost.
+_STAIRS = (ops.floor, ops.floor_divide, ops.sign, ops.ceil, ops.discrete.rint, ops.discrete.trunc)
 
 
 class Cut(NamedTuple):
