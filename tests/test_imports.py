@@ -20,7 +20,8 @@ MAY_IMPORT = {  # besides itself and the engine
     "compiler": {"ir", "transforms", "compiler.loops"},
     "nn": {"transforms"},
     "models": {"nn", "transforms", "compiler"},
-    "tools": {"models", "nn", "check", "show", "compiler", "transforms", "ir"},
+    "exporting": {"models", "nn", "compiler", "compiler.loops", "transforms", "ir"},
+    "tools": {"exporting", "models", "nn", "check", "show", "compiler", "transforms", "ir"},
 }
 PEERS = {"torch", "jax", "autograd", "mygrad", "transformers"}
 

@@ -23,6 +23,7 @@ __all__ = [
     "linalg", "models", "nn", "plots", "Op", "Value", "composite", "no_grad", "op",
     "categorical", "rand", "randint", "randn", "seed", "gradients",
     "compare_gradients", "detect_nans", "gradcheck", "draw", "explore", "steps", "to_source", "jit",
+    "export",
 ]  # fmt: skip
 __all__ += ops.__all__
 __all__ += transforms.__all__
@@ -36,6 +37,7 @@ _FUNCTIONS = {
     "steps": ".show.steps",
     "to_source": ".show.source",
     "jit": ".compiler",
+    "export": ".exporting",
 }
 
 # What PyTorch's users look for here.
@@ -49,6 +51,7 @@ if TYPE_CHECKING:
     from . import models
     from .check import compare_gradients, detect_nans, gradcheck
     from .compiler import jit
+    from .exporting import export
     from .show import plots
     from .show.explorer import explore
     from .show.graph.drawing import draw

@@ -1,0 +1,47 @@
+"""`tn.export`: trace a module or a function, and write it as a file that runs without Python."""
+
+import importlib
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..support.atomic_writes import replacing
+from .tracing import ExportError, trace_for_export
+
+__all__ = ["ExportError", "export"]
+
+
+class Format(NamedTuple):
+    writer: str  # a module here, with `files(exported, name)`: the contents of each file, by its suffix
+    most_bytes: int  # of weights
+
+
+FORMATS = {
+    ".onnx": Format("onnx_writer", most_bytes=2000 << 20),  # a protocol buffer ends at 2 GiB
+}
+
+
+def export(
+    f: Callable[..., Any],
+    path: str | os.PathLike[str],
+    *examples: Any,
+    metadata: Mapping[str, str | Sequence[str]] | None = None,
+) -> None:
+    """Write a module, as in evaluation, or a function to `net.onnx`, or to `net.c` and `net.h`.
+
+    The examples give the inputs' shapes and dtypes. `metadata` is text to keep in the file, such as
+    `{"labels": ["gun", "point"]}`. After an error, an earlier file of that name is unchanged.
+    """
+    if not callable(f) or not isinstance(path, str | os.PathLike):
+        raise TypeError("export takes a module or a function, a file's name, and then example inputs")
+    target = Path(path)
+    if target.suffix not in FORMATS:
+        raise ExportError(f"cannot export to {target}: end its name with {' or '.join(FORMATS)}")
+    writer, most_bytes = FORMATS[target.suffix]
+    exported = trace_for_export(f, examples, metadata, most_bytes)
+    files = importlib.import_module(f".{writer}", __name__).files(exported, target.stem)
+    with ExitStack() as written:  # none takes its place until all are complete
+        for suffix, contents in files.items():
+            written.enter_context(replacing(target.with_suffix(suffix), "model")).write_bytes(contents)
