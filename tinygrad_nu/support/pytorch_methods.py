@@ -34,8 +34,12 @@ class _Missing:
         raise AttributeError(f"a Value has no attribute {self.name!r}: use {_ALTERNATIVES[self.name]}")
 
 
-def suggest_on(kind: type) -> None:
+def suggest_on(kind: Any) -> None:
     """Completion, which asks `dir`, must not offer them."""
     for name in _ALTERNATIVES:
         setattr(kind, name, _Missing(name))
-    kind.__dir__ = lambda self: sorted(set(object.__dir__(self)) - _ALTERNATIVES.keys())  # type: ignore[assignment, method-assign]
+    kind.__dir__ = _offered
+
+
+def _offered(self: object) -> list[str]:
+    return sorted(set(object.__dir__(self)) - _ALTERNATIVES.keys())

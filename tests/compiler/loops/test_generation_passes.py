@@ -1,12 +1,16 @@
 """The passes that a one-token step needs: updating part of some state, and reading a matrix in bands."""
 
+import math
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import tinygrad_nu as tn
 from tests.ir.test_passes import traced
+from tinygrad_nu import models
 from tinygrad_nu.compiler.c.elementwise import functions
+from tinygrad_nu.compiler.c.runner import plan
 from tinygrad_nu.compiler.loops.fusion import compute_in_place
 from tinygrad_nu.compiler.loops.lowering import lower
 from tinygrad_nu.compiler.loops.matrix_vector import read_in_bands
@@ -87,3 +91,13 @@ def test_matrix_vector_products_agree_with_numpy(c, dtype, rng):
     ]
     for found, expected in zip(tn.jit(products, c)(*arrays), products(*arrays)):
         assert_allclose(found.numpy(), expected, atol=1e-3)
+
+
+def test_a_one_token_step_copies_no_cache_or_weight_and_shares_its_products():
+    model = models.MiniTransformer(11, 50, 128, 4, 256, backend="numpy")
+    model.generate([1], 1)
+    _, phases = plan(model._idle_steps[0].token._latest().trace, 2)
+    first, second = ([loop for phase in phases for loop in phase.chunks[n]] for n in range(2))
+    assert max(math.prod(loop.shape) for loop in first + second if "matmul" not in loop.label) <= 256
+    banded = [loop.label for loop in second if loop.label.startswith("matmul") and len(loop.stores) == 4]
+    assert len(banded) == 2 * 6  # the matrices of each block

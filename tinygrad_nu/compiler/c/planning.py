@@ -6,8 +6,10 @@ from ...ir.program import Program
 from ..loops.blocking import block_attention
 from ..loops.fusion import compute_in_place, merge_loops, overwrite_inputs, remove_dead_stores
 from ..loops.lowering import lower
+from ..loops.matrix_vector import read_in_bands
 from ..loops.nests import Lowered
 from ..loops.parallel import parallelize
+from ..loops.partial_updates import checks_first, remove_self_copies
 from ..loops.schedule import Phase, schedule
 from ..loops.searching import definition_for_loops
 from . import elementwise, toolchain
@@ -24,11 +26,11 @@ def plan(
     for tensor in program.tensors():
         if tensor.dtype.kind == "f" and tensor.dtype.char not in "fd":
             raise RuntimeError(f'the "c" back end computes in float32 and float64, not in {tensor.dtype}')
-    lowered = lower(program, arguments, results, replaces, elementwise.functions())
+    lowered = checks_first(lower(program, arguments, results, replaces, elementwise.functions()))
     work = parallelize(block_attention(lowered.work, threads), threads, toolchain.vector_bytes(), steps)
     lowered = lowered._replace(work=remove_dead_stores(merge_loops(work)))
-    lowered = lowered._replace(work=overwrite_inputs(compute_in_place(lowered)))
-    phases = schedule(lowered, threads)
+    lowered = lowered._replace(work=overwrite_inputs(remove_self_copies(compute_in_place(lowered))))
+    phases = read_in_bands(schedule(lowered, threads))
     if steps > 1 and threads > 1 and (len(phases) > 1 or any(phase.calls for phase in phases)):
         return plan(program, arguments, results, replaces, threads)
     return lowered, phases

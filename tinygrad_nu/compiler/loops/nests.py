@@ -59,6 +59,8 @@ class Loop:
     @property
     def cycles(self) -> int:
         """A guess at the time that it takes."""
+        if self.is_product and min(self.shape[-3:-1]) == 1 < self.shape[-1]:
+            return 2 * math.prod(self.shape)  # a matrix-vector product waits for memory at each weight
         if self.is_product:
             return math.prod(self.shape) // 16
         work = sum(cost(store.value) + 4 for store in self.stores) + 4 * len(self.reads)
