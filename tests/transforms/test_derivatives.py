@@ -135,3 +135,16 @@ def test_jacobians_of_empty_tensors():
 def test_misuse(call, kind, words):
     with pytest.raises(kind, match=words):
         call()
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_derivative_for_a_module_needs_functional_call():
+    model, x = tn.nn.Linear(2, 1), np.array([3.0, 4.0])
+    weights = dict(model.named_parameters())
+    assert tn.grad(lambda w: tn.nn.functional_call(model, w, (x,)).sum())(weights)["bias"].item() == 1
+    assert tn.grad(lambda b: model(x).sum() * b.sum())(model.bias).item() == model(x).item()
+    assert tn.grad(lambda w: x.sum())(weights)["bias"].item() == 0
+    with pytest.warns(RuntimeWarning, match="test_derivatives.py.*module's own parameters.*functional_call"):
+        tn.grad(lambda w: model(x).sum())(weights)
+    with pytest.raises(TypeError, match=r"test_derivatives.py.*not for a Linear.*functional_call"):
+        tn.grad(lambda m: m(x).sum())(model)

@@ -80,3 +80,13 @@ def test_a_jacobian_in_chunks(room, rng, monkeypatch):
     w, x = rng.normal(size=(7, 3)), rng.normal(size=3)
     assert_allclose(tn.jacobian(lambda x: tn.sin(w @ x))(x).numpy(), np.cos(w @ x)[:, None] * w)
     assert_allclose(tn.hessian(lambda x: tn.sin(w @ x).sum())(x).numpy(), -(w.T * np.sin(w @ x)) @ w)
+
+
+def test_tangents_go_with_their_primals_by_key():
+    def f(layers):
+        return layers[0]["a"] * layers[0]["b"]
+
+    primals = ([{"a": 2.0, "b": 3.0}],)
+    assert tn.jvp(f, primals, ([{"b": 0.0, "a": 1.0}],))[1].item() == 3
+    with pytest.raises(ValueError, match=r"keys \['a', 'c'\], but the primals have \['a', 'b'\]"):
+        tn.jvp(f, primals, ([{"a": 1.0, "c": 0.0}],))

@@ -188,6 +188,8 @@ W = Value(1.0, requires_grad=True)
 REFUSED = {
     "if": (lambda x: x if x.sum() > 0 else -x, "tn.where"),
     "numpy": (lambda x: x.numpy(), "reads a Value's numbers"),
+    "np.array": (lambda x: np.array([x[0], x[0]]), "tn.stack"),
+    "ndarray index": (lambda x: np.ones(9)[x.argmax()], r"tn.Value\(table\)"),
     "mask": (lambda x: x[x > 0], r"x\[mask\]"),
     "backward": (lambda x: (W * x).sum().backward(), "Use tn.grad"),
     "running statistics": (lambda x: NORM(x[:, None]), "BatchNorm"),
@@ -211,8 +213,9 @@ def test_an_example_that_is_kept_cannot_pass_for_the_batch():
 @pytest.mark.parametrize(
     ("axes", "arguments", "message"),
     [
-        (0, (np.ones(2), np.ones(3)), r"sizes are \[2, 3\]"),
-        (None, (np.ones(2), np.ones(2)), r"sizes are \[\]"),
+        (0, (np.ones(2), np.ones(3)), "argument 0 has 2, argument 1 has 3"),
+        (0, ([np.ones(4), np.ones(4), np.ones(2)], np.ones(3)), "0 has 4 and 2, argument 1 has 3.*None"),
+        (None, (np.ones(2), np.ones(2)), "no argument is mapped"),
         (0, (np.ones(2), 1.0), "Write None there"),
         ((0,), (np.ones(2), np.ones(2)), "1 entries, for 2"),
     ],

@@ -133,7 +133,8 @@ class Batching(Observer):
         if self.batch_of(value) is not None:
             raise NotBatchable(
                 f"{here()}: this reads a Value's numbers into Python ({how}), but under tn.vmap they differ "
-                "from one example to the next. Use ops, and choose with tn.where instead of `if`"
+                "from one example to the next. Use ops: tn.where instead of `if`, tn.stack instead of "
+                "np.array([a, b]), and tn.Value(table)[i] to index an ndarray"
             )
         self._tell("on_escape", value, how)
 
@@ -192,6 +193,19 @@ def _moved(x: Value, source: int, destination: int, name: str) -> Value:
     return batching_rules.move_axis(x, source, destination)
 
 
+def _unequal(positional: tuple[Any, ...], named: dict[str, Any]) -> Exception:
+    """The error for these sizes of the mapped axes, which nest as the arguments do."""
+    found = ", ".join(
+        f"argument {name} has {' and '.join(sizes)}"
+        for name, tree in (*enumerate(positional), *named.items())
+        if (sizes := dict.fromkeys(filter(None, tree_leaves(tree))))
+    )
+    return mistake(
+        f"vmap needs mapped axes that all have one size, but {found or 'no argument is mapped'}. In in_axes, "
+        "write an axis for each argument that varies, and None for one that all examples share"
+    )
+
+
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
     """A function that maps `f` over an axis of its arguments, with batched ops and not with a loop.
 
@@ -210,9 +224,9 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
             x if axis is None else _moved(as_value(x), axis, 0, "in_axes")
             for x, axis in zip(tree_leaves(tree), axes)
         ]
-        sizes = [len(x) for x, axis in zip(leaves, axes) if axis is not None]
-        if len(set(sizes)) != 1:
-            raise mistake(f"vmap needs mapped axes that all have one size, but their sizes are {sizes}")
+        sizes = [None if axis is None else str(len(x)) for x, axis in zip(leaves, axes)]
+        if len(set(sizes) - {None}) != 1:
+            raise _unequal(*tree_like(tree, sizes))
 
         def call(*examples: Any) -> Any:
             positional, named = tree_like(tree, examples)

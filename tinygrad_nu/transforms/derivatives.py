@@ -13,7 +13,7 @@ from ..backward import gradients, topological_order
 from ..support import errors, leaves, lost_gradients
 from ..support.modes import setting, state
 from ..support.provenance import Site, Source
-from ..support.pytrees import tree_leaves, tree_like, tree_map
+from ..support.pytrees import is_numbers, tree_leaves, tree_like, tree_map
 from ..value import Value, as_value
 from .batching import NotBatchable, over_batch
 from .forward_mode import propagate
@@ -22,10 +22,17 @@ from .scanning import unrolling_scans
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
 _CHUNK_BYTES = 1 << 27  # at most, for the gradients of a chunk of a Jacobian's rows
+_ON_OTHER_WEIGHTS = "run the module with nn.functional_call(module, weights, inputs)"
 
 
 def _fresh(argument: Any) -> Value:
     """A node of its own for one argument, so that its gradient is not mixed with other uses of that Value."""
+    if hasattr(argument, "named_parameters"):
+        raise errors.mistake(
+            f"derivatives are taken for tensors, not for a {type(argument).__name__}. Pass "
+            f"dict(module.named_parameters()), and {_ON_OTHER_WEIGHTS}",
+            TypeError,
+        )
     value = as_value(argument)
     return ops.identity(value) if value.requires_grad else value.detach().requires_grad_()
 
@@ -41,6 +48,8 @@ class _Call:
             raise TypeError(
                 f"argnums={argnums}, but the function was given {len(arguments)} positional arguments"
             )
+        given = tree_leaves([arguments[position] for position in positions])
+        parameters = {x for x in given if isinstance(x, Value) and type(x) is not Value and x.is_leaf}
         arguments = list(arguments)
         assignments: list[tuple[Value, Value, Site]] = []
         with setting(recording=True, conversions=state.conversions, assignments=assignments):
@@ -51,11 +60,14 @@ class _Call:
             conversions = [] if state.conversions is earlier else list(state.conversions.items())
         self.tree = arguments[argnums] if isinstance(argnums, int) else tuple(arguments[p] for p in positions)
         self.inputs: list[Value] = tree_leaves(self.tree)
-        if assignments or conversions:
-            self._warn_of_cuts(assignments, conversions)
+        if assignments or conversions or parameters:
+            self._warn_of_cuts(assignments, conversions, parameters)
 
     def _warn_of_cuts(
-        self, assignments: list[tuple[Value, Value, Site]], conversions: list[tuple[Site, Site]]
+        self,
+        assignments: list[tuple[Value, Value, Site]],
+        conversions: list[tuple[Site, Site]],
+        parameters: set[Value],
     ) -> None:
         """Backpropagation warns of a cut inside the graph. These are the ones that it cannot see."""
         first = self.result[0] if isinstance(self.result, tuple) and self.result else self.result
@@ -72,6 +84,11 @@ class _Call:
                     "inputs). If you want no gradient there, copy x.detach()"
                 )
                 return
+        if used.isdisjoint(self.inputs) and not used.isdisjoint(parameters):
+            errors.warn(
+                "this gradient is zero: the function reads the module's own parameters, and not the ones "
+                f"that it is given. Inside it, {_ON_OTHER_WEIGHTS}"
+            )
 
     def matters_outside(self, values: Sequence[Value]) -> bool:
         """Could anyone differentiate `values` further? If not, their graph would only hold on to memory."""
@@ -137,6 +154,17 @@ def vjp(f: Function, *primals: Any) -> tuple[Value, Callable[[Any], tuple[Any, .
     return call.release(output), lambda v: tree_like(call.tree, call.pull_back(output, as_value(v)))
 
 
+def _keyed_like(primals: Any, tangents: Any) -> Any:
+    """The tangents, with the keys of each dict in the order of the primals' own."""
+    if isinstance(primals, dict) and isinstance(tangents, dict):
+        if primals.keys() != tangents.keys():
+            raise errors.mistake(f"the tangents have keys {[*tangents]}, but the primals have {[*primals]}")
+        return {key: _keyed_like(branch, tangents[key]) for key, branch in primals.items()}
+    if isinstance(primals, list | tuple) and isinstance(tangents, list | tuple) and not is_numbers(tangents):
+        return (*map(_keyed_like, primals, tangents), *tangents[len(primals) :])
+    return tangents
+
+
 def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
     """`f(*primals)`, and its derivative Jt in the direction `tangents`, by forward mode."""
     if not isinstance(primals, list | tuple) or not isinstance(tangents, list | tuple):
@@ -145,7 +173,7 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[A
         call = _Call(f, range(len(primals)), primals, {})
     result = tree_map(_tensor, call.result) if isinstance(call.result, tuple | dict) else _tensor(call.result)
     outputs = tree_leaves(result)
-    directions = [as_value(tangent) for tangent in tree_leaves(tuple(tangents))]
+    directions = [as_value(tangent) for tangent in tree_leaves(_keyed_like(call.tree, tuple(tangents)))]
     shapes, wanted = [t.shape for t in directions], [x.shape for x in call.inputs]
     if shapes != wanted:
         raise ValueError(f"the tangents have shapes {shapes}, but the primals have shapes {wanted}")
