@@ -64,7 +64,7 @@ class Op:
         inputs, arrays, requires_grad = leaves.unpack(self, inputs)  # numbers and arrays become constants
         out = object.__new__(Value)  # a leaf, so far
         try:
-            out._array = (state.shortcut or Op.compute)(self, arrays, options)  # `jit` skips large results
+            out._array = self.compute(arrays, options)
         except (ValueError, TypeError, IndexError) as error:
             raise errors.explain(error, self, inputs, options) from None
 
@@ -79,6 +79,8 @@ class Op:
 
     def compute(self, arrays: Sequence[Array], options: dict[str, Any]) -> Array:
         """The forward on bare arrays. An op that broadcasts also gets them in one float dtype."""
+        if state.shortcut:  # while `jit` traces, it skips large results
+            return state.shortcut(self, arrays, options)
         may_be_half = self.built_in and (arrays[0].itemsize == 2 or arrays[-1].itemsize == 2)
         if may_be_half and half_precision.applies(self, arrays):
             return half_precision.compute(self, arrays, options)

@@ -206,6 +206,13 @@ for seed in range(12):
         assert_agrees(*random_attention(seed), "c")
 print("clean")
 """
+RANDOM_LOOPS = """
+from tests.compiler import test_scans
+for seed in range(8):
+    f, *draws = test_scans.random_loop(seed)
+    test_scans.assert_agrees(f, "c", *draws)
+print("clean")
+"""
 
 
 def sanitized(tmp_path, short, script=RANDOM_GRAPHS):
@@ -224,7 +231,9 @@ def sanitized(tmp_path, short, script=RANDOM_GRAPHS):
 
 
 @pytest.mark.sanitizer
-@pytest.mark.parametrize("script", [RANDOM_GRAPHS, RANDOM_ATTENTION], ids=["ops", "attention"])
+@pytest.mark.parametrize(
+    "script", [RANDOM_GRAPHS, RANDOM_ATTENTION, RANDOM_LOOPS], ids=["ops", "attention", "loops"]
+)
 def test_random_graphs_are_clean_under_address_sanitizer(tmp_path, script):
     assert sanitized(tmp_path, 0, script).stdout == "clean\n"
 
