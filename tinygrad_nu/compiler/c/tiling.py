@@ -75,8 +75,8 @@ def _cycles(nest: Nest, vectors: Vectors) -> float:
     """A guess. A core starts two multiplications and two loads in a cycle, and a sum takes four cycles."""
     tile = terms(nest, vectors.width)
     c, a, b, _ = (len(set(places)) for places in zip(*tile))
-    if c + b + 1 + (vectors.size == 16) > vectors.registers:  # SSE multiplies into a register of its own
+    if c + b + 2 > vectors.registers:  # one holds an entry of a, and one its product
         return math.inf
-    step = max(len(tile) / 2, (a + b) / 2, 4 * len(tile) / c) + (a + 2 * b + 4) / 8
+    step = max(len(tile) / 2, (a + b) / 2, 4 * len(tile) / c) + (2 * a + b + 2) / 4  # a may miss the cache
     steps = min(math.prod(x.tiles for x in nest if not x.c), PANEL // vectors.size // b)
     return (step + (2 * c + 10) / steps) * math.prod(x.tiles for x in nest)
