@@ -4,13 +4,18 @@ b is packed into a panel, one slab at a time. a is read where it lies, so it can
 """
 
 import math
+from collections import defaultdict
 from functools import lru_cache
 
+from ..loops.memory_plan import LINE
 from ..loops.views import View, axes_for
 from .syntax import block
 from .tiling import PANEL, Axis, Nest, Term, Vectors, terms, tiled
 
 _BAND = 2048  # rows of a and c that stay in the second-level cache while b goes by
+_LEAD = 128 << 10  # bytes by which a prefetch runs ahead
+
+Place = tuple[int, int]  # how far a vector is into its operand, and how many entries it has
 
 
 def factors(c: View, *both: View) -> list[View]:
@@ -63,16 +68,9 @@ def _loops(nest: Nest, fresh: bool, vectors: Vectors) -> list[str]:
         steps = [f" + {stride} * {x.counter}" for x in nest if (stride := getattr(x, operand))]
         return f"{real} *at_{operand} = {operand}{''.join(steps)};"
 
-    pack = [pointer("b"), *(f"*next++ = {_load(f'at_b + {b}', nest[0].b, n, real)};" for b, n in packed)]
-    step = [pointer("a"), *(f"vector_{real} b{n} = *next++;" for n in range(len(packed)))]
-    loads: dict[str, list[Term]] = {}  # each entry of a is loaded once, and used at once
-    for term in sorted(tile, key=lambda term: term.a):
-        vector = f"vector_{real} v = {_load(f'at_a + {term.a}', nest[0].a, term.entries, real)};"
-        loads.setdefault(vector if nest[0].a else f"{real} v = at_a[{term.a}];", []).append(term)
-    for load, uses in loads.items():
-        adds = [f"c{sums.index((c, n))} += v * b{packed.index((b, n))};" for c, _, b, n in uses]
-        step.append(f"{{ {load} {' '.join(adds)} }}")
-
+    pack = [f"*next++ = {_load(f'at_b + {b}', nest[0].b, entries, real)};" for b, entries in packed]
+    streams, prefetches = _prefetches(nest, vectors)
+    step = [pointer("a"), *_step(tile, sums, packed, nest[0].a, real), *prefetches]
     later_slab = " || ".join(f"{x.counter}_first > {x.start}" for x in depth if slab[x] < x.tiles)
     body = [f"vector_{real} {', '.join(f'c{n} = {{0}}' for n in range(len(sums)))};", "next = panel;"]
     body += [*_within(slab, step), pointer("c")]
@@ -80,8 +78,36 @@ def _loops(nest: Nest, fresh: bool, vectors: Vectors) -> list[str]:
         if later_slab or not fresh:
             body.append(f"if ({later_slab}) " * fresh + f"c{n} += load_{real}(at_c + {c}, {entries});")
         body.append(f"store_{real}(at_c + {c}, c{n}, {entries});")
-    body = ["next = panel;", *_within(slab, pack), *_within(band, body)]
-    return _across(band, _within({x: x.tiles for x in others}, _across(slab, body)))
+    body = ["next = panel;", *_within(slab, [pointer("b"), *pack]), *_within(band, body)]
+    body = _across(band, _within({x: x.tiles for x in others}, _across(slab, body)))
+    return ["{", *(f"  {line}" for line in streams + body), "}"]
+
+
+def _step(tile: list[Term], sums: list[Place], packed: list[Place], a_stride: int, real: str) -> list[str]:
+    """One step down the depth. Each entry of a is loaded once, for all the sums that need it."""
+    uses: dict[str, list[str]] = defaultdict(list)
+    for c, a, b, entries in sorted(tile, key=lambda term: term.a):
+        vector = f"vector_{real} v = {_load(f'at_a + {a}', a_stride, entries, real)};"
+        add = f"c{sums.index((c, entries))} += v * b{packed.index((b, entries))};"
+        uses[vector if a_stride else f"{real} v = at_a[{a}];"].append(add)
+    lines = [f"vector_{real} b{n} = *next++;" for n in range(len(packed))]
+    return lines + [f"{{ {load} {' '.join(adds)} }}" for load, adds in uses.items()]
+
+
+def _prefetches(nest: Nest, vectors: Vectors) -> tuple[list[str], list[str]]:
+    """Lines for the start and for each step, which fetch large operands at an even pace, ahead of their use.
+
+    The tiles touch new memory in bursts, and would wait for it.
+    """
+    start, step = [], []
+    for operand in "cab":
+        span = sum((x.stop - x.start - 1) * getattr(x, operand) for x in nest) * vectors.size // vectors.width
+        pace = round(span / math.prod(x.tiles for x in nest))  # bytes in a step
+        if span > 2 * _LEAD and 0 < pace <= 32 * LINE:
+            first, count = sum(x.start * getattr(x, operand) for x in nest), math.ceil(pace / LINE)
+            start.append(f"char *ahead_{operand} = (char *)({operand} + {first}) + {_LEAD};")
+            step += [f"__builtin_prefetch(ahead_{operand} += {pace // count}, 0, 2);"] * count
+    return start, step
 
 
 def _load(place: str, stride: int, entries: int, real: str) -> str:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from ..loops.expressions import Apply, Entry, Expression, Number, cost, entries
+from ..loops.memory_plan import LINE
 from ..loops.nests import Loop, Store
 from ..loops.views import INT32, POSITIONS, Axis, View, axes_for
 from .elementwise import apply
 from .syntax import Pointers, block, c_type, for_header, identity, literal, nested, position
 
 _SIMD = "#pragma omp simd"
+_SHORT_ROW, _LARGE = 256, 1 << 18  # entries
+_LEAD = 2048  # bytes by which a prefetch runs ahead
 
 
 def _innermost(loop: Loop, axes: list[Axis]) -> Axis:
@@ -90,7 +93,20 @@ class Kernel:
                 value = apply(store.combine, [target, value], store.target.dtype)
             lines.append(f"{target} = {value};")
         body = self.before + self.inner_loop(self.inside + writes, width if reduces else 0) + self.after
-        return start + nested(self.outer, body)
+        return start + nested(self.outer, self.prefetches() + body)
+
+    def prefetches(self) -> list[str]:
+        """Ask early for short rows that lie end to end in a large buffer, as an image's pixels do."""
+        if not self.outer or not self.inner or self.inner.size > _SHORT_ROW:
+            return []
+        lines = []
+        for view in dict.fromkeys(x.view for x in self.loop.reads + self.loop.writes):
+            strides, size = [view.strides[axis.source] for axis in self.axes[-2:]], view.buffer.dtype.itemsize
+            if strides == [self.inner.size, 1] and view.buffer.size >= _LARGE:
+                row = " + ".join(self.pointers.at(view, self.outer))
+                ahead = range(_LEAD // size, _LEAD // size + self.inner.size, LINE // size)
+                lines += [f"__builtin_prefetch({row} + {n});" for n in ahead]
+        return list(dict.fromkeys(lines))
 
     def reduce(self, store: Store, array: str, value: str, width: int, writes: list[str]) -> str:
         """Reduce along the inner axis into an `array` of `width` accumulators, and combine those at the end.
