@@ -82,7 +82,7 @@ def workspace(function, shapes, threads):
         (lambda x, w: tn.im2col(x, kernel=7, padding=3).mT.reshape(-1, 392) @ w, (392, 8)),
     ],
 )
-def test_the_memory_plan_has_no_room_for_columns(convolve, weight, threads):
+def test_the_memory_plan_has_no_room_for_columns(monkeypatch, convolve, weight, threads):
     def function(x, w):
         x, w = x.requires_grad_(), w.requires_grad_()
         return tn.gradients(tn.tanh(convolve(x, w)).sum(), [x, w])
@@ -90,6 +90,8 @@ def test_the_memory_plan_has_no_room_for_columns(convolve, weight, threads):
     image = 4, 8, 32, 32
     columns = 49 * math.prod(image) * 4  # bytes
     assert workspace(function, (image, weight), threads) < columns / 5
+    monkeypatch.setattr(convolution, "FEW_COLUMNS", math.inf)
+    assert workspace(function, (image, weight), threads) > columns
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -102,6 +104,16 @@ def test_a_deep_network_keeps_one_tensor_for_each_layer(however_small, threads):
     image, layers = (4, 8, 48, 48), 8
     tensor = math.prod(image) * 4  # bytes. About three more are in use: two gradients, and one padded image
     assert workspace(function, [image, *[(8, 8, 3, 3)] * layers], threads) < (layers + 4) * tensor
+
+
+def test_large_temporaries_fit_in_the_room_of_their_peak(however_small):
+    def function(x, w):
+        for _ in range(4):
+            x = tn.concatenate([x, x]) @ w
+        return x.sum()
+
+    last = 16 * 64 * 64 * 4  # bytes of the last product, and of its operand
+    assert workspace(function, [(64, 64), (64, 64)], 1) < 2.1 * last
 
 
 WINDOW_GRAPHS = """

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 PANEL = 24 << 10  # bytes of b that are used at a time, and so stay in the first-level cache
-_LARGEST_TILE = 100  # multiplications; a larger one takes the C compiler long
+_LARGEST_TILE = 64  # multiplications; a larger one takes the C compiler long
 
 
 class Vectors(NamedTuple):
