@@ -74,8 +74,10 @@ def eliminate_common_subexpressions(program: Program) -> Program:
 
     @cache
     def first_equal(x: Tensor) -> Tensor:
-        if x.constant is None or x.constant.size > 1 << 16:
+        if x.constant is None:
             return x
+        if x.constant.size > 1 << 16:  # too large to compare, but layers may share one mask
+            return known.setdefault(id(x.constant), x)
         return known.setdefault((x.type, to_host(x.constant).tobytes()), x)
 
     def rewrite(step: Step) -> Step | Tensor:

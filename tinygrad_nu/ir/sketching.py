@@ -14,6 +14,7 @@ import numpy as np
 
 from ..operation import Op
 from ..ops.axes import axes_of
+from ..ops.sliding import require_columns, windows
 from ..support.dtypes import Array, Shape
 from ..support.modes import setting, state
 from ..support.placeholders import computed, is_placeholder, placeholder
@@ -51,12 +52,11 @@ def _matmul(op: Op, arrays: Sequence[Array], options: Options) -> Type:
 
 
 def _windows(op: Op, arrays: Sequence[Array], options: Options) -> Type:
-    """One sample tells for the whole batch."""
-    (x,), shape = arrays, options.get("shape")
-    if shape is not None and shape[0] != len(x):
-        raise ValueError
-    first = op.compute([x[:1]], options if shape is None else options | {"shape": (1, *shape[1:])})
-    return (len(x), *first.shape[1:]), first.dtype
+    (x,), window = arrays, [options[name] for name in ("kernel", "stride", "padding", "dilation")]
+    if op.name == "im2col":
+        return windows(x.shape, *window).columns, x.dtype
+    require_columns(x, options["shape"], *window)
+    return tuple(options["shape"]), x.dtype
 
 
 def _uniform(op: Op, arrays: Sequence[Array], options: Options) -> Type:
@@ -90,6 +90,8 @@ class Sketch:
         self.has_met_users_op = False
 
     def __call__(self, op: Op, arrays: Sequence[Array], options: Options) -> Array:
+        if op.name == "remat" and op.composition:  # it only replays ops, each of which comes here
+            return op.compute(arrays, options)
         self.has_met_users_op |= not op.built_in
         is_unknown = op.name == "scan" or any(map(is_placeholder, arrays))  # a loop is long, if not large
         state.shortcut = None  # a forward may use ops of its own

@@ -53,7 +53,13 @@ def _convolutions():
     return nn.Sequential(*layers, nn.Flatten()), np.ones((64, 1, 100, 100), np.float32), 64
 
 
-@pytest.mark.parametrize("case", [_transformer, _convolutions])
+def _rematerialised():
+    model, *data = _transformer()
+    model.blocks = list(map(tn.remat, model.blocks))
+    return model, *data
+
+
+@pytest.mark.parametrize("case", [_transformer, _convolutions, _rematerialised])
 def test_a_trace_takes_less_memory_than_one_large_result(case):
     model, x, targets = case()  # the scores take 67 MB, and the second convolution's result 38 MB
     tracemalloc.start()
