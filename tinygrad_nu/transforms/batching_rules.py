@@ -19,6 +19,7 @@ from ..ops.composition import Composite
 from ..ops.subscripts import Key, Slot
 from ..support.dtypes import Shape
 from ..support.errors import here
+from ..support.placeholders import computed
 from ..value import Value, as_value
 from . import batching
 
@@ -243,7 +244,8 @@ def _subscript(call: Call, start: int, x_varies: bool) -> tuple[Key, list[Value]
             f"{here()}: the shape of x[mask] depends on the mask, which under tn.vmap differs from one "
             "example to the next. Write tn.where(mask, x, 0) instead"
         )
-    selected = x._array[subscripts.join(key, tuple(index._array for index in arrays))].shape
+    indices = [computed(index._array) if index.dtype == bool else index._array for index in arrays]
+    selected = x._array[subscripts.join(key, tuple(indices))].shape
     inputs, axes = list(call.inputs[start:]), list(range(len(selected) + 1))
     if not arrays:
         return (slice(None), *key), inputs, axes, selected

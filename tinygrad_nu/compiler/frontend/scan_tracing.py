@@ -17,6 +17,7 @@ from ...ir.replay import Recorder, Values
 from ...ir.scan_body import Body, digest
 from ...operation import Op
 from ...support.modes import observing, state
+from ...support.placeholders import computed
 from ...support.provenance import Place
 from ...support.pytrees import tree_map
 from ...transforms.batching import Batching, is_new_key
@@ -142,7 +143,11 @@ def _trace_step(scan: Scan) -> _Traced:
 def _are_same(a: _Traced, b: _Traced) -> bool:
     def same_constant(x: Value, y: Value) -> bool:
         are_fixed = not (x.requires_grad or y.requires_grad)
-        return are_fixed and x.is_leaf and np.array_equal(x._array, y._array, equal_nan=x.dtype.kind == "f")
+        return (
+            are_fixed
+            and x.is_leaf
+            and np.array_equal(computed(x._array), computed(y._array), equal_nan=x.dtype.kind == "f")
+        )
 
     return (
         a.can_repeat
