@@ -15,6 +15,7 @@ from tests.compiler.attention_graphs import (
 )
 from tests.compiler.graphs import assert_agrees
 from tinygrad_nu import models, nn
+from tinygrad_nu.compiler.c import toolchain
 from tinygrad_nu.compiler.c.runner import plan
 from tinygrad_nu.compiler.frontend.tracing import trace
 from tinygrad_nu.compiler.loops.memory_plan import plan_memory
@@ -64,8 +65,10 @@ def test_nan_and_infinity_spread_as_in_eager_even_from_hidden_tiles(c, small, we
 
 
 @slow
-@pytest.mark.parametrize("threads", [1, 2, 3])
-def test_tiles_of_the_usual_size(c, monkeypatch, rng, threads):
+@pytest.mark.parametrize(("threads", "vector_bytes"), [(1, 64), (2, 32), (3, 16)])
+def test_tiles_of_the_usual_size(c, monkeypatch, rng, threads, vector_bytes):
+    width = min(vector_bytes, toolchain.vector_bytes())
+    monkeypatch.setattr(toolchain, "vector_bytes", lambda: width)
     monkeypatch.setenv("TINYGRAD_NU_THREADS", str(threads))
     arrays = [rng.normal(size=(heads, 300, 20)).astype(np.float32) for heads in (4, 2, 2)]
     function = library_attention(causal=True, enable_gqa=True)
@@ -104,6 +107,30 @@ def test_the_memory_plan_of_a_long_context_has_no_room_for_one_matrix_of_scores(
     lowered, phases = planned(*training_step(1500), threads=2)
     assert sum(plan_memory(phases).sizes) < 1500 * 1500 * 4
     assert max(buffer.size for item in lowered.work for buffer in buffers(item.reads)) < 1500 * 1500 / 4
+
+
+@slow
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_transformer_with_dropout_trains_as_it_does_eagerly(c, monkeypatch, rng, threads):
+    monkeypatch.setenv("TINYGRAD_NU_THREADS", str(threads))
+    ids = rng.integers(20, size=(3, 150))
+
+    def losses(compile):
+        tn.seed(0)
+        model = models.MiniTransformer(20, 150, 16, 2, 32, layers=2, dropout=0.2)
+        optimizer = nn.optim.SGD(model.parameters(), 0.5)
+
+        @compile
+        def step(x):
+            optimizer.zero_grad()
+            loss = nn.functional.cross_entropy(model(x), x)
+            loss.backward()
+            optimizer.step()
+            return loss
+
+        return [step(ids).item() for _ in range(4)]
+
+    assert losses(tn.jit) == pytest.approx(losses(lambda step: step), rel=1e-4)
 
 
 def test_short_contexts_and_dense_layers_are_left_alone(rng):
