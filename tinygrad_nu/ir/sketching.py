@@ -91,7 +91,8 @@ class Sketch:
 
     def __call__(self, op: Op, arrays: Sequence[Array], options: Options) -> Array:
         if op.name == "remat" and op.composition:  # it only replays ops, each of which comes here
-            return op.compute(arrays, options)
+            replayed: Array = op.forward(*arrays)
+            return replayed
         self.has_met_users_op |= not op.built_in
         is_unknown = op.name == "scan" or any(map(is_placeholder, arrays))  # a loop is long, if not large
         state.shortcut = None  # a forward may use ops of its own
