@@ -58,8 +58,11 @@ def _with_last(axis: int, ndim: int) -> list[int]:
 
 
 class Builder:
-    def __init__(self, program: Program, functions: Mapping[str, Function]) -> None:
+    def __init__(
+        self, program: Program, functions: Mapping[str, Function], saves_memory: bool = False
+    ) -> None:
         self.functions = functions
+        self.saves_memory = saves_memory  # by storing no convolution's columns, however few
         self.users = program.users()
         self.producers = {step.output: step for step in program.steps}
         self.outputs = set(program.outputs)

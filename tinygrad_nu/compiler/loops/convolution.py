@@ -41,7 +41,7 @@ def from_windows(builder: Builder, product: Step) -> bool:
     """Lower a product that reads `im2col`, if this is one: a convolution, or the gradient of its weight."""
     for side, operand in enumerate(product.inputs):
         im2col, moves = _origin(builder, operand)
-        if im2col and im2col.kind == "im2col" and _is_worth_it(product, operand):
+        if im2col and im2col.kind == "im2col" and _is_worth_it(builder, product, operand):
             (x,) = im2col.inputs
             layout = layout_of(x.shape, im2col.options)
             image = _image(builder, x, layout)
@@ -55,7 +55,7 @@ def into_windows(builder: Builder, col2im: Step) -> bool:
     """Lower `col2im` of a product, if this is one: a transposed convolution, or the gradient of an image."""
     out, (tensor,) = col2im.output, col2im.inputs
     product, moves = _origin(builder, tensor)
-    if not (product and product.kind == "matmul" and _is_worth_it(product, tensor)):
+    if not (product and product.kind == "matmul" and _is_worth_it(builder, product, tensor)):
         return False
     layout = layout_of(out.shape, col2im.options)
     sums = builder.laid_out(layout.padded, out.dtype, channels=1)
@@ -79,9 +79,10 @@ def _origin(builder: Builder, x: Tensor) -> tuple[Step | None, list[Step]]:
     return step, moves
 
 
-def _is_worth_it(product: Step, columns: Tensor) -> bool:
+def _is_worth_it(builder: Builder, product: Step, columns: Tensor) -> bool:
     matrices = all(x.ndim > 1 and x.dtype == columns.dtype and 0 not in x.shape for x in product.inputs)
-    return matrices and columns.dtype.kind == "f" and math.prod(columns.shape) > FEW_COLUMNS
+    too_many = builder.saves_memory or math.prod(columns.shape) > FEW_COLUMNS
+    return matrices and columns.dtype.kind == "f" and too_many
 
 
 def _image(builder: Builder, x: Tensor, layout: Windows) -> Entry:

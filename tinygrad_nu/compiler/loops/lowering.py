@@ -26,6 +26,7 @@ def lower(
     results: int,
     replaces: dict[int, int],
     functions: Mapping[str, Function],
+    saves_memory: bool = False,
 ) -> Lowered:
     """The first `arguments` inputs and the first `results` outputs belong to the call. The rest are state.
 
@@ -33,7 +34,7 @@ def lower(
     target's elementwise ones. They include those that indices and reductions need: cast, where, add,
     multiply, maximum, minimum, logical_or and the comparisons.
     """
-    builder = Builder(program, functions)
+    builder = Builder(program, functions, saves_memory)
     inputs = [
         Buffer(x.shape, x.dtype, "argument" if n < arguments else "state")
         for n, x in enumerate(program.inputs)

@@ -73,15 +73,24 @@ def plan_memory(phases: list[Phase]) -> MemoryPlan:
     return plan
 
 
+def plan_tightly(work: list[Work]) -> MemoryPlan:
+    """For one thread with little memory and no cache: a block for each dtype, with no padding."""
+    uses = _uses([Phase([work], [])])  # type: ignore[list-item]
+    plan = MemoryPlan([], {})
+    for dtype in dict.fromkeys(buffer.dtype for buffer in uses):
+        _pack(plan, [_Need(b, [0], use[0]) for b, use in uses.items() if b.dtype == dtype], padded=False)
+    return plan
+
+
 def _is_large(need: _Need) -> bool:
     return need.size >= LARGE and PYTHON not in need.chunks  # NumPy is given whole blocks
 
 
-def _pack(plan: MemoryPlan, needs: list[_Need]) -> None:
+def _pack(plan: MemoryPlan, needs: list[_Need], padded: bool = True) -> None:
     """Put them in one block, the largest first, each in the lowest gap that is free for all its life."""
     placed: list[tuple[int, int, _Use]] = []
     for need in sorted(needs, key=lambda need: -need.size):
-        (buffer, chunks, use), start, size = need, 0, (need.size // LINE + 5) * LINE
+        (buffer, chunks, use), start, size = need, 0, (need.size // LINE + 5) * LINE if padded else need.size
         for low, high, other in sorted(placed, key=lambda place: place[0]):
             if other.first <= use.last and use.first <= other.last and low < start + size:
                 start = max(start, high)
