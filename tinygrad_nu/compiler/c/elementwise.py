@@ -33,6 +33,35 @@ def _call(name: str, dtype: DType, operands: str = "{a}") -> str:
     return f"{name}{'f' * (c_type(dtype) == 'float')}({operands})"
 
 
+def _wrapping(code: str) -> Callable[[DType], str]:
+    """Integers wrap around in NumPy. In C only unsigned ones do, so the arithmetic is done in those."""
+
+    def for_dtype(dtype: DType) -> str:
+        if dtype.kind not in "iu":
+            return code
+        unsigned = f"(uint{max(32, 8 * dtype.itemsize)}_t)"
+        return f"({c_type(dtype)})({code.replace('{', unsigned + '{')})"
+
+    return for_dtype
+
+
+def _abs(dtype: DType) -> str:
+    if dtype.kind == "i":
+        return "{a} < 0 ? " + _wrapping("-{a}")(dtype) + " : {a}"
+    return _call("fabs", dtype) if dtype.kind == "f" else "{a}"
+
+
+def _floored(name: str, unsigned: str) -> Row:
+    """Python's // or %. As in NumPy, an integer that is divided by 0 gives 0."""
+
+    def for_dtype(dtype: DType) -> str:
+        if dtype.kind == "u":
+            return "{b} ? " + unsigned + " : 0"
+        return f"{name}_{c_type(dtype) if dtype.kind == 'f' else 'whole'}" + "({a}, {b})"
+
+    return Row(for_dtype, cycles=_LIBRARY_CYCLES)
+
+
 def _select(dtype: DType, condition: str = "{a}", first: str = "{b}", second: str = "{c}") -> str:
     if dtype.kind == "f":
         return f"choose_{c_type(dtype)}({condition}, {first}, {second})"
@@ -51,12 +80,14 @@ def _sign(dtype: DType) -> str:
 
 # An op's name, and its `Row` or just the row's code.
 ELEMENTWISE: dict[str, Row | str | Callable[[DType], str]] = {
-    "add": lambda dtype: "{a} + {b} != 0" if dtype == BOOL else "{a} + {b}",
-    "subtract": "{a} - {b}",
-    "multiply": "{a} * {b}",
+    "add": lambda dtype: "{a} + {b} != 0" if dtype == BOOL else _wrapping("{a} + {b}")(dtype),
+    "subtract": _wrapping("{a} - {b}"),
+    "multiply": _wrapping("{a} * {b}"),
     "divide": Row("{a} / {b}", cycles=10),
-    "negative": "-{a}",
-    "square": "{a} * {a}",
+    "floor_divide": _floored("quotient", "{a} / {b}"),
+    "remainder": _floored("modulo", "{a} % {b}"),
+    "negative": _wrapping("-{a}"),
+    "square": _wrapping("{a} * {a}"),
     "power": "pow",
     "sqrt": Row("sqrt", cycles=15),
     "exp": Row("exp", cycles=15, polynomial=True),
@@ -75,7 +106,7 @@ ELEMENTWISE: dict[str, Row | str | Callable[[DType], str]] = {
     "gamma": "tgamma",
     "gammaln": "log_gamma",
     "digamma": "digamma",
-    "abs": lambda dtype: _call("fabs", dtype) if dtype.kind == "f" else "{a} < 0 ? -{a} : {a}",
+    "abs": _abs,
     "floor": lambda dtype: _call("floor", dtype) if dtype.kind == "f" else "{a}",
     "sign": _sign,
     "maximum": lambda dtype: _extreme(dtype, "{a} > {b}"),

@@ -1,4 +1,5 @@
-/* What every generated program starts with. Only the gamma functions branch, so loops over the rest vectorise. */
+/* What every generated program starts with. Only // and % and the gamma functions branch, so loops over the
+   rest vectorise. An exported program copies the functions that it calls, so those are plain C99. */
 
 #include <math.h>
 #include <stdint.h>
@@ -71,7 +72,7 @@ INLINE float tanh_float(float x) {
 /* x = 2^n m, with m near 1, and log m = 2 atanh((m - 1) / (m + 1)). */
 INLINE float log_float(float x) {
   int32_t tiny = x < 1.17549435e-38f, root_half = 0x3f3504f3;
-  int32_t bits = bits_of(x * choose_float(tiny, 8388608.0f, 1)) - root_half;
+  int32_t bits = (int32_t)((uint32_t)bits_of(x * choose_float(tiny, 8388608.0f, 1)) - root_half);
   float n = (bits >> 23) - (23 & -tiny), m = from_bits((bits & 0x7fffff) + root_half);
   float s = (m - 1) / (m + 1), z = s * s;
   float y = n * 0.693147181f + (2 * s + 2 * s * z * (1.0f / 3 + z * (0.2f + z * (1.0f / 7 + z * (1.0f / 9)))));
@@ -83,6 +84,29 @@ INLINE float log1p_float(float x) {
   float u = 1 + x;
   return choose_float((u == 1) | (u == INFINITY), x, log_float(u) * (x / (u - 1)));
 }
+
+/* Python's % takes the sign of b, and its // rounds down. C's round towards 0. */
+INLINE int64_t modulo_whole(int64_t a, int64_t b) {
+  int64_t rest = b == 0 || b == -1 ? 0 : a % b;
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+INLINE int64_t quotient_whole(int64_t a, int64_t b) {
+  if (b == 0 || b == -1) return (int64_t)((uint64_t)a * (uint64_t)b);
+  return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+INLINE double modulo_double(double a, double b) {
+  double rest = fmod(a, b);
+  return rest == 0 ? copysign(0, b) : (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+INLINE double quotient_double(double a, double b) {
+  double rest = fmod(a, b), whole = rint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0));
+  return b == 0 ? a / b : whole == 0 ? copysign(0, a / b) : whole;
+}
+INLINE float modulo_float(float a, float b) { return modulo_double(a, b); }
+INLINE float quotient_float(float a, float b) { return quotient_double(a, b); }
 
 /* lgamma_r, unlike lgamma, leaves the sign in no global variable that threads would fight over. */
 double lgamma_r(double, int *);
