@@ -20,6 +20,7 @@ class Format(NamedTuple):
 
 FORMATS = {
     ".onnx": Format("onnx_writer", most_bytes=2000 << 20),  # a protocol buffer ends at 2 GiB
+    ".c": Format("c_writer", most_bytes=64 << 20),  # as text they are three times that, and slow to compile
 }
 
 

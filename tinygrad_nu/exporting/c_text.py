@@ -1,0 +1,118 @@
+"""Users' text as C identifiers, comments and strings; numbers as tables; and the prelude's functions."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+from functools import cache
+from importlib.resources import files
+
+import numpy as np
+
+from ..compiler.c.syntax import c_type, literal
+from ..compiler.loops.expressions import number
+from ..compiler.loops.views import BOOL, DType
+from ..support.dtypes import Array
+
+# Words of C and C++, and names that the standard headers or the compilers define.
+_RESERVED = re.compile(
+    r"""
+    auto|break|case|char|const|continue|default|do|double|else|enum|extern|float|for|goto|if|inline|int|long
+    |register|restrict|return|short|signed|sizeof|static|struct|switch|typedef|union|unsigned|void|volatile
+    |while|asm|typeof|bool|true|false|nullptr|alignas|alignof|constexpr|static_assert|thread_local
+    |and|or|not|xor|catch|class|concept|delete|explicit|export|friend|mutable|namespace|new|operator|private
+    |protected|public|requires|template|this|throw|try|typeid|typename|using|virtual
+    |linux|unix|i386|errno|math_errhandling|signgam|\w*_t
+    """,
+    re.VERBOSE,
+)
+_LIBRARY = re.compile(
+    r"""
+    (a?(sin|cos|tan)h?|atan2|sincos|exp(2|10|m1)?|log(2|10|1p|b)?|pow|sqrt|cbrt|hypot|erfc?|[lt]?gamma|fabs
+    |ceil|floor|trunc|l?l?rint|l?l?round|nearbyint|fmod|modf|remainder|remquo|drem|frexp|ldexp|scalbl?n?
+    |ilogb|copysign|nan|nextafter|nexttoward|fdim|fmax|fmin|fma|significand|finite|[jy][01n])[fl]?
+    |is(nan|inf|finite|normal)|signbit|fpclassify|main|abs|index|exit|abort|free|[cm]alloc|printf|puts|rand
+    |mem(cpy|set|move|cmp)|read|write|open|close|time|signal
+    """,
+    re.VERBOSE,
+)
+_DEFINITION = re.compile(  # in prelude.h: a comment, and a function or a type
+    r"^(?:/\*.*\*/\n)?"
+    r"(?:(?:INLINE|static inline) \w+ (\w+)\(.*(?:\}$|\{\n(?: .*\n)+\})|typedef .* (\w+);)",
+    re.MULTILINE,
+)
+_PORTABLE = {  # in place of what prelude.h takes from GNU C
+    "MAD": "#define MAD(a, b, c) ((a) * (b) + (c))",
+    "log_gamma": "static inline double log_gamma(double x) { return x == -INFINITY ? x : lgamma(x); }",
+}
+
+
+def stored_type(dtype: DType) -> str:
+    return "uint8_t" if dtype == BOOL else c_type(dtype)
+
+
+def is_taken(name: str) -> bool:
+    """Could a function of this name clash with the language, its library or the prelude?"""
+    return bool(_RESERVED.fullmatch(name) or _LIBRARY.fullmatch(name)) or name in _prelude()
+
+
+class Identifiers:
+    """Hands out names that differ from each other. They are in lower case, where there are few macros."""
+
+    def __init__(self, taken: Iterable[str]) -> None:
+        self._taken = set(taken)
+
+    def new(self, text: str, otherwise: str = "tensor") -> str:
+        stem = "_".join(re.findall("[a-z0-9]+", text.lower()))[:48].rstrip("_")
+        name = stem = stem if stem[:1].isalpha() else f"{otherwise}_{stem}".rstrip("_")
+        count = 1
+        while name in self._taken or _RESERVED.fullmatch(name):
+            name = f"{stem}_{(count := count + 1)}"
+        self._taken.add(name)
+        return name
+
+
+def plain(text: str) -> str:
+    """For a comment. Nothing stays that could end it, nest in it, join lines or make a trigraph."""
+    return re.sub(r"[^][A-Za-z0-9 _.,:'()<>-]", "_", text)
+
+
+def string(data: bytes) -> str:
+    """An octal escape has at most three digits, so it cannot swallow the next character."""
+    escaped = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\?' else f"\\{byte:03o}" for byte in data)
+    return f'"{"".join(escaped)}"'
+
+
+def table(declaration: str, items: Iterable[str], per_line: int = 6) -> str:
+    items = list(items)
+    rows = (", ".join(items[start : start + per_line]) for start in range(0, len(items), per_line))
+    return "\n".join([f"static const {declaration}[{len(items)}] = {{", *(f"  {row}," for row in rows), "};"])
+
+
+def numbers(array: Array) -> list[str]:
+    """The shortest digits that read back as the same bits."""
+    flat = array.ravel()
+    if flat.dtype.kind != "f" or not np.isfinite(flat).all():
+        return [literal(number(x, flat.dtype)) for x in flat]
+    with np.printoptions(legacy=False):
+        return [str(x) + "f" * (flat.itemsize == 4) for x in flat]
+
+
+def comment(paragraphs: Iterable[str]) -> str:
+    return "/* " + textwrap.indent("\n".join(paragraphs), "   ").lstrip() + " */"
+
+
+@cache
+def _prelude() -> dict[str, str]:
+    text = files("tinygrad_nu.compiler.c").joinpath("prelude.h").read_text(encoding="ascii")
+    found = {m[1] or m[2]: m[0].replace("INLINE", "static inline") for m in _DEFINITION.finditer(text)}
+    return _PORTABLE | found | _PORTABLE
+
+
+def prelude_for(code: str) -> list[str]:
+    """The definitions that the code uses, and those that they use in turn."""
+    used, definitions = set(re.findall(r"\w+", code)), []
+    for name, text in reversed(_prelude().items()):
+        if name in used:
+            definitions.append(text)
+            used.update(re.findall(r"\w+", re.sub(r"/\*.*\*/", "", text)))
+    return definitions[::-1]
