@@ -18,6 +18,7 @@ GCC, CLANG, CHECKED = ("gcc", "-O2"), ("clang", "-O2"), ("gcc", *SANITIZED)
 REFUSED = {
     *("solve", "solve_triangular", "cholesky", "inv", "pinv", "det", "slogdet", "eigh", "svd"),
     *("erfinv", "polygamma", "uniform"),
+    *("cofactors", "check_unique"),  # in the rules of det, eigh and svd
 }
 
 

@@ -93,6 +93,29 @@ def test_outputs_that_are_inputs_constants_or_each_other(tmp_path):
     Built(tmp_path, f, [X, X, X > 0]).agrees_on(X * 2, X, np.eye(3, dtype=bool))
 
 
+def test_constant_masks_in_subscripts(tmp_path, rng):
+    def f(x):
+        upper, rows = np.triu(X) > 0, np.array([True, False, True])
+        return x[:, upper], x[rows, :, [0, 1]], x.at[upper].set(x[0, 0]), x.at[..., rows].add(1.0)
+
+    Built(tmp_path, f, [np.ones((3, 3, 3))]).agrees_on(rng.normal(size=(3, 3, 3)))
+
+
+def test_empty_tensors(tmp_path):
+    def f(x, none):
+        joined = tn.concatenate([none, x, x[:0]])
+        return (
+            joined,
+            none.cumsum(0),
+            none.prod(0) + x,
+            none.T @ none,
+            x.at[:0].add(none),
+            x[np.zeros(3, bool)],
+        )
+
+    Built(tmp_path, f, [X, X[:0]]).agrees_on(X * 2, X[:0])
+
+
 @pytest.mark.parametrize("name", ["exp", "main", "int", "3d", "a b", 'a"b', "né", "within", "tanhf"])
 def test_a_file_name_that_cannot_name_a_function_is_refused(tmp_path, name):
     with pytest.raises(ExportError, match="named after the file"):
@@ -106,8 +129,8 @@ def test_a_file_name_that_cannot_name_a_function_is_refused(tmp_path, name):
         (lambda x: tn.linalg.inv(x), np.eye(3), "inv cannot be exported: there is no C"),
         (lambda x: tn.scan(lambda c, r: (tn.linalg.inv(c), r), x, x), np.eye(3), "inv cannot be exported"),
         (lambda x: x**x, np.arange(3), "power cannot be exported: there is no C for it on int64"),
+        (lambda x: x.at[x > 1].set(0.0), X, "set_at cannot be exported: .* Use tn.where"),
         (lambda x: x @ x, X > 0, "matmul cannot be exported"),
-        (lambda x: x[:0].sum(), X, "getitem cannot be exported: C has no empty arrays"),
         (lambda x: tn.sort(x), np.ones(5000), "argsort cannot be exported: the C sorts at most 4,096"),
         (lambda x: x.astype(np.float16), X, "astype cannot be exported: C has no float16"),
     ],

@@ -20,6 +20,7 @@ from ..ir.expansion import Definition, expand
 from ..ir.passes import simplify
 from ..ir.program import Program, Step, Tensor
 from ..ops.axes import along
+from ..ops.subscripts import Slot, join
 from ..value import Value
 from .tracing import ExportError, refusal
 
@@ -35,7 +36,8 @@ class Plan(NamedTuple):
 def plan(program: Program, carried: int = 0) -> Plan:
     """The last `carried` outputs overwrite the last inputs, as in the body of a scan."""
     program = _without_searches(expand(program, lambda step: step.op.composition))
-    program = simplify(_with_inherited_names(expand(program, _definition)))
+    program = expand(program.rewritten(_without_empties), _definition)
+    program = simplify(_with_inherited_names(program)).rewritten(_with_indices)
     _refuse_dtypes(program)
     weights = [x for x in dict.fromkeys(program.tensors()) if _is_weight(x)]
     arguments, results = len(weights) + len(program.inputs) - carried, len(program.outputs) - carried
@@ -59,17 +61,20 @@ def plan(program: Program, carried: int = 0) -> Plan:
 
 def _scan(step: Step) -> Plan:
     if step.kind != "scan":
-        raise refusal(step, f"{_why_no_loops(step)}. Compute this step outside the exported function")
+        raise refusal(step, _why_no_loops(step))
     body = step.options["body"]
     return plan(body.program(step.options["wanted"]), len(body.carried))
 
 
 def _why_no_loops(step: Step) -> str:
-    if any(0 in x.shape for x in (*step.inputs, step.output)):
-        return "C has no empty arrays"
+    if any(0 in x.shape for x in step.inputs):
+        return "C has no empty arrays. Leave the empty tensor out"
+    if step.kind in ("add_at", "set_at"):
+        return "the C writes at no mask that varies. Use tn.where"
+    outside = "Compute this step outside the exported function"
     if step.kind in ("argsort", "argtopk"):
-        return f"the C sorts at most {LONGEST_SORT:,} entries"
-    return f"there is no C for it on {', '.join(x.type for x in step.inputs)}"
+        return f"the C sorts at most {LONGEST_SORT:,} entries. {outside}"
+    return f"there is no C for it on {', '.join(x.type for x in step.inputs)}. {outside}"
 
 
 def _refuse_dtypes(program: Program) -> None:
@@ -116,9 +121,42 @@ def _without_searches(program: Program) -> Program:
     return program.rewritten(rewrite)
 
 
+def _without_empties(step: Step) -> Step | Tensor:
+    """An empty tensor is a constant, and joining or writing it changes nothing."""
+
+    def known(x: Tensor) -> Tensor:
+        return Tensor(x.shape, x.dtype, constant=np.zeros(x.shape, x.dtype)) if 0 in x.shape else x
+
+    if 0 in step.output.shape:
+        return known(step.output)
+    if step.kind in ("add_at", "set_at") and any(0 in x.shape for x in step.inputs):
+        return step.inputs[0]
+    return step._replace(
+        inputs=tuple(known(x) for x in step.inputs if step.kind != "concatenate" or 0 not in x.shape)
+    )
+
+
+def _with_indices(step: Step) -> Step:
+    """A constant mask in a subscript becomes the indices of its true entries, one array for each axis."""
+    if step.kind not in ("getitem", "add_at", "set_at"):
+        return step
+    first = 1 if step.kind == "getitem" else 2
+    key, inputs = list[object](), list(step.inputs[:first])
+    for part in join(step.options["key"], step.inputs[first:]):
+        if not isinstance(part, Tensor):
+            key.append(part)
+            continue
+        arrays = [part]
+        if part.dtype == bool and part.ndim and part.constant is not None and part.constant.any():
+            arrays = [Tensor(x.shape, x.dtype, constant=x) for x in part.constant.nonzero()]
+        key += [Slot.ARRAY] * len(arrays)
+        inputs += arrays
+    return step._replace(inputs=tuple(inputs), options={"key": tuple(key)})
+
+
 def _definition(step: Step) -> Definition | None:
     """The ops that `jit` is better off handing to NumPy get definitions in other ops."""
-    if any(0 in x.shape for x in (*step.inputs, step.output)) or not step.inputs:
+    if not step.inputs:
         return step.op.composition
     x, axis = step.inputs[0], step.options.get("axis")
     if step.kind in ("cumsum", "cumprod"):
