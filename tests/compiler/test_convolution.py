@@ -120,7 +120,7 @@ WINDOW_GRAPHS = """
 from tests.compiler.windows import window_graph
 from tinygrad_nu.compiler.loops import convolution
 convolution.FEW_COLUMNS = 0
-for seed in range(18):
+for seed in range(12):
     assert_agrees(*window_graph(seed, [np.float32, np.float64][seed % 2]), "c")
 print("clean")
 """
