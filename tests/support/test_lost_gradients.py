@@ -1,7 +1,9 @@
 """A gradient that is lost in a conversion or a copy is pointed out. Plotting and logging stay quiet."""
 
+import collections
 import logging
 import math
+import sys
 import types
 
 import matplotlib.pyplot as plt
@@ -72,7 +74,115 @@ def into_the_next_iteration(x):
     return total
 
 
+class Meter:
+    def __init__(self, first=None):
+        self.sum = 0 if first is None else math.exp(first)
+
+    def add(self, value):
+        self.sum += math.exp(value)
+
+    def total(self):
+        return self.sum
+
+    mean = property(total)
+
+
+def through_methods(x):
+    meter = Meter()
+    meter.add(x[0])
+    return meter.total() + x.sum()
+
+
+def through_a_property(x):
+    meter = Meter(x[0])
+    return meter.mean + x.sum()
+
+
+def fill(out, value):
+    out[0] = math.exp(value)
+    return out
+
+
+def filled_by_a_helper(x):
+    filled = np.zeros(1)
+    fill(filled, x[0])
+    return filled[0] + x.sum()
+
+
+def filled_by_numpy(x):
+    matrix = np.zeros((2, 2))
+    np.fill_diagonal(matrix, x)
+    return (matrix @ x).sum()
+
+
+def filled_row_by_row(x):
+    matrix = np.zeros((2, 2))
+    for row in matrix:
+        row[:] = x
+    return (matrix * x).sum()
+
+
+def through_a_large_array(x):
+    large = np.zeros(100_000)
+    large[1] = x[0]
+    return large.sum() + x.sum()
+
+
+def through_an_alias(x):
+    terms = []
+    alias = terms
+    alias.append(math.exp(x[0]))
+    doubled = 2 * terms[0]
+    return doubled + x.sum()
+
+
+def through_a_queue(x):
+    waiting = collections.deque()
+    waiting.appendleft(math.exp(x[0]))
+    return waiting.pop() + x.sum()
+
+
+def through_nonlocal(x):
+    total = 0
+
+    def add(value):
+        nonlocal total
+        total += math.exp(value)
+
+    add(x[0])
+    return total + x.sum()
+
+
+def through_a_closure(x):
+    scale = math.exp(x[0])
+    return (lambda: scale * x.sum())()
+
+
+def through_a_walrus(x):
+    return (scale := math.exp(x[0])) > 0 and scale * x.sum()
+
+
+def through_a_variable_that_is_used_again(x):
+    y = np.asarray(x)
+    target = y * 2
+    y = Y
+    return F.mse_loss(x * y, target)
+
+
 LOSING = [
+    through_methods,
+    through_a_property,
+    filled_by_a_helper,
+    lambda x: fill({}, x[0])[0] + x.sum(),
+    filled_by_numpy,
+    filled_row_by_row,
+    through_a_large_array,
+    through_an_alias,
+    through_a_queue,
+    through_nonlocal,
+    through_a_closure,
+    through_a_walrus,
+    through_a_variable_that_is_used_again,
     lambda x: log_density(x).sum() + x.sum(),
     lambda x: np.sum([x[0], x[1]]) * x[0],
     lambda x: math.exp(x[0]) * x[1],
@@ -114,6 +224,46 @@ def test_scipy():
 
     with pytest.warns(RuntimeWarning, match="converted to plain numbers"):
         tn.grad(lambda x: stats.norm.logpdf(x).sum() + x.sum())([0.3, 0.6])
+
+
+PROGRAM = """
+import math
+def loss(x):
+    scale = math.exp(x[0])
+    return scale + x.sum()
+def logged(x):
+    shown = math.exp(x[0])
+    half = len(x) / 4
+    return half * x.sum()
+"""
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("file", ["<stdin>", "/venv/site-packages/model.py"])
+def test_code_with_no_source_or_in_an_installed_package(file, monkeypatch):
+    monkeypatch.setitem(sys.modules, name := f"model{len(file)}", model := types.ModuleType(name))
+    model.__file__ = file
+    exec(compile(PROGRAM, file, "exec"), vars(model))
+    by_backward(model.logged)
+    with pytest.warns(RuntimeWarning, match=r"At (<stdin>|model.py):4 "):
+        by_backward(model.loss)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_cells_of_a_notebook():
+    names = {"np": np, "x": Value([0.3, 0.6], requires_grad=True)}
+    for cell in ["a = np.asarray(x) * 2", "b = np.ones(2) * 2", "good, bad = (x * b).sum(), (x * a).sum()"]:
+        exec(cell, names)
+    names["good"].backward()
+    with pytest.warns(RuntimeWarning, match="incomplete"):
+        names["bad"].backward()
+
+
+def test_a_second_loss_on_one_forward_pass():
+    h = Value([0.3, 0.6], requires_grad=True) * 1
+    h.sum().backward()
+    with pytest.warns(RuntimeWarning, match="incomplete"):
+        (log_density(h).sum() + h.sum()).backward()
 
 
 def plotting(x):
@@ -158,7 +308,85 @@ def assigned_side_by_side(x):
     return F.mse_loss(x, target)
 
 
+def beside_the_loss_in_a_dict(x):
+    def step():
+        loss = F.mse_loss(x, Y)
+        return {"loss": loss, "shown": float(loss)}
+
+    out, scale = step(), len(x) / 8
+    return out["loss"] / 4 + out["loss"] * 0.5 + x.sum() * scale
+
+
+def an_attribute_of_another_object(x):
+    meter, config = types.SimpleNamespace(), types.SimpleNamespace(scale=Y[0] / 2)
+    meter.scale = float(x.sum())
+    return x.sum() * config.scale
+
+
+def labels_and_sizes(x):
+    label = np.asarray(x).argmax(keepdims=True)
+    size = np.asarray(x).shape[0]
+    return F.cross_entropy(x[None], label) / size
+
+
+class Trainer:
+    def __init__(self):
+        self.history, self.target = [], Y * 2
+
+    def log(self, value):
+        self.history.append(float(value))
+
+    def step(self, x):
+        self.log(x.sum())
+        target = self.target * 2
+        return F.mse_loss(x, self.target) + F.mse_loss(x, target) / len(self.history)
+
+
+class Sampler(nn.Module):
+    def __init__(self):
+        self.logs, self.batch = {}, None
+
+    def log(self, name, value):
+        self.logs[name] = value
+
+    def sample(self):
+        return Y * 2
+
+    def forward(self, x):
+        self.logs["mean"] = float(x.mean())
+        return x * 2
+
+    def step(self, x):
+        self.batch, shown = self.sample(), []
+        shown.append(float(F.mse_loss(x, self.batch)))
+        self.log("sum", float(x.sum()))
+        self.batch = self.sample()
+        return F.mse_loss(self(x), self.sample()) + F.mse_loss(x, self.batch)
+
+
+def evaluation_before_training(x):
+    def losses(use):
+        return [use(F.mse_loss(x, y)) for y in (Y * 2, Y * 3)]
+
+    print(losses(float))
+    return sum(losses(tn.square))
+
+
+def a_target_printed_beside_it(x):
+    shown = float(x.sum())
+    target = Y * 2
+    print(shown, target)
+    return F.mse_loss(x, target)
+
+
 QUIET = [
+    beside_the_loss_in_a_dict,
+    an_attribute_of_another_object,
+    labels_and_sizes,
+    lambda x: Trainer().step(x),
+    lambda x: Sampler().step(x),
+    evaluation_before_training,
+    a_target_printed_beside_it,
     assigned_side_by_side,
     lambda x: (x * x.numpy()).sum() + x[0].item() + np.asarray(x.detach()).sum(),
     lambda x: x[np.argmax(np.asarray(x))],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from abc import ABCMeta
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -19,11 +20,17 @@ if TYPE_CHECKING:
     from .provenance import Site
 
 
-class Conversions:
+class ValueType(ABCMeta):
+    """The metaclass of `Value`. It does nothing, except while `jit` traces: see `stand_ins.py`."""
+
+    __instancecheck__ = type.__instancecheck__
+
+
+class Conversions(metaclass=ValueType):
     """The base class of `Value`. No gradient flows through what these methods return."""
 
     _array: Array
-    _converted_at: Site | None = None  # see `lost_gradients.py`
+    _converted_at: tuple[Site, bool] | None = None  # see `lost_gradients.py`
 
     def _escape(self, how: str) -> Array:
         """The numbers, on their way out of the graph."""

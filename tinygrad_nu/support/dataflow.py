@@ -1,182 +1,188 @@
-"""Following the result of one expression through the user's source, from variable to variable."""
+"""What each statement of a function reads and writes. It comes from the bytecode, so it needs no source."""
 
 from __future__ import annotations
 
-import ast
+import dis
 import itertools
-import linecache
+import re
 from collections.abc import Iterator
 from functools import lru_cache
+from types import CodeType
 from typing import Any, NamedTuple
 
-from .provenance import Site
+from .provenance import Site, instructions
 
-_SCOPES = (ast.Module, ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_INSERTS = ("append", "extend", "insert", "add", "update")  # methods that keep their argument
-
-
-class Span(NamedTuple):
-    """A piece of source, from one (line, column) to another."""
-
-    file: str
-    start: tuple[int, int]
-    end: tuple[int, int]
-
-    @classmethod
-    def of(cls, file: str, node: Any) -> Span:
-        return cls(file, (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset))
-
-    def encloses(self, other: Span) -> bool:
-        return self.file == other.file and self.start <= other.start and other.end <= self.end
+Path = tuple[Any, ...]  # `self.logs["loss"]` is ("self", "logs", "loss"), and `f(x)` has ("f", "__call__")
+_VARIABLE = re.compile("(LOAD|STORE)_(?:FAST|NAME|GLOBAL|DEREF|CLOSURE)(?!_AND_CLEAR)")
+_TAKES_A_PART = re.compile("_(ATTR|SUBSCR|SLICE)")
+_ENDING = re.compile("STORE_|POP_TOP|POP_JUMP|RETURN_VALUE|RETURN_CONST")
 
 
-class Flow(NamedTuple):
-    """Where a result goes. An attribute's name starts with a dot."""
+class Statement(NamedTuple):
+    code: list[dis.Instruction]
+    reads: dict[Path, list[dis.Instruction]]
+    assigns: set[Path]  # the `a` of `a = ...`
+    changes: set[Path]  # the `a` of `a[i] = ...` and `a.append(...)`, and the `a.b` of `a.b = ...`
 
-    span: Span  # the expression itself
-    reads: frozenset[tuple[str, int]]  # each name, and a line that reads it while it depends on the result
-    names: frozenset[str]  # those that still depend on it at the end of the function or cell
+    def at(self, site: Site) -> dis.Instruction | None:
+        """The instruction that is running at `site`, if that is in this statement."""
+        found = [step for step in self.code if step.offset <= site[1]]
+        return found[-1] if found and site[1] <= self.code[-1].offset else None
+
+    @property
+    def is_a_bare_call(self) -> bool:
+        return self.code[-1].opname == "POP_TOP"
+
+    @property
+    def returns(self) -> bool:
+        return any(step.opname in ("RETURN_VALUE", "YIELD_VALUE") for step in self.code)
+
+
+class Writes(NamedTuple):
+    """Where the result of an expression may go, within its function."""
+
+    assigned: set[Path]
+    changed: set[Path]  # targets, and the functions and methods that are given it in a bare call
+    beside: set[Path]  # the other arguments of those, which they may fill
     returns: bool
 
 
-@lru_cache(maxsize=4096)
-def span_at(site: Site) -> Span:
-    code, instruction = site
-    first, last, left, right = next(itertools.islice(code.co_positions(), instruction // 2, None))
-    return Span(code.co_filename, (first or 0, left or 0), (last or 0, right or 0))
-
-
-@lru_cache(maxsize=4096)
-def reads_at(site: Site) -> list[tuple[str, int]]:
-    """The names that the expression at `site` reads, with their lines."""
-    span = span_at(site)
-    parts = _parts(statement) if (statement := _locate(span)[1]) else ()
-    return [read for node in parts if (read := _read(node)) and span.encloses(Span.of(span.file, node))]
-
-
 @lru_cache(maxsize=1024)
-def flow_from(site: Site) -> Flow:
-    """Where the result of the expression at `site` goes."""
-    span = span_at(site)
-    scope, first = _locate(span)
-    if first is None or isinstance(scope, ast.Lambda):  # with no source, assume that it may be returned
-        return Flow(span, frozenset(), frozenset(), returns=True)
-    return _follow(span, _statements_from(first, scope), set(), first)
+def writes_from(site: Site) -> Writes:
+    assigned, changed, given = set[Path](), set[Path](), set[Path]()
+    returns = site[0].co_name == "__init__"
+    for statement in statements_from(site):
+        is_fed = statement.at(site) or any(read[:1] in assigned for read in statement.reads)
+        if is_fed or any(overlap(read, path) for read in statement.reads for path in changed):
+            returns |= statement.returns
+        if is_fed:
+            assigned |= statement.assigns
+            changed |= statement.changes
+            given.update(statement.reads if statement.is_a_bare_call else ())
+    called = {path for path in given if path[-1] == "__call__"}
+    receivers = {path[:-2] for path in called}  # a method may change only the attributes that it names
+    return Writes(assigned, changed - receivers | called, given - called, returns)
 
 
-@lru_cache(maxsize=1024)
-def flow_of_parameters(site: Site, names: frozenset[str]) -> Flow:
-    """Where some parameters of the function around `site` go."""
-    span = span_at(site)
-    scope, statement = _locate(span)
-    statements = [statement] if statement and isinstance(scope, ast.Lambda) else list(_statements(scope))
-    return _follow(span, statements, set(names))
+def overlap(a: Path, b: Path) -> bool:
+    """Is one of them the other, or a part of it?"""
+    return a[: len(b)] == b[: len(a)]
 
 
-def _follow(span: Span, statements: list[ast.stmt], names: set[str], first: ast.stmt | None = None) -> Flow:
-    reads, returns = set[tuple[str, int]](), False
-    for statement in statements:
-        parts = list(_parts(statement))
-        own = [read for node in parts if (read := _read(node))]
-        assigned = {node.id for node in parts if isinstance(node, ast.Name) and type(node.ctx) is ast.Store}
-        if statement is first or any(name in names for name, _ in own):
-            loops = [node for node in parts if isinstance(node, ast.comprehension)]
-            fed = {name for loop in loops if names & _names_in(loop.iter) for name in _names_in(loop.target)}
-            reads |= {read for read in own if read[0] in names or read[0] in fed}
-            clean = _assigned_beside(statement, span, names | fed)
-            names |= assigned.difference(*(_names_in(loop.target) for loop in loops))
-            names -= clean
-            names |= set(_containers_changed(parts)) - {""}
-            returns |= any(isinstance(node, ast.Return | ast.Yield) for node in [statement, *parts])
-        elif not isinstance(statement, ast.AugAssign):
-            names -= assigned
-    return Flow(span, frozenset(reads), frozenset(names), returns)
+def encloses(outer: dis.Instruction, inner: dis.Instruction) -> bool:
+    """Is the expression that `inner` computes a part of the one that `outer` does?"""
+    (start, end), (inner_start, inner_end) = _span(outer), _span(inner)
+    return start <= inner_start and inner_end <= end
 
 
-def _assigned_beside(statement: ast.stmt, span: Span, names: set[str]) -> set[str]:
-    """In `a, b = x, y`, the variables whose own expression has nothing to do with the result."""
-    match statement:
-        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
-            return {
-                target.id
-                for target, value in zip(targets, values)
-                if isinstance(target, ast.Name)
-                and not (names & _names_in(value) or Span.of(span.file, value).encloses(span))
-            }
-    return set()
+def _span(step: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:
+    first, last, left, right = (n or 0 for n in step.positions or dis.Positions())
+    return (first, left), (last, right)
 
 
-@lru_cache(maxsize=16)
-def _parse(text: str) -> ast.Module:
-    try:
-        return ast.parse(text)
-    except SyntaxError:  # the file has been edited since it was run
-        return ast.Module([], [])
-
-
-def _locate(span: Span) -> tuple[Any, ast.stmt | None]:
-    """The innermost function and statement around a span."""
-    scope = _parse("".join(linecache.getlines(span.file)))
-    statement, pending = None, list[ast.AST]([scope])
-    for node in pending:
-        if not hasattr(node, "lineno") or Span.of(span.file, node).encloses(span):
-            pending += ast.iter_child_nodes(node)
-            scope = node if isinstance(node, _SCOPES) else scope  # type: ignore[assignment]
-            statement = node if isinstance(node, ast.stmt) else statement
-    return scope, statement
-
-
-def _statements(node: ast.AST) -> Iterator[ast.stmt]:
-    """In the order of the text, without those of inner functions."""
-    for child in ast.iter_child_nodes(node):
-        if not isinstance(child, _SCOPES):
-            yield from [child] if isinstance(child, ast.stmt) else []
-            yield from _statements(child)
-
-
-def _statements_from(first: ast.stmt, scope: ast.AST) -> list[ast.stmt]:
-    """All that can run from `first` on. A loop around it comes round again."""
-    statements = list(_statements(scope))
-    later = statements[statements.index(first) :] if first in statements else [first]
-    loops = (s for s in statements if isinstance(s, ast.For | ast.While) and first in _statements(s))
-    if (loop := next(loops, None)) is None:
+@lru_cache(maxsize=4096)
+def statements_from(site: Site) -> list[Statement]:
+    """The statement at `site`, and all that can run after it. A loop around it comes round again."""
+    code, offset = site
+    every = _statements(code)
+    later = list(itertools.dropwhile(lambda statement: statement.code[-1].offset < offset, every))
+    jumps = [step for statement in later for step in statement.code if "BACKWARD" in step.opname]
+    if not (loops := [jump for jump in jumps if jump.argval <= offset]):
         return later
-    inside = set(_statements(loop))
-    return [s for s in later if s in inside] + statements[statements.index(loop) :]
+    inside = [statement for statement in later if statement.code[0].offset <= loops[-1].offset]
+    return inside + [statement for statement in every if statement.code[-1].offset >= loops[-1].argval]
 
 
-def _parts(node: ast.AST) -> Iterator[ast.AST]:
-    """What a statement itself consists of, without the statements in its body."""
-    for child in ast.iter_child_nodes(node):
-        if not isinstance(child, ast.stmt):
-            yield child
-            yield from _parts(child)
+@lru_cache(maxsize=256)
+def _statements(code: CodeType) -> list[Statement]:
+    """A statement ends where its result is stored or dropped, unless the expression goes on from there."""
+    found, steps, depth = list[Statement](), list[dis.Instruction](), 0
+    every = list(_single_steps(code))
+    for step, following in zip(every, [*every[1:], every[0]]):
+        steps.append(step)
+        depth += dis.stack_effect(step.opcode, step.arg, jump=False)
+        if not _ENDING.match(step.opname) or following.opname.startswith("STORE_"):
+            continue
+        if depth <= 0 or _span(following)[0][0] != _span(step)[0][0]:
+            found += map(_statement, _side_by_side(steps))
+            steps, depth = [], 0
+        elif step.opname.startswith("STORE_"):  # the variable of a comprehension, or of `:=`
+            found.append(_statement(steps))
+            steps = [s for s in steps if not s.opname.startswith("STORE_")]
+    return [*found, _statement(steps)] if steps else found
 
 
-def _read(node: ast.AST) -> tuple[str, int] | None:
-    if isinstance(node, ast.Name | ast.Attribute) and type(node.ctx) is ast.Load:
-        return _name(node), node.lineno
-    return None
+def _single_steps(code: CodeType) -> Iterator[dis.Instruction]:
+    """From Python 3.13 one instruction may load or store two variables, and has only the first's position."""
+    steps = list(dis.get_instructions(code))
+    placed = {_span(s)[0] for s in steps if s.opname.startswith("LOAD_") and "ATTR" not in s.opname}
+    for n, step in enumerate(steps):
+        if len(kinds := _VARIABLE.findall(step.opname)) < 2:
+            yield step
+            continue
+        second = steps[n + 1] if kinds == ["STORE", "LOAD"] else step
+        if kinds[1] == "LOAD":  # the `a` of `a.b` or `a[i]` starts where that does
+            parts = (s for s in steps[n + 1 : n + 6] if _TAKES_A_PART.search(s.opname))
+            parts = (s for s in parts if "STORE" in s.opname or _span(s)[0] > _span(step)[0])
+            second = next((s for s in parts if _span(s)[0] not in placed), second)
+        for kind, name, like in zip(kinds, step.argval, (step, second)):
+            single = step._replace(opname=f"{kind}_FAST", opcode=dis.opmap[f"{kind}_FAST"])
+            yield single._replace(argval=name, positions=like.positions)
 
 
-def _name(node: ast.AST) -> str:
-    while isinstance(node, ast.Subscript):
-        node = node.value
-    return f".{node.attr}" if isinstance(node, ast.Attribute) else getattr(node, "id", "")
+def _side_by_side(steps: list[dis.Instruction]) -> list[list[dis.Instruction]]:
+    """`a, b = x, y` is taken apart into `a = x` and `b = y`, unless it reads a or b."""
+    stores = sorted((step for step in steps[::-1] if step.opname.startswith("STORE_")), key=_span)
+    whole = _statement(steps)
+    if len(stores) < 2 or any(path[:1] in whole.assigns for path in whole.reads):
+        return [steps]
+    rest = [step for step in steps if step.offset < stores[-1].offset and _span(step) > _span(stores[-1])]
+    values = {_span(a): a for a in rest if not any(encloses(b, a) and _span(a) != _span(b) for b in rest)}
+    parts = [[step for step in rest if encloses(value, step)] for value in values.values()]
+    if len(parts) != len(stores):
+        return [steps]
+    ends = [steps[steps.index(part[-1]) + 1].offset - 1 for part in parts]
+    return [[*part, store._replace(offset=end)] for part, store, end in zip(parts, stores, ends)]
 
 
-def _names_in(expression: ast.AST) -> set[str]:
-    return {_name(node) for node in ast.walk(expression)} - {""}
+def _statement(steps: list[dis.Instruction]) -> Statement:
+    statement = Statement(steps, {}, set(), set())
+    starts = {(step.opname, _span(step)[0]): step for step in steps}  # a target or a call starts with a name
+    for kind, path, step in _variables(steps):
+        if kind == "STORE":
+            statement.assigns.add(path)
+            continue
+        start = _span(step)[0]
+        if store := starts.get(("STORE_ATTR", start)):
+            statement.changes.add(path := (*path, store.argval))
+        elif ("STORE_SUBSCR", start) in starts or ("STORE_SLICE", start) in starts:
+            statement.changes.add(path)
+        elif ("CALL", start) in starts or ("CALL_KW", start) in starts:
+            if path[1:] and ("POP_TOP", start) in starts:
+                statement.changes.add(path[:-1])
+            path = (*path, "__call__")
+        statement.reads.setdefault(path, []).append(step)
+    return statement
 
 
-def _containers_changed(parts: list[ast.AST]) -> Iterator[str]:
-    """The `a` of `a[i] = ...`, `self.a = ...` and `a.append(...)`."""
-    for node in parts:
-        if isinstance(node, ast.Subscript | ast.Attribute) and type(node.ctx) is ast.Store:
-            yield _name(node)
-        elif (
-            isinstance(node, ast.Attribute)
-            and node.attr in _INSERTS
-            and _name(node.value) not in ("np", "tn")
-        ):
-            yield _name(node.value)
+def _variables(steps: list[dis.Instruction]) -> Iterator[tuple[str, Path, dis.Instruction]]:
+    for n, step in enumerate(steps):
+        if isinstance(step.argval, CodeType):  # a comprehension or an inner function
+            inner = (s.argval for s in instructions(step.argval) if s.opname == "LOAD_GLOBAL")
+            yield from (("LOAD", (name,), step) for name in inner)
+        if match := _VARIABLE.match(step.opname):
+            yield match[1], (step.argval, *(_keys(steps[n + 1 :]) if match[1] == "LOAD" else ())), step
+
+
+def _keys(steps: list[dis.Instruction]) -> Iterator[Any]:
+    """The attributes and constant keys that these steps start by looking up."""
+    for step, following in itertools.pairwise(steps):
+        is_key = step.opname == "LOAD_CONST" and _is_subscript(following) and type(step.argval) in (str, int)
+        if is_key or step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            yield step.argval
+        elif not _is_subscript(step):
+            return
+
+
+def _is_subscript(step: dis.Instruction) -> bool:
+    return step.opname == "BINARY_SUBSCR" or step.argrepr == "[]"

@@ -90,7 +90,7 @@ def locate(node: Value) -> None:
         return
     node.scope, node._site = state.scope, provenance.user_site(ours=2)
     if state.conversions:
-        lost_gradients.mark_if_fed(node)
+        lost_gradients.mark_if_tainted(node)
 
 
 def assign(leaf: Value, data: Any) -> None:

@@ -2,59 +2,116 @@
 
 SciPy, `np.array([a, b])` and `math.exp` all convert a `Value` without a word. So do plotting and logging,
 where no harm is done. What tells them apart is whether the result flows back into what is differentiated.
+This is taint analysis: a float is tainted if it may have been computed from the converted numbers. The code
+shows what is assigned from what, and a snapshot of the program's objects shows what was written into them.
 """
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterable, Iterator
-from types import CodeType, FrameType
-from typing import TYPE_CHECKING, Any
+import inspect
+from collections import ChainMap
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from types import FrameType
+from typing import TYPE_CHECKING, Any, cast
 
-from . import dataflow, errors
+from . import errors
+from .dataflow import Path, Statement, Writes, encloses, overlap, statements_from, writes_from
 from .modes import state
-from .provenance import Site, Source, is_installed, is_library
+from .provenance import Site, Source, callers, is_library, is_users, module_of
+from .pytrees import is_numbers, tree_leaves
+from .snapshots import (
+    Snapshot,
+    Variables,
+    is_floats,
+    look_up,
+    may_hide_a_write,
+    may_hold_floats,
+    reachable,
+    used_by,
+)
 
 if TYPE_CHECKING:
     from ..value import Value
 
+_any_node_is_marked = False  # in most programs there is never one to look for
 
-class _Marks:
-    exist = False  # in most programs there is never one to look for
+
+@dataclass(unsafe_hash=True)
+class Conversion:
+    calls: tuple[tuple[Site, str], ...]  # those under way, from the innermost outwards, with their modules
+    is_late: bool  # the Value had been backpropagated already
+    before: Snapshot = field(compare=False, default=Snapshot((), []))
+    places: list[tuple[FrameType, Writes]] = field(compare=False, default_factory=list)
+
+    def tainted_floats(self, running: Container[FrameType]) -> list[Any]:
+        """Those that have appeared where the result may go. Variables count once their function has ended."""
+        found = []
+        for frame, writes in self.places:
+            variables = _variables(frame)
+            paths = [path for path in writes.changed if variables.get(path[0]) in self.before]
+            paths += () if frame in running else writes.assigned
+            found += [x for path in paths for x in used_by(path, variables)]
+        return self.before.new_floats_in([*self.before.targets, *found])
+
+    def site(self, package: str = "") -> Site:
+        """The user's line."""
+        return next((site for site, module in self.calls if is_users(module, package)), self.calls[0][0])
 
 
 def note_conversion(value: Value) -> None:
     """Python or NumPy is taking the numbers of a `Value` without having been told to by name."""
-    if not (value.requires_grad and state.recording):
-        return
-    if value.inputs and (value._grad is not None or value._site is None):
-        return  # it has been backpropagated already, or in compiled code
-    frames = list(_user_frames())
-    for frame in frames:
-        flow = dataflow.flow_from(site := (frame.f_code, frame.f_lasti))
-        state.conversions = state.conversions | {site: (frames[0].f_code, frames[0].f_lasti)}
-        if not flow.returns:
-            break
+    if not (value.requires_grad and state.recording) or (value.inputs and value._site is None):
+        return  # with no site, compiled code has backpropagated it
+    is_late = bool(value.inputs) and value._grad is not None
+    if is_late and value.size == 1:
+        return  # a loss that is being logged
+    frames = [frame for frame in callers() if not is_library(module_of(frame))]
+    conversion = Conversion(tuple(((f.f_code, f.f_lasti), module_of(f)) for f in frames), is_late)
+    known: dict[Any, Site] = state.conversions
+    if frames and conversion not in known:
+        own = [frame for frame in frames if is_users(module_of(frame))]
+        targets = []
+        for frame in own:
+            conversion.places.append((frame, writes := writes_from((frame.f_code, frame.f_lasti))))
+            variables = _variables(frame)
+            targets += [x for path in writes.changed | writes.beside for x in used_by(path, variables)]
+            if not writes.returns:
+                break
+        conversion.before = Snapshot((x for frame in own for x in _named_by(frame)), targets)
+        state.conversions = {**known, cast("Any", conversion): conversion.site()}
 
 
-def mark_if_fed(node: Value) -> None:
+def mark_if_tainted(node: Value) -> None:
     """Mark a new node if one of its constant inputs may have been computed from a converted `Value`."""
+    global _any_node_is_marked
     if all(x.requires_grad or x.dtype.kind != "f" for x in node.inputs):
         return
-    frames = list(_user_frames())[::-1]
-    for site, conversion in state.conversions.items():
-        # NumPy or SciPy may convert one argument, and go on to combine it with another that is still a Value.
-        is_inside = (
-            frames and (frames[-1].f_code, frames[-1].f_lasti) == conversion and _is_in_numpy_or_scipy()
-        )
-        if is_inside or _reaches_innermost(site, frames):
-            node._converted_at, _Marks.exist = conversion, True
+    stack = callers()
+    frames = [frame for frame in stack if not is_library(module_of(frame))]
+    if not frames:
+        return
+    user, entry = frames[0], stack[stack.index(frames[0]) - 1]
+    given = (x for x in tree_leaves(_arguments(entry)) if is_floats(x) or is_numbers(x))
+    operands = [x for x in given if not any(x is literal for literal in user.f_code.co_consts)]
+    for conversion in cast("dict[Conversion, Site]", state.conversions):
+        # One call may convert an argument, and go on to combine it with another that is still a Value.
+        is_inside = (user.f_code, user.f_lasti) == conversion.calls[0][0]
+        if is_inside or (operands and _Taint(conversion, frames).reaches(operands, frames)):
+            package = module_of(user).partition(".")[0]
+            site = conversion.site("" if package in ("numpy", "scipy") else package)
+            node._converted_at, _any_node_is_marked = (site, conversion.is_late), True
+            if not conversion.is_late:
+                return
 
 
-def warn_of_marks(nodes: Iterable[Value]) -> None:
-    if _Marks.exist:
-        for site in dict.fromkeys(node._converted_at for node in nodes if node._converted_at):
-            warn(site)
+def warn_of_marks(nodes: Sequence[Value]) -> None:
+    """Numbers from an earlier backward pass count only for another loss on the same forward pass."""
+    if _any_node_is_marked:
+        for site, is_late in dict.fromkeys(node._converted_at for node in nodes if node._converted_at):
+            if not is_late or any(node.inputs and node._grad is not None for node in nodes):
+                warn(site)
 
 
 def warn(site: Site) -> None:
@@ -66,70 +123,102 @@ def warn(site: Site) -> None:
     )
 
 
-def _reaches_innermost(site: Site, frames: list[FrameType]) -> bool:
-    """Does the expression being evaluated read the result of the one at `site`, perhaps as a parameter?"""
-    flow = dataflow.flow_from(site)
-    passed: list[Any] | None = None  # what the caller's expression reads of it, if anything
-    outer = None
-    for frame in frames:
-        code, here = frame.f_code, (frame.f_code, frame.f_lasti)
-        span, reads = dataflow.span_at(here), flow.reads
-        found = {
-            name
-            for name, line in dataflow.reads_at(here)
-            if span.file == flow.span.file and (name, line) in reads
-        }
-        if code is not site[0]:
-            found |= {
-                name
-                for name, _ in dataflow.reads_at(here)
-                if name in flow.names and _outlives(name, site, frame)
-            }
-        if passed is not None and not (outer and outer.encloses(span)):  # a comprehension has no parameters
-            inner = dataflow.flow_of_parameters(here, _parameters_holding(passed, frame))
-            found |= {name for name, _ in inner.reads.intersection(dataflow.reads_at(here))}
-        things = [x for x in map(frame.f_locals.get, found) if _may_be_result(x, code)]
-        passed = things if things or (span != flow.span and span.encloses(flow.span)) else None
-        outer = span
-    return passed is not None
+class _Taint:
+    """Follows one conversion down the calls that are now under way."""
+
+    def __init__(self, conversion: Conversion, frames: list[FrameType]) -> None:
+        self.calls, self.before = dict(conversion.calls), conversion.before
+        self.objects = set(map(id, conversion.tainted_floats(frames)))  # the ids of the tainted ones
+        self.is_returned = True  # by the functions that have ended since
+
+    def reaches(self, operands: list[Any], frames: list[FrameType]) -> bool:
+        """Is one of the `operands` tainted, which the innermost of the frames has given to the library?"""
+        # Whatever called the innermost frame that has seen the conversion has had no result from it yet.
+        codes = [frame.f_code for frame in frames]
+        ended = list(takewhile(lambda site: site[0] not in codes, self.calls))
+        start = next((site for site in self.calls if site[0] in codes), None)
+        depth = codes.index(start[0]) if start else len(frames) - 1
+        self.is_returned = all(writes_from(site).returns for site in ended if is_users(self.calls[site]))
+        parameters: set[Path] = set()
+        for n in range(depth, -1, -1):
+            frame, origin = frames[n], start if n == depth else None
+            given = _arguments(frames[n - 1]) if n else dict(enumerate(operands))
+            if n == 0 or origin or parameters or self.objects:
+                parameters = self._passed_on(frame, origin, parameters, given)
+        return bool(parameters)
+
+    def _passed_on(
+        self,
+        frame: FrameType,
+        origin: Site | None,
+        paths: set[Path],
+        given: dict[Any, Any],
+    ) -> set[Path]:
+        """The tainted ones among the arguments that `frame` has `given` to the function it is calling."""
+        here, variables = (frame.f_code, frame.f_lasti), _variables(frame)
+        statements = statements_from(origin or (frame.f_code, 0))
+        visits = [(n, step) for n, statement in enumerate(statements) if (step := statement.at(here))]
+        if not visits:
+            return set()
+        ways = [statements[:n] for n, _ in visits]
+        paths = set[Path]().union(*(self._follow(way, paths, variables, origin) for way in ways))
+        self._add(paths, variables)
+        (n, call), source = visits[0], origin and statements[0].at(origin)
+        reads = [path for path, loads in statements[n].reads.items() if any(encloses(call, x) for x in loads)]
+
+        def is_tainted(argument: Any) -> bool:
+            named = [path for path in reads if look_up(path, variables)[0] is argument]
+            if not named and source and self.is_returned and encloses(call, source):
+                return True
+            return any(self._is_tainted(path, paths, variables) for path in named or reads)
+
+        return {(name,) for name, x in given.items() if may_hold_floats(x) and is_tainted(x)}
+
+    def _follow(
+        self, statements: list[Statement], paths: set[Path], variables: Variables, origin: Site | None
+    ) -> set[Path]:
+        """The paths that are tainted after these statements. That at `origin` did the converting."""
+        once = list({id(statement): statement for statement in statements}.values())
+        last = {path: statement for statement in once for path in statement.assigns}
+        earlier: set[Path] = set()  # variables that are assigned again, and no longer show what they held
+        for statement in statements:
+            is_source = bool(origin and statement.at(origin))
+            is_fed = any(
+                self._is_tainted(path, paths, {} if path[:1] in earlier else variables)
+                for path in statement.reads
+            )
+            earlier = {path for path in earlier | statement.assigns if last[path] is not statement}
+            if is_fed or (is_source and self.is_returned):
+                changed = {path for path in statement.changes if may_hold_floats(look_up(path, variables)[0])}
+                paths = paths | statement.assigns | changed
+            else:
+                paths = {path for path in paths if path[:1] not in statement.assigns}
+        return paths
+
+    def _is_tainted(self, path: Path, paths: set[Path], variables: Variables) -> bool:
+        by_name = any(overlap(path, other) for other in paths)
+        if not (by_name or self.objects) or not may_hold_floats(thing := look_up(path, variables)[0]):
+            return False
+        if self.objects and not self.objects.isdisjoint(map(id, reachable(used_by(path, variables)))):
+            return True
+        is_old = thing in self.before or (path[0] in variables and variables[path[0]] in self.before)
+        return by_name and (not is_old or (may_hide_a_write(thing) and path[:1] in paths))
+
+    def _add(self, paths: set[Path], variables: Variables) -> None:
+        """An inner function may know the same objects by other names."""
+        things = (look_up(path, variables)[0] for path in paths)
+        self.objects |= {id(x) for x in things if is_floats(x) and x not in self.before}
 
 
-def _may_be_result(thing: Any, code: CodeType) -> bool:
-    """Neither a `Value` that has its graph is, nor a literal such as the 0.0 that starts a sum."""
-    is_literal = thing is not None and any(thing is constant for constant in code.co_consts)
-    return not (is_literal or (hasattr(type(thing), "requires_grad") and thing.requires_grad))
+def _variables(frame: FrameType) -> Variables:
+    return ChainMap(frame.f_locals, frame.f_globals)
 
 
-def _parameters_holding(things: list[Any], frame: FrameType) -> frozenset[str]:
-    """If none holds one of the things themselves, then any that holds plain floats may come from them."""
-    code = frame.f_code
-    given = {
-        name: frame.f_locals.get(name)
-        for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    }
-    same = frozenset(
-        name for name, x in given.items() if x is not None and any(x is thing for thing in things)
-    )
-    return same or frozenset(name for name, x in given.items() if isinstance(x, float) or hasattr(x, "dtype"))
+def _named_by(frame: FrameType) -> list[Any]:
+    own = () if frame.f_locals is frame.f_globals else frame.f_locals.values()
+    return [*own, *map(frame.f_globals.get, frame.f_code.co_names)]
 
 
-def _outlives(name: str, site: Site, reader: FrameType) -> bool:
-    """Is this an attribute, or a variable that the code at `site` and the reader both have?"""
-    writer, code = site[0], reader.f_code
-    is_global = name in writer.co_names and name in code.co_names
-    return name[:1] == "." or is_global or (name in writer.co_cellvars and name in code.co_freevars)
-
-
-def _is_in_numpy_or_scipy() -> bool:
-    frame = sys._getframe()
-    while is_library(frame.f_globals.get("__name__", "")) and frame.f_back:
-        frame = frame.f_back
-    return frame.f_globals.get("__name__", "").partition(".")[0] in ("numpy", "scipy")
-
-
-def _user_frames() -> Iterator[FrameType]:
-    """From the innermost outwards, leaving out ours and those of other installed packages."""
-    frame: FrameType | None = sys._getframe()
-    while frame := frame and frame.f_back:
-        if not (is_library(frame.f_globals.get("__name__", "")) or is_installed(frame.f_code.co_filename)):
-            yield frame
+def _arguments(frame: FrameType) -> dict[Any, Any]:
+    names, rest, options, variables = inspect.getargvalues(frame)
+    return {name: variables.get(name) for name in (*names, rest, options) if name}

@@ -10,7 +10,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
-from types import CodeType
+from types import CodeType, FrameType
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from .modes import state
@@ -32,9 +32,25 @@ def is_library(module: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def is_installed(file: str) -> bool:
-    """Does this file belong to Python, or to an installed package?"""
-    return file.startswith((sysconfig.get_path("stdlib"), "<frozen")) or bool(_PACKAGES.search(file))
+def is_users(module: str, package: str = "") -> bool:
+    """Is this module neither ours, Python's nor installed? The `package` is the user's even if installed."""
+    if is_library(module) or module in sys.builtin_module_names:
+        return False
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    is_installed = file.startswith(sysconfig.get_path("stdlib")) or _PACKAGES.search(file)
+    return module.partition(".")[0] == package or not is_installed
+
+
+def module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", ""))
+
+
+def callers(skipped: int = 0) -> list[FrameType]:
+    """The calls under way, from the one that asks outwards."""
+    frames = [sys._getframe(skipped + 1)]
+    while frame := frames[-1].f_back:
+        frames.append(frame)
+    return frames
 
 
 class _Verdicts(dict[str, bool]):

@@ -2,9 +2,12 @@
 
 import collections
 import gc
+import io
 import itertools
 import pickle
+import queue as queues
 import random
+import statistics
 import sys
 import tracemalloc
 import types
@@ -33,8 +36,16 @@ def draws():
     np.random.seed(0)
     random.seed(0)
     rng, ticks, queue = np.random.default_rng(0), itertools.count(), collections.deque(range(9, 99))
-    draw = np.random.RandomState(0).rand
+    draw, waiting = np.random.RandomState(0).rand, queues.SimpleQueue()
+    lines = io.StringIO("1\n" * 5 + "2\n" * 20)
+    for n in range(20):
+        waiting.put(n // 5)
+    hidden = eval("lambda: __import__('numpy.random'.upper().lower()).__dict__['RANDOM'.lower()].rand()")
     return {
+        "a queue": lambda x: x * waiting.get(),
+        "an open file": lambda x: x * int(lines.readline()),
+        "inside a package": lambda x: x * (statistics.NormalDist().samples(1)[0] > 2),
+        "under no name": lambda x: x * (hidden() < 0.95),
         "np.random": lambda x: x * np.random.randint(99),
         "rarely": lambda x: x * (random.random() < 0.2),
         "a generator": lambda x: x * rng.normal(),
@@ -121,6 +132,58 @@ def test_printing_is_pointed_out():
     step = jit(lambda x: print("step") or x)
     with pytest.warns(RuntimeWarning, match="prints or writes, which happens only when it is traced"):
         step(X), step(X)
+
+
+@pytest.mark.parametrize("effect", [print, [].append], ids=["prints", "changes a list"])
+def test_the_checks_go_on_after_a_side_effect(effect):
+    large = np.full(200_000, 2.0)
+    step = jit(lambda x: effect(1) or x * large[7])
+    with pytest.warns(RuntimeWarning, match="only when it is traced"):
+        step(X), step(X)
+    large[7] = 5
+    with pytest.warns(RuntimeWarning) as told:
+        assert [step(X).item() for _ in range(7)][-1] == 5
+    assert any("may have been stale" in str(warning.message) for warning in told)
+
+
+def test_a_branch_for_arrays_that_cannot_be_traced_runs_eagerly():
+    step = jit(lambda x: np.ascontiguousarray(x) / 4 if isinstance(x, np.ndarray) else x)
+    with pytest.warns(RuntimeWarning, match="runs eagerly from now on.*converting a Value"):
+        assert step(X).item() == 0.25
+    assert step(X * 2).item() == 0.5
+
+
+def test_a_typo_runs_the_body_once():
+    runs = []
+    with pytest.raises(AttributeError, match="no_such_method"):
+        jit(lambda x, k: runs.append(1) or x.no_such_method())(X, 0.5)
+    assert runs == [1]
+
+
+QUESTIONS = {
+    "Value": lambda a: isinstance(a, tn.Value),
+    "ndarray or Value": lambda a: isinstance(a, (np.ndarray, tn.Value)),
+    "list": lambda a: isinstance(a, list),
+    "Sequence": lambda a: isinstance(a, collections.abc.Sequence),
+    "float": lambda a: isinstance(a, float),
+}
+
+
+@pytest.mark.parametrize("argument", [0.5, np.float32(2), [1, 2], X, tn.Value(X)], ids=repr)
+@pytest.mark.parametrize("name", QUESTIONS)
+def test_an_argument_is_of_the_type_that_it_is_in_an_eager_call(name, argument):
+    ask = QUESTIONS[name]
+    assert jit(lambda x, a: x * ask(a))(X, argument).item() == ask(argument)
+
+
+def test_a_float_argument_has_no_shape_but_takes_ops():
+    assert jit(lambda x, k: k.exp() * (2 if hasattr(k, "shape") else 3))(X, 0.0).item() == 3
+
+
+@pytest.mark.parametrize("use", [lambda a: a + [5], lambda a: a + a, lambda a: 2 * a, lambda a: a == [1, 2]])  # noqa: RUF005
+def test_a_list_that_is_used_as_a_list_is_pointed_out(use):
+    with pytest.warns(RuntimeWarning, match="a list of numbers is a tensor"):
+        jit(use)([1, 2])
 
 
 NUMBERS = {  # with how many programs serve 30 calls
@@ -216,6 +279,7 @@ def test_versions_compute_in_one_workspace(c):
         (lambda x, t: x[t : t + 2], r"slice.*x\[i \+ np.arange\(n\)\]"),
         (lambda x, t: np.median(x), r"np.median, which has no op.*@tn.op"),
         (lambda x, t: max(x[0], x[1]), r"`min` or `max`.*tn.maximum"),
+        (lambda x, t: next(nn.batches(X, batch_size=1)), "batches, which reads a Value.*outside"),
         (lambda x, t: f"{x[0]:.2f}", "formatting a Value.*outside"),
     ],
 )

@@ -14,7 +14,7 @@ from ...support.modes import state
 from ...support.pytrees import is_numbers, tree_map
 from ...value import Value
 from .conditions import Conditions
-from .stand_ins import Number
+from .stand_ins import ListArgument, Number
 
 
 @dataclass
@@ -112,4 +112,11 @@ class Arguments:
     def with_inputs(self, replace: Callable[[Any], Value]) -> Any:
         """The positional and the named arguments, with `replace(item)` for each tensor and varying number."""
         is_input = iter(self._inputs)
-        return tree_map(lambda item: replace(item) if next(is_input) else item, self.tree)
+
+        def stand_in(item: Any) -> Value:
+            value = replace(item)
+            if isinstance(item, list):
+                value.__class__ = ListArgument
+            return value
+
+        return tree_map(lambda item: stand_in(item) if next(is_input) else item, self.tree)

@@ -10,6 +10,8 @@ from operator import attrgetter
 from types import MethodType
 from typing import Any, overload
 
+import numpy as np
+
 from ...ir.program import Program
 from ...support import errors
 from ...support.dtypes import Array
@@ -20,12 +22,14 @@ from .arguments import Arguments, Policy
 from .backends import choose_backend
 from .effects import OUTPUT, listening
 from .profiling import Profile, profile
+from .refusals import TraceError
+from .stand_ins import ListArgument, Number, imitating
 from .version import Version
 
 MOST_VERSIONS = 64  # kept per function and thread; the oldest goes first
 _MANY_TRACES = 10  # for one set of argument shapes, each of which served only
 _FEW_CALLS = 4
-_UNSETTLED = 3  # traces in a row that could not be kept
+_MOST_DISCARDED = 3  # traces in a row that could not be kept
 _LONGEST_WAIT = 1 << 16  # calls between two checks
 
 
@@ -39,12 +43,20 @@ class _Cache(threading.local):
         self.fixed: dict[int, str] = {}  # the plain arguments that the latest trace was made for
         self.needed: set[int] = set()  # those that have been found not to work as inputs
         self.ignored: set[Hashable] = set()  # doubtful variables that have changed to no effect
-        self.unsettled = 0  # traces in a row that could not be kept,
-        self.unsettled_key: Hashable = None  # and the arguments of the last
+        self.discarded = 0  # traces in a row that could not be kept,
+        self.discarded_key: Hashable = None  # and the arguments of the last
+        self.types_claimed: set[type] = set()  # what `isinstance` was told in the latest trace
         self.has_warned_of_traces = False
 
     def all_versions(self) -> list[Version]:
         return [version for versions in self.versions.values() for version in versions]
+
+
+def _may_be_due_to_a_number(error: Exception) -> bool:
+    """A misspelt name is not, and nor is a warning that has been made an error."""
+    if isinstance(error, AttributeError):
+        return type(error.obj) in (Number, ListArgument)
+    return not isinstance(error, NameError | Warning)
 
 
 class Compiled:
@@ -61,21 +73,31 @@ class Compiled:
 
     def __call__(self, *positional: Any, **named: Any) -> Any:
         cache = self._cache
-        if state.observers or cache.unsettled >= _UNSETTLED:  # whoever is watching must see each op
+        if state.observers or cache.discarded >= _MOST_DISCARDED:  # whoever is watching must see each op
             return self._function(*positional, **named)
         arrays: Sequence[Array] = positional
         values: dict[int, Value] = {}
         version = cache.latest
         is_usual = version and not named and version.calls < version.next_check and version.takes(positional)
         if not (version and is_usual and version.fits(values)):
-            version, arguments = self._find(positional, named)
+            try:
+                version, arguments = self._find(positional, named)
+            except TraceError as error:
+                if np.ndarray not in cache.types_claimed:
+                    raise
+                cache.discarded = (
+                    _MOST_DISCARDED  # the function has a branch for arrays, which needs real ones
+                )
+                errors.warn(f"{self._name} runs eagerly from now on, since it cannot be traced. {error}")
+                return self._function(*positional, **named)
             arrays, values = arguments.arrays, arguments.values
         try:
             return version.run(arrays, values)
         except (IndexError, ValueError, TypeError, OverflowError) as error:
             fault = error
         # This raises the eager error, and undoes what came before it.
-        Version(self._function, Arguments(positional, named, cache.policy), cache.ignored, in_full=True)
+        with imitating():
+            Version(self._function, Arguments(positional, named, cache.policy), cache.ignored, in_full=True)
         raise fault
 
     def prepare(self, *positional: Any, **named: Any) -> None:
@@ -110,8 +132,8 @@ class Compiled:
             self._add(version, arguments, stale=None)
         elif version.calls >= version.next_check:
             version, arguments = self._check(version, arguments, known)
-        elif arguments.key == cache.unsettled_key:
-            cache.unsettled = 0
+        elif arguments.key == cache.discarded_key:
+            cache.discarded = 0
         cache.latest = version
         return version, arguments
 
@@ -122,15 +144,15 @@ class Compiled:
         policy.is_input |= dict.fromkeys(varying, True)
         arguments = Arguments(*given.tree, policy)
         try:
-            version = Version(self._function, arguments, cache.ignored)
-        except Exception:
+            with imitating() as cache.types_claimed:
+                version = Version(self._function, arguments, cache.ignored)
+        except Exception as failure:
             # Perhaps the function needs a Python number as such, for an option or a size.
-            doubted = varying or set(range(arguments.plain)) - arguments.fixed.keys()
-            earlier = copy.copy(policy)
-            policy.is_input = policy.is_input | dict.fromkeys(doubted, False)
-            if not doubted and not policy.imitates_arrays:
+            suspects = varying or set(range(arguments.plain)) - arguments.fixed.keys()
+            if not suspects or not _may_be_due_to_a_number(failure):
                 raise
-            policy.imitates_arrays &= bool(doubted)
+            earlier = copy.copy(policy)
+            policy.is_input = policy.is_input | dict.fromkeys(suspects, False)
             cache.needed |= varying
             try:
                 return self._trace(Arguments(*given.tree, policy))
@@ -149,7 +171,7 @@ class Compiled:
             fresh, arguments = self._trace(given)
         if OUTPUT not in effects and effects:
             fresh.trace.guard, fresh.trace.why_unguarded = None, f"{min(effects)}. Do that outside"
-            self._cache.unsettled = _UNSETTLED - 1
+            self._cache.discarded = _MOST_DISCARDED - 1
         is_same = fresh.trace.guard and fresh.fingerprint == version.fingerprint
         if not (is_same and version.fits(arguments.values, arguments.numbers)):
             known.remove(version)
@@ -157,22 +179,21 @@ class Compiled:
             return fresh, arguments
         version.next_check = min(4 * version.calls + 3, version.calls + _LONGEST_WAIT)
         if OUTPUT in effects:
-            self._warn_of_side_effect(version, OUTPUT, "Do that outside")
+            self._warn_of_side_effect(OUTPUT, "Do that outside")
         if version.is_provisional:
             self._build(version, provisional=False)
         return version, arguments
 
-    def _warn_of_side_effect(self, version: Version, effect: str, fix: str) -> None:
-        version.next_check = sys.maxsize  # the user has been told, and a check would only repeat it
+    def _warn_of_side_effect(self, effect: str, fix: str) -> None:
         errors.warn(f"{self._name} {effect}, which happens only when it is traced. {fix}")
 
     def _add(self, version: Version, arguments: Arguments, stale: Version | None) -> None:
         cache, traced = self._cache, version.trace
-        self._count_unsettled(version, stale)
-        cache.unsettled_key = arguments.key
+        self._count_discarded(version, stale)
+        cache.discarded_key = arguments.key
         if traced.changed:
             fix = "Keep state that must change on every call in a Value, and assign to .data"
-            self._warn_of_side_effect(version, f"changes Python state ({', '.join(traced.changed)})", fix)
+            self._warn_of_side_effect(f"changes Python state ({', '.join(traced.changed)})", fix)
         is_doubtful = bool(stale) or traced.guard is None or self._keeps_tracing(version)
         self._build(version, provisional=is_doubtful and not traced.changed)
         version.takes = arguments.recogniser()
@@ -198,21 +219,21 @@ class Compiled:
         if not provisional:
             self.backend = version.runner.backend
 
-    def _count_unsettled(self, version: Version, stale: Version | None) -> None:
+    def _count_discarded(self, version: Version, stale: Version | None) -> None:
         cache, why = self._cache, version.trace.why_unguarded
         if stale and not why:
             why = (
                 "depends on something that jit cannot watch, such as another library's state or a "
                 "few entries of a large array. Pass that in as an argument"
             )
-        cache.unsettled = cache.unsettled + 1 if why else 0
+        cache.discarded = cache.discarded + 1 if why else 0
         if stale and stale.calls > 1:
-            cache.unsettled = _UNSETTLED
+            cache.discarded = _MOST_DISCARDED
             errors.warn(
                 f"some of the last {stale.calls} results of {self._name} may have been stale, and it runs "
                 f"eagerly from now on. It {why}"
             )
-        elif cache.unsettled == _UNSETTLED:
+        elif cache.discarded == _MOST_DISCARDED:
             errors.warn(f"{self._name} runs eagerly from now on, since on every call it {why}")
 
     def _keeps_tracing(self, version: Version) -> bool:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-from ...support.provenance import is_installed, is_library
+from ...support.provenance import callers, is_library, is_users, module_of
 
 OUTPUT = "prints or writes"
 _CLOCKS = (
@@ -27,17 +27,16 @@ _EFFECTS: dict[Any, str] = {
     **dict.fromkeys([open, os.stat], "uses a file"),
     **dict.fromkeys(_CLOCKS, "reads the clock"),
 }
+_OF_FILES = {"write": OUTPUT, **dict.fromkeys(["read", "readline", "readlines"], "uses a file")}
 _BYSTANDERS = ("warnings", "_py_warnings", "linecache", "importlib._bootstrap")
 
 
-def _is_for_the_user(frame: FrameType, directly: bool) -> bool:
-    """Is the user's code making this call, perhaps through another package?"""
-    module = frame.f_globals.get("__name__", "")
-    if is_library(module) or module in _BYSTANDERS:
-        return False
-    if not is_installed(frame.f_code.co_filename):
-        return True
-    return not directly and frame.f_back is not None and _is_for_the_user(frame.f_back, directly)
+def _is_for_the_user(function: Any) -> bool:
+    """Is the user's code making this call, perhaps through another package? Packages time themselves."""
+    for module in map(module_of, callers(2)[: 1 if function in _CLOCKS else None]):
+        if is_users(module) or is_library(module) or module in _BYSTANDERS:
+            return is_users(module)
+    return False
 
 
 @contextmanager
@@ -47,9 +46,9 @@ def listening() -> Iterator[set[str]]:
 
     def on_event(frame: FrameType, event: str, function: Any) -> None:
         if event == "c_call":
-            writes = function.__name__ == "write" and isinstance(function.__self__, io.IOBase)
-            effect = OUTPUT if writes else _EFFECTS.get(function)
-            if effect and _is_for_the_user(frame, directly=function in _CLOCKS):  # packages time themselves
+            is_file = isinstance(function.__self__, io.IOBase)
+            effect = _OF_FILES.get(function.__name__) if is_file else _EFFECTS.get(function)
+            if effect and _is_for_the_user(function):
                 effects.add(effect)
 
     is_free = sys.getprofile() is None

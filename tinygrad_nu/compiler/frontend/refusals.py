@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+
 from ...support import errors
-from ...support.provenance import Source, user_site
+from ...support.provenance import Source, callers, is_library, module_of, user_site
 
 
 class TraceError(RuntimeError):
@@ -11,6 +13,7 @@ class TraceError(RuntimeError):
 
 
 _RETURN_IT = "Return the Value, and read it outside the compiled function"
+_OWN_READS = ("Conversions.", "Value.")  # the user has called one of these, and not some other function
 _READS = {
     "bool": (
         "`if`, `and`, `or`, `min` or `max` on a Value",
@@ -37,6 +40,12 @@ def reading_numbers(how: str) -> TraceError:
         f"{how}, which has no op behind it,",
         "Build it from ops, or declare it with @tn.op",
     )
+    ours = list(takewhile(lambda frame: is_library(module_of(frame)), callers()))
+    names = [frame.f_code.co_qualname.removesuffix(".__init__") for frame in ours]
+    if any(name.startswith("Conversions.") for name in names[:-1]) and not names[-1].startswith(_OWN_READS):
+        public = [name for name in names if "<" not in name and not name.rpartition(".")[2].startswith("_")]
+        call, fix = public[-1], "Do that outside the compiled function, and pass in what it gives"
+        call += ", which reads a Value,"
     line = Source.at(user_site()).text
     return TraceError(
         f"{errors.here()}: {call} needs the Value's numbers, but a compiled function does not run its Python "

@@ -1,33 +1,56 @@
 """What a function is given in place of its arrays and numbers while it is traced.
 
-Both are `Value`s, and so inputs of the program. As far as they can, they behave as what they stand for.
+All are `Value`s, and so inputs of the program. As far as they can, they behave as what they stand for.
 """
 
 from __future__ import annotations
 
+import dis
 import operator
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from ...support import errors
+from ...support.conversions import ValueType
 from ...support.dtypes import Array, copy_in, scalar_beside
-from ...support.provenance import is_library
+from ...support.provenance import is_library, is_users, module_of
 from ...value import Value
 from .guards import same
 
 PLAIN = (int, float, np.number, np.bool_)
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or")
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+_traces: dict[int, set[type]] = {}  # for each thread that is tracing, the types that stand-ins have claimed
 
 
-def _asked_by_user() -> bool:
+@contextmanager
+def imitating() -> Iterator[set[type]]:
+    """In this block, `isinstance(stand_in, Value)` is false outside the library, as in an eager call."""
+
+    def is_instance(kind: type, thing: Any) -> bool:
+        return type.__instancecheck__(kind, thing) and not (type(thing) in _STAND_INS and _is_imitating())
+
+    _traces[thread := threading.get_ident()] = claimed = set[type]()
+    ValueType.__instancecheck__ = is_instance  # type: ignore[assignment]
+    try:
+        yield claimed
+    finally:
+        _traces.pop(thread, None)
+        if not _traces:  # it would slow every op
+            ValueType.__instancecheck__ = type.__instancecheck__  # type: ignore[assignment]
+
+
+def _is_imitating() -> bool:
+    """The library sees a stand-in as the `Value` that it is."""
     frame = sys._getframe(2)
-    while frame.f_globals.get("__name__") == "abc" and frame.f_back:  # on behalf of `isinstance`
+    while frame.f_code.co_name in ("__instancecheck__", "__getattribute__") and frame.f_back:  # go-betweens
         frame = frame.f_back
-    return not is_library(frame.f_globals.get("__name__", ""))
+    return not is_library(module_of(frame))
 
 
 class ArrayArgument(Value):
@@ -36,7 +59,34 @@ class ArrayArgument(Value):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """`isinstance(x, np.ndarray)` takes the branch that it takes in an eager call."""
-        return np.ndarray if _asked_by_user() else ArrayArgument
+        if is_users(module_of(sys._getframe(1))):
+            _traces.get(threading.get_ident(), set()).add(np.ndarray)
+        return np.ndarray if _is_imitating() else ArrayArgument
+
+
+class ListArgument(Value):
+    """Stands for a list of numbers."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return list if _is_imitating() else ListArgument
+
+
+def _on_lists(name: str, kind: type) -> Callable[[Value, Any], Any]:
+    def method(x: Value, other: Any) -> Any:
+        is_doubtful = kind is list or x.dtype.kind != "f"  # nobody means to repeat a list by `[0.1, 0.2] * 2`
+        if _plain_type(other) is kind and is_doubtful and _is_imitating():
+            errors.warn(
+                "without jit this would join, repeat or compare whole lists, and with jit a list of numbers "
+                "is a tensor. Pass an array for arithmetic on its entries, or a tuple to keep it a sequence"
+            )
+        return getattr(Value, name)(x, other)
+
+    return method
+
+
+def _plain_type(thing: Any) -> type:
+    return list if type(thing) is ListArgument else type(thing.number if type(thing) is Number else thing)
 
 
 def _in_place(name: str) -> Callable[[Value, Any], Any]:
@@ -68,10 +118,18 @@ class Number(Value):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(self.number) if _asked_by_user() else Number
+        return type(self.number) if _is_imitating() else Number
+
+    def __getattribute__(self, name: str) -> Any:
+        """`hasattr(k, "shape")` is answered for the number. `k.exp()` works all the same."""
+        if not name.startswith("_") and _is_imitating():
+            asker = sys._getframe(1)
+            if "CALL" in dis.opname[asker.f_code.co_code[asker.f_lasti]] and not hasattr(self.number, name):
+                raise AttributeError(name)
+        return object.__getattribute__(self, name)
 
     def __hash__(self) -> int:
-        return hash(self._reveal()) if _asked_by_user() else object.__hash__(self)
+        return hash(self._reveal()) if _is_imitating() else object.__hash__(self)
 
     def __bool__(self) -> bool:
         return bool(self._reveal(bool))
@@ -131,6 +189,9 @@ for _name in _ARITHMETIC:
     setattr(Number, f"__r{_name}__", _operator(_name, reflected=True))
     setattr(Number, f"__i{_name}__", _operator(_name))
     setattr(ArrayArgument, f"__i{_name}__", _in_place(f"__i{_name}__"))
+for _name in ("add", "radd", "iadd", "mul", "rmul", "imul", *_COMPARISONS):
+    setattr(ListArgument, f"__{_name}__", _on_lists(f"__{_name}__", int if "mul" in _name else list))
+_STAND_INS = (ArrayArgument, ListArgument, Number)
 
 
 class Numbers:

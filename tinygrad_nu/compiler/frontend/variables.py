@@ -8,7 +8,6 @@ import itertools
 import os
 import pickle
 import random
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -18,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from ...support.provenance import instructions, is_installed, is_library
+from ...support.provenance import instructions, is_library, is_users
 from ...value import Value
 from .guards import Variable
 
@@ -30,6 +29,10 @@ _IMPLIED = {  # what runs without being named
     "__contains__", "__bool__", "__enter__", "__exit__",
 }  # fmt: skip
 _COMPUTED_NAMES = {"getattr", "vars", "asdict", "__dict__"}
+_RECEIVERS = {
+    "get_nowait": {"get", "get_nowait"},
+    "recv": {"recv"},
+}  # how to know a queue or pipe, and a read
 _GENERATORS: dict[type, Callable[[Any], Any]] = {
     np.random.Generator: lambda generator: pickle.dumps(generator.bit_generator.state),
     np.random.RandomState: lambda generator: pickle.dumps(generator.get_state(legacy=False)),
@@ -42,7 +45,7 @@ class Search:
     """Globals and closures, what they hold, and so on through the user's other functions and classes."""
 
     def __init__(self, function: Any, arguments: Iterable[Any]) -> None:
-        self.package = str(getattr(function, "__module__", "")).partition(".")[0]
+        self.is_users = partial(is_users, package=str(getattr(function, "__module__", "")).partition(".")[0])
         self.names = set(_IMPLIED)  # the attributes, keys and built-in functions that the code mentions
         self.found: dict[tuple[int, Any], Variable] = {}
         self.asks_types = False  # it calls `type`, which no stand-in can satisfy
@@ -52,14 +55,9 @@ class Search:
             known = len(self.names)
             self._visited.clear()
             self.found.clear()
-            self.visit((function, *arguments))
-
-    def is_users(self, module: str) -> bool:
-        """Not ours, and not another installed package's."""
-        if is_library(module) or module in sys.builtin_module_names:
-            return False
-        file = getattr(sys.modules.get(module), "__file__", None) or ""
-        return module.partition(".")[0] == self.package or not is_installed(file)
+            self.visit(
+                (function, *arguments, np.random.rand, random.random)
+            )  # any package may draw from these
 
     def watch(self, holder: Any, name: str, read: Callable[[], Any], **how: Any) -> Any:
         key = id(holder), name
@@ -123,7 +121,7 @@ class Search:
                     )
 
     def visit_foreign(self, module: ModuleType) -> None:
-        """Another package's variables are its own affair, but `np.random.rand` leads to a generator."""
+        """Another package's variables are its own affair, but a method there may lead to a generator."""
         for name in sorted(self.names & vars(module).keys()) if not is_library(module.__name__) else ():
             member = vars(module)[name]
             if module is os or isinstance(member, ModuleType | MethodType | BuiltinMethodType):
@@ -161,7 +159,9 @@ class Search:
 
     def visit_object(self, item: Any, name: str) -> None:
         if isinstance(item, Iterator) and not isinstance(item, io.IOBase) and self.names & {"next", "send"}:
-            self.watch(item, f"advances the iterator {name}", object, is_stream=True)
+            self.watch(item, f"takes the next item of the iterator `{name}`", object, is_stream=True)
+        if any(hasattr(type(item), method) and self.names & names for method, names in _RECEIVERS.items()):
+            self.watch(item, f"takes the next item of the queue `{name}`", object, is_stream=True)
         if isinstance(item, Mapping):  # such as a ChainMap, which keeps its entries under names of its own
             self.visit(getattr(item, "__dict__", None), name)
         if not isinstance(item, type) and (own := getattr(item, "__dict__", None)) is not None:
