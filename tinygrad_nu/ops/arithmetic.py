@@ -71,6 +71,9 @@ def _(g: Value, out: Value, a: Value, b: Value) -> Value:
         n: float = b._array.item()
         if n == 0:
             return zeros_like(g)
+        if 0 < n < 1:
+            with np.errstate(divide="ignore"):  # as for sqrt
+                return g * n * a ** (n - 1)
         return g * n if n == 1 else g * n * (a if n == 2 else a ** (n - 1))
     flat = (a == 0) & (b == 0)  # where the formula has 0 * inf
     return g * b * where(flat, 1, a) ** (b - 1)

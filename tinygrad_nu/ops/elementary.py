@@ -4,6 +4,7 @@ import numpy as np
 
 from ..operation import op
 from ..support.dtypes import Array
+from ..value import Value
 from .logic import where
 
 
@@ -49,7 +50,10 @@ def sqrt(x: Array) -> Array:
     return np.sqrt(x)
 
 
-sqrt.rule("x")(lambda g, out, x: g / (2 * out))
+@sqrt.rule("x")
+def _(g: Value, out: Value, x: Value) -> Value:
+    with np.errstate(divide="ignore"):  # a closed gate, as in sqrt(relu(x)), makes a right 0 of the infinity
+        return g / (2 * out)
 
 
 @op
