@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import inspect
 from collections import ChainMap
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container
 from dataclasses import dataclass, field
 from itertools import takewhile
 from types import FrameType
@@ -106,7 +106,7 @@ def mark_if_tainted(node: Value) -> None:
                 return
 
 
-def warn_of_marks(nodes: Sequence[Value]) -> None:
+def warn_of_marks(nodes: Collection[Value]) -> None:
     """Numbers from an earlier backward pass count only for another loss on the same forward pass."""
     if _any_node_is_marked:
         for site, is_late in dict.fromkeys(node._converted_at for node in nodes if node._converted_at):

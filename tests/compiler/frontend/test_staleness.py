@@ -180,7 +180,7 @@ def test_a_float_argument_has_no_shape_but_takes_ops():
     assert jit(lambda x, k: k.exp() * (2 if hasattr(k, "shape") else 3))(X, 0.0).item() == 3
 
 
-@pytest.mark.parametrize("use", [lambda a: a + [5], lambda a: a + a, lambda a: 2 * a, lambda a: a == [1, 2]])  # noqa: RUF005
+@pytest.mark.parametrize("use", [lambda a: a + [5], lambda a: a + a, lambda a: a == [1, 2]])  # noqa: RUF005
 def test_a_list_that_is_used_as_a_list_is_pointed_out(use):
     with pytest.warns(RuntimeWarning, match="a list of numbers is a tensor"):
         jit(use)([1, 2])

@@ -72,21 +72,16 @@ class ListArgument(Value):
         return list if _is_imitating() else ListArgument
 
 
-def _on_lists(name: str, kind: type) -> Callable[[Value, Any], Any]:
+def _on_lists(name: str) -> Callable[[Value, Any], Any]:
     def method(x: Value, other: Any) -> Any:
-        is_doubtful = kind is list or x.dtype.kind != "f"  # nobody means to repeat a list by `[0.1, 0.2] * 2`
-        if _plain_type(other) is kind and is_doubtful and _is_imitating():
+        if type(other) in (list, ListArgument) and _is_imitating():
             errors.warn(
-                "without jit this would join, repeat or compare whole lists, and with jit a list of numbers "
+                "without jit this would join or compare whole lists, and with jit a list of numbers "
                 "is a tensor. Pass an array for arithmetic on its entries, or a tuple to keep it a sequence"
             )
         return getattr(Value, name)(x, other)
 
     return method
-
-
-def _plain_type(thing: Any) -> type:
-    return list if type(thing) is ListArgument else type(thing.number if type(thing) is Number else thing)
 
 
 def _in_place(name: str) -> Callable[[Value, Any], Any]:
@@ -189,8 +184,8 @@ for _name in _ARITHMETIC:
     setattr(Number, f"__r{_name}__", _operator(_name, reflected=True))
     setattr(Number, f"__i{_name}__", _operator(_name))
     setattr(ArrayArgument, f"__i{_name}__", _in_place(f"__i{_name}__"))
-for _name in ("add", "radd", "iadd", "mul", "rmul", "imul", *_COMPARISONS):
-    setattr(ListArgument, f"__{_name}__", _on_lists(f"__{_name}__", int if "mul" in _name else list))
+for _name in ("add", "radd", "iadd", *_COMPARISONS):
+    setattr(ListArgument, f"__{_name}__", _on_lists(f"__{_name}__"))
 _STAND_INS = (ArrayArgument, ListArgument, Number)
 
 
