@@ -1,9 +1,10 @@
 """`tn.export`: trace a module or a function, and write it as a file that runs without Python."""
 
-import importlib
+import importlib.util
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,12 +29,14 @@ def export(
     f: Callable[..., Any],
     path: str | os.PathLike[str],
     *examples: Any,
+    open_batch: bool = False,
     metadata: Mapping[str, str | Sequence[str]] | None = None,
 ) -> None:
     """Write a module, as in evaluation, or a function to `net.onnx`, or to `net.c` and `net.h`.
 
-    The examples give the inputs' shapes and dtypes. `metadata` is text to keep in the file, such as
-    `{"labels": ["gun", "point"]}`. After an error, an earlier file of that name is unchanged.
+    The examples give the inputs' shapes and dtypes. With `open_batch`, an ONNX model takes any size for
+    their first axis. `metadata` is text to keep in the file, such as `{"labels": ["gun", "point"]}`. After
+    an error, an earlier file of that name is unchanged.
     """
     if not callable(f) or not isinstance(path, str | os.PathLike):
         raise TypeError("export takes a module or a function, a file's name, and then example inputs")
@@ -41,8 +44,15 @@ def export(
     if target.suffix not in FORMATS:
         raise ExportError(f"cannot export to {target}: end its name with {' or '.join(FORMATS)}")
     writer, most_bytes = FORMATS[target.suffix]
-    exported = trace_for_export(f, examples, metadata, most_bytes)
-    files = importlib.import_module(f".{writer}", __name__).files(exported, target.stem)
+    if target.suffix == ".onnx" and not importlib.util.find_spec("onnx"):
+        raise ImportError("exporting to ONNX needs the onnx package: pip install onnx")
+    trace = partial(trace_for_export, f, metadata=metadata, most_bytes=most_bytes)
+    if not open_batch:
+        files = importlib.import_module(f".{writer}", __name__).files(trace(examples), target.stem)
+    elif target.suffix == ".onnx":
+        files = importlib.import_module(".onnx_batch", __name__).files(trace, examples, target.stem)
+    else:
+        raise ExportError("C has fixed shapes: leave out open_batch, and call the function for each batch")
     with ExitStack() as written:  # none takes its place until all are complete
         for suffix, contents in files.items():
             written.enter_context(replacing(target.with_suffix(suffix), "model")).write_bytes(contents)

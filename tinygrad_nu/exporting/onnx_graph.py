@@ -12,6 +12,7 @@ from onnx import NodeProto, ValueInfoProto, helper
 from ..ir.program import Step, Tensor
 from ..ir.python_text import Names, comment
 from ..support.dtypes import Array, Shape
+from ..support.provenance import Place
 
 OPSET = 20
 _RESULTS = {
@@ -20,10 +21,10 @@ _RESULTS = {
 }
 
 
-class _Paths(Names):
+class Paths(Names):
     """A name in ONNX is any text."""
 
-    def __init__(self, taken: Iterable[str]) -> None:
+    def __init__(self, taken: Iterable[str] = ()) -> None:
         self._uses = dict.fromkeys(taken, 1)
 
     def _stem(self, wanted: str) -> str:
@@ -32,18 +33,22 @@ class _Paths(Names):
 
 class Graph:
     def __init__(self, taken: Iterable[str]) -> None:
-        self.names = _Paths(taken)
+        self.names = Paths(taken)
         self.nodes: list[NodeProto] = []
         self.constants: dict[str, Array] = {}
         self.dtypes: dict[str, np.dtype[Any]] = {}
         self.shapes: dict[str, Shape] = {}  # where they are known
         self.tensors: dict[Tensor, str] = {}
         self.makers: dict[Tensor, Step] = {}
+        self.places: dict[str, Place | None] = {}  # where the user wrote what each name stands for
+        self.place: Place | None = None
         self.module = ""  # the path of the one whose nodes are being added
         self._reshaped: dict[str, str] = {}
 
     def fresh(self, kind: str) -> str:
-        return self.names.fresh(f"{self.module}/{kind}" if self.module else kind)
+        name = self.names.fresh(f"{self.module}/{kind}" if self.module else kind)
+        self.places[name] = self.place
+        return name
 
     def bind(self, x: Tensor, name: str) -> str:
         self.tensors[x], self.dtypes[name], self.shapes[name] = name, x.dtype, x.shape
@@ -77,7 +82,7 @@ class Graph:
         """A node with an output of each dtype."""
         outputs = [self.fresh(operator) for _ in dtypes]
         self.nodes.append(helper.make_node(operator, inputs, outputs, outputs[0], **attributes))
-        self.dtypes.update(zip(outputs, map(np.dtype, dtypes)))
+        self.dtypes.update((name, np.dtype(dtype)) for name, dtype in zip(outputs, dtypes))
         return outputs
 
     def cast(self, x: str, dtype: DTypeLike) -> str:
@@ -96,6 +101,10 @@ class Graph:
 
     def range(self, start: int, end: int) -> str:
         return self.node("Range", self.constant(start, np.int64), end, 1)
+
+    def drop_unused_constants(self) -> None:
+        read = set(names_read(self.nodes))
+        self.constants = {name: array for name, array in self.constants.items() if name in read}
 
     def maker(self, x: Tensor, kind: str) -> Step | None:
         """The step that made x, if it is of this kind."""

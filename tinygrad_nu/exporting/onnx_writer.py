@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 
 import numpy as np
+import onnx
 
 from .. import __version__
 from ..ir.expansion import Definition, expand
@@ -13,17 +15,11 @@ from ..ir.passes import evaluate, fold_constants, remove_dead_code
 from ..ir.program import Program, Step
 from ..ir.python_text import comment
 from ..ir.scan_body import Body
-from .tracing import Exported, refusal
-
-try:
-    import onnx
-except ImportError as error:
-    raise ImportError("exporting to ONNX needs the onnx package: pip install 'tinygrad_nu[onnx]'") from error
-
 from .onnx_formulas import formula
-from .onnx_graph import OPSET, Graph, declare, names_read, needed_for
+from .onnx_graph import OPSET, Graph, Paths, declare, names_read, needed_for
 from .onnx_layers import as_layer
 from .onnx_ops import RULES, apply_rule, has_rule
+from .tracing import Exported, refusal
 
 Shapes = Sequence[Sequence[int | str | None]]
 
@@ -51,8 +47,7 @@ def as_graph(exported: Exported) -> Graph:
             makers[result].output[0] = name
         else:
             g.nodes.append(onnx.helper.make_node("Identity", [result], [name], name))
-    read.update(results)
-    g.constants = {name: array for name, array in g.constants.items() if name in read}
+    g.drop_unused_constants()
     return g
 
 
@@ -67,6 +62,9 @@ def as_model(g: Graph, exported: Exported, name: str, shapes: Shapes | None = No
         producer_name="tinygrad_nu",
         producer_version=__version__,
     )
+    numbering = Paths()  # again, without the gaps that dropped nodes have left
+    for node in model.graph.node:
+        node.name = numbering.fresh(re.sub(r"_\d+$", "", node.name))
     model.graph.initializer.extend(onnx.numpy_helper.from_array(x, key) for key, x in g.constants.items())
     for key, text in exported.metadata.items():
         text = text if isinstance(text, str) else json.dumps(text, ensure_ascii=False)
@@ -83,7 +81,7 @@ def _write(g: Graph, program: Program) -> list[str]:
     program = remove_dead_code(expand(program, _definition))
     scans = {}
     for step in program.steps:
-        g.module, g.makers[step.output] = step.place.module, step
+        g.place, g.module, g.makers[step.output] = step.place, step.place.module, step
         if step.kind == "scan":
             scans[step.output] = _scan(g, step)
         elif step.kind == "scan_result":

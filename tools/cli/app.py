@@ -19,6 +19,7 @@ COMMANDS = {
     "predict": "Label a table of signals with a trained classifier.",
     "train-lm": "Train a language model on a text file.",
     "generate": "Continue a prompt with a language model.",
+    "export": "Write a checkpoint as ONNX, or as C.",
     "draw": "Draw the graph of a demo model or a checkpoint.",
     "check": "Compare autodiff with gradients derived by hand.",
     "exercise": "Derive gradients yourself and have them graded.",

@@ -1,0 +1,78 @@
+"""`tinygrad-nu export`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Argument, Option
+
+from .... import models
+from ....exporting import FORMATS, export
+from ....models.language import LanguageModel
+from ....nn.checkpoints import read_extra
+from ....support.dtypes import Array
+from ...data.signal_files import texts_or_none
+from ...messages import note
+from ...output_files import back_up_unless_marked, locked, require_writable
+
+EXPORTED = rb"\A\x08.\x12\x0btinygrad_nu|\A/\*.*tinygrad_nu"  # how the ONNX and the C files begin
+
+
+def command(
+    checkpoint: Annotated[Path, Argument(help="A classifier or a language model that a command saved.")],
+    out: Annotated[Path, Option(metavar="FILE", help="NAME.onnx, or NAME.c, which comes with NAME.h.")],
+    length: Annotated[
+        int | None, Option(min=1, help="The tokens that a language model takes. By default, its context.")
+    ] = None,
+) -> None:
+    """Write a model as a file that runs without Python, with its input's scaling and its labels or tokens.
+
+    ONNX takes a batch of any size, and C a batch of one.
+    """
+    paths = [out, out.with_suffix(".h")] if out.suffix == ".c" else [out]
+    require_writable(out, "--out", (checkpoint,), list(FORMATS))
+    for path in paths[1:]:
+        require_writable(path, "--out", (checkpoint,))
+    model = models.load(checkpoint)
+    if isinstance(model, LanguageModel):
+        example, metadata = _language_model(model, length or model.seq_len)
+    elif length:
+        raise ValueError(
+            f"--length is for language models, and {checkpoint} holds a classifier. Leave it out."
+        )
+    else:
+        example, metadata = _classifier(model, texts_or_none(read_extra(checkpoint).get("labels")))
+    with locked(out, "--out"):
+        for path in paths:
+            back_up_unless_marked(path, EXPORTED)
+        export(model, out, example, open_batch=out.suffix == ".onnx", metadata=metadata)
+    note(
+        f"Wrote {' and '.join(map(str, paths))}.\nInput: {metadata['input']}.\nOutput: {metadata['output']}."
+    )
+
+
+def _classifier(model: Any, saved_labels: list[str] | None) -> tuple[Array, dict[str, Any]]:
+    example = np.zeros((1, model.channels, model.length), model.config()["dtype"])
+    is_scaled = isinstance(model, models.SignalClassifier)
+    labels = model.labels if is_scaled else saved_labels or list(map(str, range(model.predict(example).size)))
+    return example, {
+        "input": f"{example.dtype} signals (batch, channels, length), in the training data's units",
+        "output": f"a {'logit' if is_scaled else 'score'} for each label, of which the largest wins",
+        "labels": labels,
+    }
+
+
+def _language_model(model: LanguageModel, length: int) -> tuple[Array, dict[str, Any]]:
+    example, tokenizer = np.zeros((1, length), np.int64), model.tokenizer
+    place = "each token. Pad on the right" if model(example).ndim == 3 else "the window. Pad on the left"
+    metadata: dict[str, Any] = {
+        "input": f"int64 token ids (batch, {length})",
+        "output": f"the logits of the token that follows {place}"
+        + f" with {model.pad_id}" * (model.pad_id is not None),
+    }
+    if tokenizer is not None:
+        tokens = getattr(tokenizer, "tokens", None) or [
+            tokenizer.decode([n]) for n in range(tokenizer.vocab_size)
+        ]
+        metadata |= {"tokenizer": tokenizer.kind, "vocabulary": tokens}
+    return example, metadata
