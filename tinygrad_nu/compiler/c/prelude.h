@@ -111,7 +111,6 @@ INLINE float quotient_float(float a, float b) { return quotient_double(a, b); }
 /* lgamma_r, unlike lgamma, leaves the sign in no global variable that threads would fight over. */
 double lgamma_r(double, int *);
 INLINE double log_gamma(double x) { int sign; return x == -INFINITY ? x : lgamma_r(x, &sign); }
-INLINE float log_gammaf(float x) { return log_gamma(x); }
 
 /* Reflect x to the positive side, step up to 10 by digamma(x) = digamma(x + 1) - 1 / x, and use the series. */
 static inline double digamma(double x) {
@@ -122,7 +121,40 @@ static inline double digamma(double x) {
   double z = 1 / (x * x), late = 1. / 240 - z * (1. / 132 - z * (691. / 32760 - z / 12));
   return sum + log(x) - 0.5 / x - z * (1. / 12 - z * (1. / 120 - z * (1. / 252 - z * late)));
 }
-INLINE float digammaf(float x) { return digamma(x); }
+
+/* The float32 gamma functions take the same steps without branching, in double so that nothing cancels. */
+INLINE double log_of_normal(double x) {
+  uint64_t bits = (uint64_t)(word64){x}.bits + (0x3ff0000000000000 - 0x3fe6a09e667f3bcd);
+  double m = (word64){.bits = (int64_t)(bits & 0xfffffffffffff) + 0x3fe6a09e667f3bcd}.number;
+  double s = (m - 1) / (m + 1), z = s * s, late = 1. / 9 + z * (1. / 11 + z * (1. / 13 + z * (1. / 15)));
+  return ((int32_t)(bits >> 52) - 1023) * 0.6931471805599453 + 2 * s * (1 + z * (1. / 3 + z * (0.2 + z * (1. / 7 + z * late))));
+}
+
+/* sin(pi r), for r in [-1/2, 1/2]. */
+INLINE double sin_of_turn(double r) {
+  double t = 3.141592653589793 * r, z = t * t;
+  double late = 1 - z * (1. / 110) * (1 - z * (1. / 156) * (1 - z * (1. / 210)));
+  return t * (1 - z * (1. / 6) * (1 - z * (1. / 20) * (1 - z * (1. / 42) * (1 - z * (1. / 72) * late))));
+}
+
+INLINE float log_gamma_float(float x) {
+  double y = choose_double(x < 0, 1. - x, x), w = y + 7, v = 1 / w, z = v * v, u = y * (y + 6);
+  double sine = choose_double(x < 0, fabs(sin_of_turn(x - rintf(x))) * 0.3183098861837907, 1);
+  double series = v * (1. / 12 - z * (1. / 360 - z * (1. / 1260 - z * (1. / 1680)))) + 0.9189385332046727;
+  double stepped = log_of_normal(u * (u + 5) * (u + 8) * (y + 3) / sine); /* y (y + 1) ... (y + 6) */
+  float result = (w - 0.5) * log_of_normal(w) - w + series - stepped;
+  result = choose_float((x == 1) | (x == 2), 0, choose_float(x < 0, -result, result));
+  return choose_float(fabsf(x) < INFINITY, choose_float((x <= 0) & (x == rintf(x)), INFINITY, result), x);
+}
+
+INLINE float digamma_float(float x) {
+  double y = choose_double(x < 0, 1. - x, x), w = y + 7, v = 1 / w, z = v * v, u = y * (y + 6), r = x - rintf(x);
+  double series = 0.5 * v + z * (1. / 12 - z * (1. / 120 - z * (1. / 252 - z * (1. / 240))));
+  double stepped = (u * (u + 5) * (u + 8) + 2 * (u + 9) * (u * (3 * u + 26) + 40)) / (u * (u + 5) * (u + 8) * (y + 3));
+  double cotangent = choose_double(x < 0, sin_of_turn(0.5 - fabs(r)) / sin_of_turn(r), 0);
+  float result = log_of_normal(w) - series - stepped - 3.141592653589793 * cotangent;
+  return choose_float(x == INFINITY, x, choose_float((x < 0) & (x == rintf(x)), NAN, result));
+}
 
 /* The hash of ops/noise.py. */
 INLINE uint32_t scramble(uint32_t bits) {
