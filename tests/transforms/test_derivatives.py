@@ -148,3 +148,8 @@ def test_the_derivative_for_a_module_needs_functional_call():
         tn.grad(lambda w: model(x).sum())(weights)
     with pytest.raises(TypeError, match=r"test_derivatives.py.*not for a Linear.*functional_call"):
         tn.grad(lambda m: m(x).sum())(model)
+
+
+def test_vjp_of_several_results():
+    _, pull_back = tn.vjp(lambda x, y: (x * y, {"a": x**2, "b": y}), 2.0, 3.0)
+    assert [g.item() for g in pull_back((1.0, {"b": 100.0, "a": 10.0}))] == [43, 102]

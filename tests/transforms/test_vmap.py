@@ -230,3 +230,12 @@ def test_on_the_gpu(cuda, rng):
     out = tn.vmap(tn.grad(lambda x, ids: (x[ids] * tn.gather(x, ids)).sum()))(Value(x).to(cuda), ids)
     assert out.device == cuda
     assert_allclose(out.numpy(), [2 * row * np.bincount(some, minlength=4) for row, some in zip(x, ids)])
+
+
+GENERATOR = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("f", [lambda x: x * np.random.rand(), tn.grad(lambda x: x * GENERATOR.normal())])
+def test_numpys_random_numbers_are_pointed_out(f):
+    with pytest.warns(RuntimeWarning, match="all examples get the same numbers"):
+        tn.vmap(f)(np.ones(3))

@@ -1,7 +1,11 @@
 """Random tensors. The only state is a key, which is a tensor, so compiled steps draw fresh numbers too."""
 
+import inspect
 import os
+import pickle
+import random
 import threading
+from types import CellType
 from typing import Any
 
 import numpy as np
@@ -57,6 +61,17 @@ def next_key() -> Value:
 def generator() -> np.random.Generator:
     """A NumPy generator that follows `seed`, for work outside the graph: initial weights and shuffling."""
     return np.random.default_rng(next_key().item())
+
+
+def generator_states(f: Any) -> list[Any]:
+    """Those of NumPy's and Python's own generators, and of any that the function `f` names directly."""
+    f = inspect.unwrap(f)
+    cells = [cell for cell in getattr(f, "__closure__", None) or () if cell != CellType()]  # not empty
+    named = map(f.__globals__.get, f.__code__.co_names) if inspect.isfunction(f) else ()
+    things = [np.random.get_bit_generator(), *named, *(cell.cell_contents for cell in cells)]
+    found = [x.bit_generator if type(x) is np.random.Generator else x for x in things]
+    states = [x.state for x in found if issubclass(type(x), np.random.BitGenerator)]
+    return [pickle.dumps(states), random.getstate()]
 
 
 def rand(*shape: int | Shape, dtype: DTypeLike = np.float32, device: str = "cpu") -> Value:

@@ -17,11 +17,11 @@ import numpy as np
 from .. import ops
 from ..operation import Op
 from ..support.dtypes import Array
-from ..support.errors import here, mistake
+from ..support.errors import here, mistake, warn
 from ..support.leaves import stood_for
 from ..support.modes import Observer, setting, state
 from ..support.pytrees import is_numbers, tree_leaves, tree_like, tree_map
-from ..support.randomness import stream
+from ..support.randomness import generator_states, stream
 from ..value import Value, as_value
 from . import batching_rules
 
@@ -232,7 +232,13 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
             positional, named = tree_like(tree, examples)
             return f(*positional, **named)
 
+        before = generator_states(f)
         results = over_batch(call, leaves, [axis is not None for axis in axes])
+        if generator_states(f) != before:
+            warn(
+                "under tn.vmap the function runs once, so all examples get the same numbers from NumPy's or "
+                "Python's random generator. Use tn.rand and tn.randn, or draw outside and pass the numbers in"
+            )
         placed = map(_placed, tree_leaves(results), _axis_of_each(out_axes, results, "out_axes"))
         return tree_like(results, placed)
 

@@ -13,7 +13,7 @@ from ..backward import gradients, topological_order
 from ..support import errors, leaves, lost_gradients
 from ..support.modes import setting, state
 from ..support.provenance import Site, Source
-from ..support.pytrees import is_numbers, tree_leaves, tree_like, tree_map
+from ..support.pytrees import leaves_in_order_of, tree_leaves, tree_like, tree_map
 from ..value import Value, as_value
 from .batching import NotBatchable, over_batch
 from .forward_mode import propagate
@@ -147,22 +147,34 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     return differentiated
 
 
-def vjp(f: Function, *primals: Any) -> tuple[Value, Callable[[Any], tuple[Any, ...]]]:
+def _tensors(result: Any) -> Any:
+    """A tuple or dict holds several results, and a list is one."""
+    return tree_map(_tensor, result) if isinstance(result, tuple | dict) else _tensor(result)
+
+
+def _matched(tree: Any, given: Any, names: tuple[str, str]) -> list[Value]:
+    """One of the `given` tensors for each of those in `tree`."""
+    values = [as_value(x) for x in leaves_in_order_of(tree, given, names)]
+    shapes, wanted = [x.shape for x in values], [x.shape for x in tree_leaves(tree)]
+    if shapes != wanted:
+        raise ValueError(f"the {names[1]} have shapes {shapes}, but the {names[0]} have shapes {wanted}")
+    return values
+
+
+def vjp(f: Function, *primals: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
     """`f(*primals)`, and a function from an upstream gradient v to the products vJ, one for each primal."""
     call = _Call(f, range(len(primals)), primals, {})
-    output = _tensor(call.result)
-    return call.release(output), lambda v: tree_like(call.tree, call.pull_back(output, as_value(v)))
+    result = _tensors(call.result)
 
+    def pull_back(v: Any) -> Any:
+        if isinstance(result, Value):
+            return tree_like(call.tree, call.pull_back(result, as_value(v)))
+        each = map(
+            call.pull_back, tree_leaves(result), _matched(result, v, ("results", "upstream gradients"))
+        )
+        return tree_like(call.tree, (functools.reduce(ops.add, terms) for terms in zip(*each)))
 
-def _keyed_like(primals: Any, tangents: Any) -> Any:
-    """The tangents, with the keys of each dict in the order of the primals' own."""
-    if isinstance(primals, dict) and isinstance(tangents, dict):
-        if primals.keys() != tangents.keys():
-            raise errors.mistake(f"the tangents have keys {[*tangents]}, but the primals have {[*primals]}")
-        return {key: _keyed_like(branch, tangents[key]) for key, branch in primals.items()}
-    if isinstance(primals, list | tuple) and isinstance(tangents, list | tuple) and not is_numbers(tangents):
-        return (*map(_keyed_like, primals, tangents), *tangents[len(primals) :])
-    return tangents
+    return call.release(result), pull_back
 
 
 def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
@@ -171,12 +183,8 @@ def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[A
         raise TypeError("jvp takes its primals and tangents as tuples, as in jvp(f, (x,), (t,))")
     with unrolling_scans():
         call = _Call(f, range(len(primals)), primals, {})
-    result = tree_map(_tensor, call.result) if isinstance(call.result, tuple | dict) else _tensor(call.result)
-    outputs = tree_leaves(result)
-    directions = [as_value(tangent) for tangent in tree_leaves(_keyed_like(call.tree, tuple(tangents)))]
-    shapes, wanted = [t.shape for t in directions], [x.shape for x in call.inputs]
-    if shapes != wanted:
-        raise ValueError(f"the tangents have shapes {shapes}, but the primals have shapes {wanted}")
+    result = _tensors(call.result)
+    outputs, directions = tree_leaves(result), _matched(call.tree, tuple(tangents), ("primals", "tangents"))
     nodes = dict.fromkeys(node for output in outputs for node in topological_order(output))
     lost_gradients.warn_of_marks(nodes)
     with setting(recording=call.matters_outside([*outputs, *directions])):

@@ -10,7 +10,7 @@ from ..operation import constant
 from ..support.dtypes import scalar_beside
 from ..support.errors import mistake
 from ..support.modes import Observer, observing, state
-from ..support.pytrees import tree_leaves, tree_like, tree_map
+from ..support.pytrees import leaves_in_order_of, tree_leaves, tree_like, tree_map
 from ..value import Value, as_value
 from .batching import Batching
 from .batching_rules import unstack
@@ -44,7 +44,7 @@ class Scan:
         if self.ys and _shapes(y) != _shapes(self.ys[0]):
             raise mistake(f"scan stacks each step's y, but one is {_shapes(self.ys[0])} and one {_shapes(y)}")
         model = self.carry, self.ys[0] if self.ys else y
-        ordered: tuple[Any, Any] = tree_like(model, _in_order_of(model, (carry, y)))
+        ordered: tuple[Any, Any] = tree_like(model, leaves_in_order_of(model, (carry, y), ("first", "next")))
         return ordered
 
     def unroll(self) -> tuple[Any, Any]:
@@ -71,14 +71,6 @@ def _nesting(tree: Any) -> Any:
     if isinstance(tree, list | tuple):
         return tuple(map(_nesting, tree))
     return None if tree is None else "tensor"
-
-
-def _in_order_of(model: Any, tree: Any) -> list[Any]:
-    """The leaves of `tree`, in the order of those of `model`, whose dicts may list their keys otherwise."""
-    if not isinstance(model, dict | list | tuple):
-        return [tree]
-    keys: Any = model if isinstance(model, dict) else range(len(model))
-    return [leaf for key in keys for leaf in _in_order_of(model[key], tree[key])]
 
 
 def values_in(tree: Any) -> list[Any]:
