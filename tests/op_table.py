@@ -163,6 +163,12 @@ ELEMENTWISE = [
     Case(
         "uniform", lambda k: ops.uniform(k, shape=(2, 3)), lambda xp, k: _uniform(k, 6).reshape(2, 3), "-:key"
     ),
+    Case(
+        "uniform-keys",
+        lambda keys: ops.uniform(keys, shape=(3,)),
+        lambda xp, keys: np.float32([_uniform(k, 3) for k in keys]).reshape(-1, 3),
+        "a:key",
+    ),
 ]
 
 REDUCTIONS = [

@@ -44,6 +44,7 @@ _FUNCTIONS = {
 _ELSEWHERE = {
     "tensor": "tn.Value", "Tensor": "tn.Value", "from_numpy": "tn.Value", "cat": "tn.concatenate",
     "optim": "nn.optim", "save": "nn.save", "load": "nn.load", "manual_seed": "tn.seed", "compile": "tn.jit",
+    "stop_gradient": "x.detach()", "checkpoint": "tn.remat",
     **{name: f"tn.Value(np.{name}(...))" for name in ("zeros", "ones", "full", "arange", "eye", "linspace")},
 }  # fmt: skip
 

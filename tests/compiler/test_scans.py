@@ -276,3 +276,32 @@ def test_each_example_draws_its_own_numbers_at_each_step():
 @pytest.mark.parametrize("wrap", [tn.remat, lambda f: lambda *xs: tn.jvp(f, xs, xs)[1]], ids=["remat", "jvp"])
 def test_the_transforms_that_unroll(wrap, rng):
     assert_agrees(tn.grad(wrap(solve)), "numpy", [rng.normal(size=shape) for shape in [(3, 3), (3,), (6, 3)]])
+
+
+def test_a_remat_with_dropout_in_the_body(backend):
+    def loss(w, xs):
+        cell = tn.remat(lambda h, x: nn.functional.dropout(w * x, 0.5) + h)
+        return tn.scan(lambda h, x: (cell(h, x), None), np.zeros(4), xs)[0].sum()
+
+    assert "scan" in kinds(assert_agrees(tn.grad(loss), backend, [np.ones(4), np.ones((8, 4))]))
+
+
+def test_a_carry_that_the_loss_does_not_use_spreads_no_nan():
+    def loss(w):
+        def step(carry, _):
+            return (tn.tanh(carry[0] * w + 1), carry[1] + tn.sqrt((carry[0] * w) ** 2)), None
+
+        return tn.scan(step, (0.0, 0.0), length=6)[0][0]
+
+    assert "scan" in kinds(assert_agrees(tn.grad(loss), "numpy", [np.array(1.0)]))
+
+
+def test_a_parameter_that_the_loss_does_not_use_gets_no_gradient():
+    w, unused = nn.Parameter([1.0]), nn.Parameter([1.0])
+
+    @tn.jit(backend="numpy")
+    def step(xs):
+        tn.scan(lambda h, x: (tn.tanh(h * w + x), h * unused), np.zeros(1), xs)[0].sum().backward()
+
+    step(np.ones((6, 1)))
+    assert w.grad is not None and unused.grad is None

@@ -121,3 +121,17 @@ def test_the_other_readers():
     assert tn.gradcheck(f, x, w)
     assert "remat" in "".join(map(str, tn.steps(f(x, w)))) and "remat" in tn.draw(f(x, w)).source
     assert "np.tanh" in tn.to_source(f, x, w)
+
+
+def test_a_detached_weight_gets_no_gradient():
+    w, x = Value(2.0, requires_grad=True), Value(1.0, requires_grad=True)
+    tn.remat(lambda x: x * w.detach())(x).backward()
+    assert (x.grad.item(), w.grad) == (2, None)
+
+
+def test_an_upstream_gradient_that_changes_between_two_passes():
+    a, b, v = Value(1.0, requires_grad=True), Value(1.0, requires_grad=True), Value(1.0)
+    y = tn.remat(tn.multiply)(a, b)
+    tn.gradients(y, [a], v)
+    v.data = 5.0
+    assert tn.gradients(y, [b], v)[0].item() == 5

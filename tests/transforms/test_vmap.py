@@ -1,6 +1,7 @@
 """`vmap` against a loop over the examples."""
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -41,7 +42,7 @@ def batches(case, rng, size):
         yield [x if axis is None else many for x, many, axis in zip(first, stacked, axes)], axes
 
 
-@pytest.mark.parametrize("case", [c for c in CASES if ":key" not in c.pattern], ids=repr)
+@pytest.mark.parametrize("case", CASES, ids=repr)
 def test_every_op_and_its_rules(case, rng):
     def gradient(*values):
         floats = [n for n, x in enumerate(values) if x.dtype.kind == "f"]
@@ -206,7 +207,7 @@ def test_what_only_a_loop_could_do_is_refused(f, message):
 def test_an_example_that_is_kept_cannot_pass_for_the_batch():
     kept = []
     tn.vmap(lambda x: kept.append(x * 2))(np.ones(3))
-    with pytest.raises(RuntimeError, match=r"kept from inside tn\.vmap"):
+    with pytest.raises(RuntimeError, match=r"one example inside tn\.vmap"):
         kept[0] + 1
 
 
@@ -239,3 +240,12 @@ GENERATOR = np.random.default_rng(0)
 def test_numpys_random_numbers_are_pointed_out(f):
     with pytest.warns(RuntimeWarning, match="all examples get the same numbers"):
         tn.vmap(f)(np.ones(3))
+
+
+def test_an_example_cannot_go_to_another_thread():
+    with ThreadPoolExecutor(1) as pool, pytest.raises(RuntimeError, match="in another thread"):
+        tn.vmap(lambda x: pool.submit(lambda: x * 2).result())(np.arange(3.0))
+
+
+def test_a_mapped_scalar_does_not_widen_float32():
+    assert tn.vmap(lambda s: s * np.ones(2, np.float32))(np.ones(3)).dtype == np.float32

@@ -1,6 +1,6 @@
 """Recording a function's ops as it runs, to apply them again later to other Values."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ..operation import CONSTANT, constant
 from ..support.leaves import as_it_was, stood_for
@@ -39,6 +39,15 @@ class Recorder(Tracer):
             x: value if value._array is leaf.array else as_it_was(value, leaf.array)
             for x, value, leaf in found
         }
+
+
+def reached_by_gradients(outputs: Iterable[Tensor], steps: Sequence[Step]) -> set[Tensor]:
+    """The tensors that backpropagation from `outputs` comes to. Any other has no gradient, not even zeros."""
+    reached = set(outputs)
+    for step in reversed(steps):
+        if step.is_recorded and step.output in reached:
+            reached.update(step.operands)
+    return reached
 
 
 class Values(dict[Tensor, Value]):

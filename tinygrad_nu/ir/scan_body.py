@@ -11,6 +11,7 @@ from typing import Any
 from .expansion import expand
 from .passes import remove_dead_code
 from .program import Program, Step, Tensor
+from .replay import reached_by_gradients
 
 
 @dataclass(eq=False)
@@ -58,6 +59,15 @@ class Body:
                 if step.is_recorded and not found.isdisjoint(step.inputs):
                     found.add(step.output)
             found.update(x for x, following in zip(self.carried, self.following) if following in found)
+        return found
+
+    def reached_from(self, numbers: Iterable[int]) -> set[Tensor]:
+        """The tensors that the gradients of these results come to, in the same step or an earlier one."""
+        results = [*self.following, *self.each]
+        found, count = {results[n] for n in numbers}, -1
+        while count < len(found):
+            count, found = len(found), reached_by_gradients(found, self.steps)
+            found.update(following for x, following in zip(self.carried, self.following) if x in found)
         return found
 
     @cached_property

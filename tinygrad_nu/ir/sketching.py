@@ -60,7 +60,7 @@ def _windows(op: Op, arrays: Sequence[Array], options: Options) -> Type:
 
 
 def _uniform(op: Op, arrays: Sequence[Array], options: Options) -> Type:
-    return np.broadcast_shapes(options["shape"]), op.compute(arrays, {"shape": ()}).dtype
+    return arrays[0].shape + np.broadcast_shapes(options["shape"]), np.dtype(np.float32)
 
 
 _RULES: dict[str, Callable[[Op, Sequence[Array], Options], Type]] = {

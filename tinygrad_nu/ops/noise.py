@@ -15,10 +15,10 @@ def _scramble(bits: Array) -> Result:
 
 @op(differentiable=False)
 def uniform(key: Array, *, shape: Shape) -> Result:
-    """float32 numbers in [0, 1) that depend only on the 64-bit integer `key` and on their position."""
-    low, high = key.reshape(1).astype(np.uint32), (key.reshape(1) >> 32).astype(np.uint32)
+    """For each 64-bit integer `key`, float32 numbers in [0, 1) that depend only on it and their position."""
+    low, high = key.reshape(-1, 1).astype(np.uint32), (key.reshape(-1, 1) >> 32).astype(np.uint32)
     first = _scramble(low ^ _scramble(high))
     second = _scramble(first + high + np.uint32(1))
     counter = np.arange(int(np.prod(shape)), dtype=np.uint32, like=key)
     bits = _scramble(_scramble(counter + first) ^ second)
-    return ((bits >> 8).astype(np.float32) * 2.0**-24).reshape(shape)
+    return ((bits >> 8).astype(np.float32) * 2.0**-24).reshape(key.shape + shape)

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 
 def applies(op: Op, arrays: Sequence[Any]) -> bool:
-    if not op.built_in or op.name == "astype" or np.float16 not in (arrays[0].dtype, arrays[-1].dtype):
+    if not op.built_in or (arrays[0].dtype.itemsize != 2 and arrays[-1].dtype.itemsize != 2):
         return False
-    return float_dtype(arrays) == np.float16
+    return op.name != "astype" and float_dtype(arrays) == np.float16
 
 
 def compute(op: Op, arrays: Sequence[Array], options: dict[str, Any]) -> Array:

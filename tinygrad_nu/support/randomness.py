@@ -68,7 +68,7 @@ def generator_states(f: Any) -> list[Any]:
     f = inspect.unwrap(f)
     cells = [cell for cell in getattr(f, "__closure__", None) or () if cell != CellType()]  # not empty
     named = map(f.__globals__.get, f.__code__.co_names) if inspect.isfunction(f) else ()
-    things = [np.random.get_bit_generator(), *named, *(cell.cell_contents for cell in cells)]
+    things = [vars(np.random)["get_bit_generator"](), *named, *(cell.cell_contents for cell in cells)]
     found = [x.bit_generator if type(x) is np.random.Generator else x for x in things]
     states = [x.state for x in found if issubclass(type(x), np.random.BitGenerator)]
     return [pickle.dumps(states), random.getstate()]

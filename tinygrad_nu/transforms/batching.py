@@ -8,9 +8,10 @@ outside, so the result is differentiated, drawn and compiled like any other.
 from __future__ import annotations
 
 import functools
+import threading
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,8 @@ from ..support.randomness import generator_states, stream
 from ..value import Value, as_value
 from . import batching_rules
 
+_SPREAD = 0x5851F42D4C957F2D  # large and odd, so that the keys of one draw lie far from the next draw's
+
 
 class NotBatchable(RuntimeError):
     """The function does something that only a loop over the examples could do."""
@@ -35,16 +38,23 @@ def is_new_key(op: Op, inputs: Sequence[Value]) -> bool:
     return op is ops.detach and inputs[0] is stream.key
 
 
-class _Escaped(Value):
-    """What becomes of an example that outlives its `vmap`, and would pass for the whole batch."""
+class _Example(Value):
+    """Stands for a batch. Where `vmap` does not see it, one example would pass for them all."""
 
     @property
-    def _array(self) -> NoReturn:  # type: ignore[override]
-        raise mistake(
-            "this Value was kept from inside tn.vmap, where it stood for one example. Return it from the "
-            "mapped function instead",
-            RuntimeError,
-        )
+    def _array(self) -> Array:
+        if (own := vars(self))["_thread"] != threading.get_ident():
+            raise mistake(
+                "this Value stands for one example inside tn.vmap, and cannot be used after it or in another "
+                "thread. Return it from the mapped function instead",
+                RuntimeError,
+            )
+        array: Array = own["_array"]
+        return array
+
+    @_array.setter
+    def _array(self, array: Array) -> None:
+        vars(self)["_array"] = array
 
 
 class Batching(Observer):
@@ -67,6 +77,8 @@ class Batching(Observer):
     def _pair(self, example: Value, batch: Value) -> None:
         key, tables = id(example), (self._batches, self._examples)
         self._batches[key] = batch
+        vars(example)["_thread"] = threading.get_ident()
+        example.__class__ = _Example if type(example) is Value else type(example)
         self._examples[key] = [weakref.ref(example, functools.partial(table.pop, key)) for table in tables]
 
     def batch_of(self, value: Value | None) -> Value | None:
@@ -78,7 +90,7 @@ class Batching(Observer):
     def close(self) -> None:
         for reference, _ in list(self._examples.values()):
             if (example := reference()) is not None:
-                example.__class__ = _Escaped
+                example.__class__, vars(example)["_thread"] = _Example, None
         for table in (self._examples, self._batches, self._own, self._earlier):
             table.clear()
 
@@ -91,11 +103,11 @@ class Batching(Observer):
         with setting(observers=self.outer, origin=origin, recording=bool(out.inputs)):
             if any(varies):
                 operands = [x if batch is None else batch for x, batch in zip(inputs, batches)]
-                call = batching_rules.Call(op, operands, varies, options, inputs, out, self.size)
+                call = batching_rules.BatchedCall(op, operands, varies, options, inputs, out, self.size)
                 self._pair(out, batching_rules.apply(call))
                 return
-            if is_new_key(op, inputs):  # each example draws its own numbers
-                self._pair(out, ops.broadcast_to(ops.detach(inputs[0]), shape=(self.size,)))
+            if is_new_key(op, inputs):  # each example gets a key of its own
+                self._pair(out, ops.detach(inputs[0]) * _SPREAD + np.arange(self.size))
                 return
             for observer in self.outer:
                 observer.on_op(op, inputs, options, out)

@@ -24,7 +24,7 @@ from ..value import Value, as_value
 from . import batching
 
 
-class Call(NamedTuple):
+class BatchedCall(NamedTuple):
     """`op(*examples, **options)` gave `out`. Of the `inputs`, those that vary have the batch axis."""
 
     op: Op
@@ -53,12 +53,13 @@ class Call(NamedTuple):
         return as_value(np.arange(self.size).reshape(self.size, *[1] * ndim))
 
 
-def apply(call: Call) -> Value:
+def apply(call: BatchedCall) -> Value:
     """The op's results for all examples."""
-    return _reshaped(_rule_for(call.op)(call), (call.size, *call.out.shape))
+    batch = _reshaped(_rule_for(call.op)(call), (call.size, *call.out.shape))
+    return batch.astype(call.out.dtype)  # a float64 scalar does not widen float32, but a batch of them does
 
 
-def _rule_for(op: Op) -> Callable[[Call], Value]:
+def _rule_for(op: Op) -> Callable[[BatchedCall], Value]:
     if op in RULES:
         return RULES[op]
     if hasattr(op, "batched"):
@@ -88,7 +89,7 @@ def _from_the_end(axis: Any, ndim: int) -> Any:
     return tuple(a % ndim - ndim for a in axis) if isinstance(axis, tuple) else axis % ndim - ndim
 
 
-def _leading_axes(call: Call) -> Value:
+def _leading_axes(call: BatchedCall) -> Value:
     ndim, positions = max(x.ndim for x in call.examples), range(len(call.inputs))
     if call.op.broadcasts and (call.varies[0] or not call.op.composition):
         inputs = [call.aligned(n, ndim) for n in positions]
@@ -104,7 +105,7 @@ def _leading_axes(call: Call) -> Value:
 # Ops that are not built in
 
 
-def _one_by_one(call: Call) -> Value:
+def _one_by_one(call: BatchedCall) -> Value:
     """Nothing is known of a user's primitive, so it runs in a loop."""
     if not call.size:
         return ops.broadcast_to(ops.zeros_like(call.out), shape=(0, *call.out.shape))
@@ -122,14 +123,14 @@ def _declared_rules(op: Op) -> list[str]:
     return [name for name, rule in op.rules.items() if not isinstance(rule, functools.partial)]
 
 
-def _through_definition(call: Call) -> Value:
+def _through_definition(call: BatchedCall) -> Value:
     assert call.op.composition
     definition = functools.partial(call.op.composition, **call.options)
     batch: Value = batching.over_batch(definition, call.inputs, call.varies)
     return batch
 
 
-def _with_its_rules(call: Call) -> Value:
+def _with_its_rules(call: BatchedCall) -> Value:
     """A rule may say more than its definition does, as a straight-through estimator's does. It is kept."""
     op, varies, first_of_rest = call.op, call.varies, len(call.op.signature.inputs)
 
@@ -162,22 +163,22 @@ def _with_its_rules(call: Call) -> Value:
 # Shapes and products
 
 
-def _transpose(call: Call) -> Value:
+def _transpose(call: BatchedCall) -> Value:
     ndim, axes = call.out.ndim, call.options["axes"]
     order = range(ndim)[::-1] if axes is None else np.ravel(axes).tolist()
     return call.again(*call.inputs, axes=(0, *(1 + axis % ndim for axis in order)))
 
 
-def _swapaxes(call: Call) -> Value:
+def _swapaxes(call: BatchedCall) -> Value:
     return call.again(*call.inputs, **{k: _from_the_end(a, call.out.ndim) for k, a in call.options.items()})
 
 
-def _stack(call: Call) -> Value:
+def _stack(call: BatchedCall) -> Value:
     parts = map(call.batch, range(len(call.inputs)))
     return call.again(*parts, axis=_from_the_end(call.options["axis"], call.out.ndim))
 
 
-def _matmul(call: Call) -> Value:
+def _matmul(call: BatchedCall) -> Value:
     (a, b), (left, right) = call.inputs, call.examples
     if not call.varies[1] and right.ndim <= 2:  # the batch only gives a more rows
         return a @ b
@@ -190,28 +191,22 @@ def _matmul(call: Call) -> Value:
     return call.aligned(0, ndim) @ b
 
 
-def _windows(call: Call) -> Value:
+def _windows(call: BatchedCall) -> Value:
     """The batch joins the one that the op already has."""
     (x,), count = call.inputs, call.size * len(call.out)
     shape = {"shape": (count, *call.out.shape[1:])} if "shape" in call.options else {}
     return call.again(x.reshape(count, *x.shape[2:]), **shape)
 
 
-def _uniform(call: Call) -> Value:
-    """The examples' keys are copies of one, and each example takes its own part of that key's numbers."""
-    (keys,) = call.inputs
-    return call.again(keys[0] if call.size else as_value(0), shape=(call.size, *call.out.shape))
-
-
 # Indices
 
 
-def _joined_ids(call: Call, size: int) -> Value:
+def _joined_ids(call: BatchedCall, size: int) -> Value:
     """The ids for an axis along which the examples, of `size` entries each, lie end to end."""
     return ops.check_ids(call.inputs[1], size=size) + call.numbering(call.examples[1].ndim) * size
 
 
-def _gather(call: Call) -> Value:
+def _gather(call: BatchedCall) -> Value:
     (x, ids), shape = call.inputs, call.examples[0].shape
     axis = call.options["axis"] % len(shape)
     if not call.varies[1]:
@@ -222,7 +217,7 @@ def _gather(call: Call) -> Value:
     return move_axis(call.again(x, ids, axis=axis), axis, 0)
 
 
-def _scatter_add(call: Call) -> Value:
+def _scatter_add(call: BatchedCall) -> Value:
     shape, size = call.out.shape, call.options["size"]
     axis = call.options["axis"] % len(shape)
     if not call.varies[1]:
@@ -232,7 +227,7 @@ def _scatter_add(call: Call) -> Value:
     return move_axis(joined.reshape(*shape[:axis], call.size, *shape[axis:]), axis, 0)
 
 
-def _subscript(call: Call, start: int, x_varies: bool) -> tuple[Key, list[Value], list[int], Shape]:
+def _subscript(call: BatchedCall, start: int, x_varies: bool) -> tuple[Key, list[Value], list[int], Shape]:
     """For the index arrays from `start` on: a subscript for the batch, the transposition that gives what it
     selects the batch axis and then an example's axes, and the shape that it selects in an example.
 
@@ -265,12 +260,12 @@ def _subscript(call: Call, start: int, x_varies: bool) -> tuple[Key, list[Value]
     return (Slot.ARRAY, *key), [call.numbering(block), *inputs], order, selected
 
 
-def _getitem(call: Call) -> Value:
+def _getitem(call: BatchedCall) -> Value:
     key, arrays, order, _ = _subscript(call, 1, call.varies[0])
     return _transposed(call.again(call.inputs[0], *arrays, key=key), order)
 
 
-def _update_at(call: Call) -> Value:
+def _update_at(call: BatchedCall) -> Value:
     key, arrays, order, selected = _subscript(call, 2, x_varies=True)
     update, shape = call.inputs[1], call.examples[1].shape
     shape = (1,) * len(selected) + shape  # which may have more leading 1s than `selected` has axes
@@ -279,7 +274,7 @@ def _update_at(call: Call) -> Value:
     return call.again(call.batch(0), _transposed(update, np.argsort(order).tolist()), *arrays, key=key)
 
 
-RULES: dict[Op, Callable[[Call], Value]] = {
+RULES: dict[Op, Callable[[BatchedCall], Value]] = {
     **dict.fromkeys((ops.reshape, ops.squeeze, ops.expand_dims), lambda call: call.inputs[0]),  # see `apply`
     ops.broadcast_to: lambda call: call.again(
         call.batch(0, call.out.ndim), shape=(call.size, *call.out.shape)
@@ -290,7 +285,6 @@ RULES: dict[Op, Callable[[Call], Value]] = {
     shapes._pad: lambda call: call.again(*call.inputs, widths=((0, 0), *call.options["widths"])),
     ops.matmul: _matmul,
     **dict.fromkeys((ops.im2col, ops.col2im), _windows),
-    ops.uniform: _uniform,
     indexing.gather: _gather,
     indexing.scatter_add: _scatter_add,
     subscripts._getitem: _getitem,

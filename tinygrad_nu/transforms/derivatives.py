@@ -49,7 +49,7 @@ class _Call:
                 f"argnums={argnums}, but the function was given {len(arguments)} positional arguments"
             )
         given = tree_leaves([arguments[position] for position in positions])
-        parameters = {x for x in given if isinstance(x, Value) and type(x) is not Value and x.is_leaf}
+        parameters = {x for x in given if isinstance(x, Value) and type(x).__name__ == "Parameter"}
         arguments = list(arguments)
         assignments: list[tuple[Value, Value, Site]] = []
         with setting(recording=True, conversions=state.conversions, assignments=assignments):

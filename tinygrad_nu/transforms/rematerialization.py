@@ -13,7 +13,7 @@ from typing import Any
 from .. import ops
 from ..ir.passes import remove_dead_code
 from ..ir.program import Program
-from ..ir.replay import Recorder, Values
+from ..ir.replay import Recorder, Values, reached_by_gradients
 from ..operation import CONSTANT, Op
 from ..ops.composition import Composite
 from ..support.dtypes import Array
@@ -21,8 +21,8 @@ from ..support.modes import observing, setting, state
 from ..support.pytrees import tree_map
 from ..value import Value
 from .batching import is_new_key, over_batch
-from .batching_rules import Call
-from .scanning import compiler
+from .batching_rules import BatchedCall
+from .scanning import jit_tracer
 from .subgraphs import for_all_inputs, gradients_within, own_node
 
 
@@ -63,7 +63,7 @@ class _Remat(Composite):
             nodes = Values(zip(self.program.inputs, own)).replay(self.program.steps)
         return gradients_within(nodes, [(nodes[-1], g)], [own[n] for n in positions])
 
-    def batched(self, call: Call) -> Value:
+    def batched(self, call: BatchedCall) -> Value:
         batch: Value = remat(over_batch)(self.definition, call.inputs, call.varies)
         return batch
 
@@ -76,7 +76,7 @@ def _first_float(inputs: Sequence[Value]) -> int:
 
 def _copy_after(g: Value, x: Value) -> Value:
     """x, made to depend on g. `jit` would otherwise see the same ops twice, and keep the first results."""
-    return ops.where(g[(0,) * g.ndim] > 0, x, x) if compiler() and g.size else x
+    return ops.where(g[(0,) * g.ndim] > 0, x, x) if jit_tracer() and g.size else x
 
 
 def _call(f: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -91,6 +91,10 @@ def _call(f: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
             return result
         program = remove_dead_code(Program([], recorder.steps, [recorder.tensor(result)]))
         inputs = recorder.outside(x for step in program.steps for x in step.inputs)
+        reached = reached_by_gradients(program.outputs, program.steps)
+        inputs |= {
+            x: value.detach() for x, value in inputs.items() if value.requires_grad and x not in reached
+        }
         if not any(x.requires_grad for x in inputs.values()):
             return result
         op = _Remat(program._replace(inputs=list(inputs)), result._array)

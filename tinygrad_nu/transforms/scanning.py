@@ -82,7 +82,7 @@ def with_values(tree: Any, values: list[Value]) -> Any:
     return tree_map(lambda x: x if x is None else next(remaining), tree)
 
 
-def compiler() -> Any:
+def jit_tracer() -> Any:
     """The tracer of `jit`, if only `vmap` stands before it. Any other observer must see each step."""
     observers = state.observers
     while len(observers) == 1 and isinstance(observers[0], Batching):
@@ -91,7 +91,7 @@ def compiler() -> Any:
 
 
 def unrolling_scans() -> AbstractContextManager[None]:
-    return observing(Observer()) if compiler() else nullcontext()
+    return observing(Observer()) if jit_tracer() else nullcontext()
 
 
 def scan(
@@ -114,4 +114,4 @@ def scan(
     beside = [as_value(x)._array for x in tree_leaves((carry, xs)) if not isinstance(x, float | None)]
     carry = tree_map(lambda x: constant(scalar_beside(x, beside)) if type(x) is float else x, carry)
     running = Scan(f, _tensors(carry), xs, steps, reverse)
-    return ((tracer := compiler()) and tracer.on_scan(running)) or running.unroll()
+    return ((tracer := jit_tracer()) and tracer.on_scan(running)) or running.unroll()

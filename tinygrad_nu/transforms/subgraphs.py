@@ -65,14 +65,14 @@ def for_all_inputs(
     """The rule of an op's `*inputs`, from a function of (g, out, inputs, positions) that gives them all."""
 
     def rule(g: Value, out: Value, *inputs: Value, position: int, **options: Any) -> Value:
-        circumstances = id(g), state.recording, state.observers
+        circumstances = id(g), id(g._array), state.recording, state.observers
         _, found_in, waiting = vars(out).pop("_waiting", (None, None, {}))
         if found_in != circumstances or position not in waiting:
             positions = [n for n, x in enumerate(inputs) if x.requires_grad or n == position]
             waiting = dict(zip(positions, gradients(g, out, inputs, positions)))
         gradient: Value | None = waiting.pop(position)
         if waiting:  # backpropagation asks for the other inputs next
-            vars(out)["_waiting"] = g, circumstances, waiting
+            vars(out)["_waiting"] = (g, g._array), circumstances, waiting
         return ops.zeros_like(inputs[position]) if gradient is None else gradient
 
     return rule

@@ -15,7 +15,8 @@ from ...operation import op
 from ...support.dtypes import Array, Shape
 from ...support.modes import observing, setting, state
 from ...transforms.batching import over_batch
-from ...transforms.batching_rules import RULES, Call, move_axis
+from ...transforms.batching_rules import RULES, BatchedCall, move_axis
+from ...transforms.scanning import jit_tracer
 from ...transforms.subgraphs import Descendants, for_all_inputs, gradients_within, own_node
 from ...value import Value
 from .numpy_backend import as_function
@@ -67,7 +68,7 @@ with setting(declaring_built_ins=True):
 scan_result.rule("results")(lambda g, out, results, number, shape, dtype: _Upstreams({number: g}))
 
 
-class Loop:
+class ScanNode:
     """The node of one scan, and the way to its results."""
 
     def __init__(self, node: Value, body: Body, inputs: Sequence[Value]) -> None:
@@ -76,7 +77,7 @@ class Loop:
         self.differentiable = body.depending_on(x for x, value in self.inputs.items() if value.requires_grad)
 
     @classmethod
-    def run(cls, body: Body, inputs: Sequence[Value], stacked: Sequence[Tensor]) -> Loop:
+    def run(cls, body: Body, inputs: Sequence[Value], stacked: Sequence[Tensor]) -> ScanNode:
         """A backward pass may read any of the body's tensors. Those that it does not are dropped later."""
         is_recorded = state.recording and any(x.requires_grad for x in inputs)
         wanted = [body.stacked_number[x] for x in (body.each if is_recorded else dict.fromkeys(stacked))]
@@ -109,10 +110,16 @@ def for_all_steps(steps: Sequence[Step], rows: dict[Tensor, Value], shared: Valu
 def _backward(g: Value, node: Value, inputs: Sequence[Value], positions: list[int]) -> list[Value | None]:
     """Backpropagation through time. Only the gradient of the carry has to go through the steps in turn."""
     assert isinstance(g, _Upstreams)
-    loop = Loop(node, body := node.options["body"], inputs)
+    loop = ScanNode(node, body := node.options["body"], inputs)
     shared = Values({x: loop.inputs[x] for x in body.shared})
-    flowing, count = loop.differentiable, len(body.carried)
-    carried = {x: following for x, following in zip(body.carried, body.following) if x in flowing}
+    flowing, count = loop.differentiable & body.reached_from(g.parts), len(body.carried)
+    carried = {x: after for x, after in zip(body.carried, body.following) if flowing & {x, after}}
+    if (
+        node.origin is None
+        and any(body.inputs[n] not in flowing for n in positions)
+        and (tracer := jit_tracer())
+    ):
+        tracer.has_unused_inputs = True
     readers = [s for s in body.steps if s.output in flowing and flowing.intersection(s.operands) & {*shared}]
     emitted = [x for x in body.sliced if x in flowing] + [step.output for step in readers]
     forward = {x: loop.stacked(x) for x in (*body.sliced, *body.each)}
@@ -127,6 +134,7 @@ def _backward(g: Value, node: Value, inputs: Sequence[Value], positions: list[in
         return earlier, found[len(carried) :]
 
     numbers = [n for n, x in enumerate(body.carried) if x in carried]
+    flowing |= carried.keys()
     start = [g.parts[n] if n in g.parts else ops.zeros_like(inputs[n]) for n in numbers]
     first, rows = transforms.scan(step, start, (forward, upstreams), body.length, not body.reverse)
     gradients: dict[Tensor, Value | None] = dict(zip((*carried, *emitted), (*first, *rows)))
@@ -159,7 +167,7 @@ def _graph_of_step(body: Body, rows: dict[Tensor, Value], shared: Values, flowin
     return nodes
 
 
-def _batched(call: Call) -> Value:
+def _batched(call: BatchedCall) -> Value:
     """Under `vmap`, a scan is a scan of the batched step. Its results go with the node that it returns."""
     body, wanted = call.options["body"], call.options["wanted"]
     count, end = len(body.carried), len(body.carried) + len(body.sliced)

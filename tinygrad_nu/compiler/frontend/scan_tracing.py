@@ -24,7 +24,7 @@ from ...transforms.batching import Batching, is_new_key
 from ...transforms.scanning import Scan, values_in, with_values
 from ...transforms.subgraphs import own_node
 from ...value import Value
-from .scan_op import Loop, for_all_steps
+from .scan_op import ScanNode, for_all_steps
 from .variables import Search
 
 SHORTEST = 5  # steps; fewer are unrolled
@@ -204,7 +204,9 @@ def _run(step: _Traced, xs: list[Value], length: int, reverse: bool) -> tuple[li
     sliced, common = [x for x in read if x in rows], [x for x in read if x in shared]
     body = Body(step.carried, sliced, common, inside, [copy.output for copy in copies], length, reverse)
     stacked = [x for x in (*(x for s in after for x in s.inputs), *step.ys) if x in body.stacked_number]
-    loop = Loop.run(body, [*step.start, *(rows[x] for x in sliced), *(shared[x] for x in common)], stacked)
+    loop = ScanNode.run(
+        body, [*step.start, *(rows[x] for x in sliced), *(shared[x] for x in common)], stacked
+    )
 
     rows |= {x: loop.stacked(x) for x in dict.fromkeys(stacked)}
     rows |= for_all_steps(after, rows, shared)

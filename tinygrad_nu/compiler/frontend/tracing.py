@@ -92,8 +92,10 @@ class Trace:
 class _StateTracer(Tracer):
     """Also notes the gradients and settings that a function uses, and refuses what cannot be repeated."""
 
-    def __init__(self) -> None:
+    def __init__(self, unrolls: bool) -> None:
         super().__init__()
+        self.unrolls = unrolls
+        self.has_unused_inputs = False  # a scan's rule gave zeros, where an eager scan gives no gradient
         self.settings: dict[int, tuple[Container, list[Any]]] = {}  # with their contents when first consulted
         self.grads_read: dict[Leaf, Tensor | None] = {}  # from before the call
         self.grads_set: set[Leaf] = set()
@@ -137,7 +139,7 @@ class _StateTracer(Tracer):
     def on_scan(self, scan: Scan) -> tuple[Any, Any] | None:
         from .scan_tracing import as_loop  # which runs a body through the NumPy back end, and so imports this
 
-        return as_loop(scan)
+        return None if self.unrolls else as_loop(scan)
 
     def on_settings(self, settings: Container) -> None:
         if id(settings) not in self.settings:
@@ -145,13 +147,17 @@ class _StateTracer(Tracer):
 
 
 def trace(
-    run: Callable[[], Any], arguments: list[Value], variables: list[Variable], in_full: bool = False
+    run: Callable[[], Any],
+    arguments: list[Value],
+    variables: list[Variable],
+    in_full: bool = False,
+    unrolls: bool = False,
 ) -> Trace:
     """Trace `run()`, which computes from `arguments`. Every Value is left as it was found.
 
     Large results are not computed, unless the trace is wanted `in_full`, for the error that it raises.
     """
-    tracer = _StateTracer()
+    tracer = _StateTracer(unrolls)
     traced = Trace(Program([tracer.tensor(argument) for argument in arguments], tracer.steps, []))
 
     def result(item: Any) -> Any:
@@ -173,6 +179,8 @@ def trace(
         raise
     if tracer.refusal:
         raise tracer.refusal
+    if tracer.has_unused_inputs and tracer.grads_set:  # an optimizer tells a `.grad` of zeros from `None`
+        return trace(run, arguments, variables, in_full, unrolls=True)
     traced.numbers = [
         x for leaf in tracer.leaves if type(x := leaf.reference()) is Number and x.numbers.is_open
     ]

@@ -120,10 +120,12 @@ def _copy(builder: Builder, step: Step) -> None:
 
 def _uniform(builder: Builder, step: Step) -> None:
     out, (key,) = step.output, step.inputs
-    if key.shape or key.dtype != INT64 or not builder.can_apply(step):
+    if key.dtype != INT64 or not builder.can_apply(step):
         return builder.call(step)
-    position = Entry(View(POSITIONS, out.shape, row_major(out.shape)), np.dtype(np.uint32))
-    builder.define(out, builder.apply("uniform", (builder.broadcast(key, out.shape), position), out.dtype))
+    each, axes = out.shape[key.ndim :], [*range(key.ndim), *[None] * (out.ndim - key.ndim)]
+    keys = viewed(builder.settled(key), lambda view: view.take_axes(axes).broadcast(out.shape))
+    position = Entry(View(POSITIONS, each, row_major(each)).broadcast(out.shape), np.dtype(np.uint32))
+    builder.define(out, builder.apply("uniform", (keys, position), out.dtype))
 
 
 def _reshape(builder: Builder, step: Step) -> None:
