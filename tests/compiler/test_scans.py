@@ -1,6 +1,7 @@
 """A compiled scan is one loop, forward and backward, and gives what the eager one gives."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -172,6 +173,11 @@ def with_an_iterator(xs):
     return tn.scan(lambda total, x: (total + x * next(scales), None), 0.0, xs)[0]
 
 
+def with_a_bound_iterator(xs):
+    scale, shift = itertools.chain([1, 1], itertools.count()).__next__, partial(next, itertools.repeat(0))
+    return tn.scan(lambda total, x: (total + x * scale() + shift(), None), 0.0, xs)[0]
+
+
 def with_a_growing_carry(xs):
     return tn.scan(lambda seen, x: (tn.concatenate([seen, x[None]]), seen.sum()), xs[:1], xs)
 
@@ -193,6 +199,7 @@ UNROLLED = [
     with_a_list,
     with_an_attribute,
     with_an_iterator,
+    with_a_bound_iterator,
     with_a_growing_carry,
     with_training_inside,
 ]

@@ -78,3 +78,17 @@ def test_against_jax(seed):
     compiled.prepare(x * 0)
     for got in (f(tn.Value(x)), compiled(x)):
         assert_allclose(got.numpy(), wanted, rtol=1e-8, atol=1e-10, err_msg=str(names))
+
+
+def test_functional_call_under_them_all():
+    layer, x = tn.nn.Linear(3, 3, dtype=float), np.linspace(-1, 1, 6).reshape(2, 3)
+
+    def loss(apply):
+        def one(w, h):
+            return tn.scan(tn.remat(lambda h, _: (tn.tanh(apply(w, h)), None)), h, length=6)[0].sum()
+
+        return tn.grad(lambda w: (tn.vmap(tn.grad(one), (None, 0))(w, x) ** 2).sum())
+
+    through_the_layer = loss(lambda w, h: tn.nn.functional_call(layer, {"weight": w}, (h,)))
+    wanted = loss(lambda w, h: w @ h + layer.bias)(W).numpy()
+    assert_allclose(tn.jit(through_the_layer, "numpy")(W).numpy(), wanted)

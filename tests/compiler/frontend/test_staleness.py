@@ -341,3 +341,12 @@ def test_ops_on_a_tensor_with_no_axes(backend):
     results = tn.jit(lambda x: [f(x) for f in functions], backend)(x)
     for got, f in zip(results, functions, strict=True):
         np.testing.assert_allclose(got.numpy(), f(tn.Value(x)).numpy(), strict=True)
+
+
+def test_a_variable_that_a_hook_reads():
+    layer, settings = nn.Identity(), {"scale": 1.0}
+    layer.register_forward_hook(lambda module, arguments, output: output * settings["scale"])
+    f = tn.jit(lambda x: layer(x), "numpy")
+    assert [f(np.ones(1)).item() for _ in range(3)] == [1, 1, 1]
+    settings["scale"] = 2.0
+    assert f(np.ones(1)).item() == 2

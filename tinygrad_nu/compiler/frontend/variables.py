@@ -12,7 +12,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from types import BuiltinMethodType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+)
 from typing import Any
 
 import numpy as np
@@ -73,6 +80,10 @@ class Search:
         self._visited[id(item)] = item
         if isinstance(item, FunctionType) and item is not os.getenv:
             self.visit_function(item)
+        elif item is next:  # which the code need not name, as in `partial(next, iterator)`
+            self.names.add("next")
+        elif isinstance(item, MethodWrapperType) and item.__name__ == "__next__":
+            self.visit((next, item.__self__), name)
         elif isinstance(item, MethodType | BuiltinMethodType):
             self.visit((getattr(item, "__func__", None), item.__self__), name)
         elif isinstance(item, partial):
@@ -177,6 +188,7 @@ class Search:
                 self.visit(getattr(member, "__func__", None))
         if not isinstance(item, type) and hasattr(type(item), "named_modules"):
             for _, module in item.named_modules():  # a layer of the user's may sit inside ours
+                self.visit(getattr(module, "_hook_chain", ()), name)
                 if self.is_users(type(module).__module__):
                     self.visit(module, name)
 
