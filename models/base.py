@@ -18,7 +18,7 @@ from ..support.modes import consult, no_grad, state
 from ..value import Value, holds_values
 
 
-class _Census:
+class _KnownParameters:
     """The parameters that a model had when it was given its optimizer, which does not train later ones."""
 
     def __init__(self, model: nn.Module) -> None:
@@ -49,14 +49,14 @@ class Model(nn.Module):
     backend: str | None = None
     _settings: dict[str, Any]  # the constructor's arguments
     _compiled: tuple[str, Callable[..., Value]] | None = None
-    _census: _Census | None = None
+    _known_parameters: _KnownParameters | None = None
 
     if not TYPE_CHECKING:
 
         def __setattr__(self, name: str, new: Any) -> None:
             super().__setattr__(name, new)
             if name == "optimizer":
-                self._census = _Census(self)
+                self._known_parameters = _KnownParameters(self)
 
     def loss(self, x: Any, y: Any) -> Value:
         raise NotImplementedError
@@ -74,8 +74,8 @@ class Model(nn.Module):
 
     def _step(self, x: Any, y: Any) -> Value:
         consult(vars(self))
-        if self._census and isinstance(self.optimizer, nn.optim.Optimizer):
-            self._census.check(self)
+        if self._known_parameters and isinstance(self.optimizer, nn.optim.Optimizer):
+            self._known_parameters.check(self)
         self.optimizer.zero_grad()
         loss = self.loss(x, y)
         loss.backward(keep_inner=False)

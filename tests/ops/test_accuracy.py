@@ -1,7 +1,5 @@
 """Closed gates, long sums and float16 give the right number, eager and compiled."""
 
-import warnings
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -38,8 +36,6 @@ GATES = {
 @pytest.mark.parametrize("root", [tn.sqrt, lambda x: x**0.5], ids=["sqrt", "power"])
 @pytest.mark.parametrize("name", GATES)
 def test_a_closed_gate_passes_zero(name, root, mode):
-    if mode == "numpy":  # its generated code divides outside the rule
-        warnings.filterwarnings("ignore", "divide by zero")
     gate, x, expected = GATES[name]
     assert_array_equal(run(tn.grad(lambda x: root(gate(x)).sum()), mode)(np.float32(x)).numpy(), expected)
 

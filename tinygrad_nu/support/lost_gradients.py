@@ -14,7 +14,7 @@ from collections.abc import Collection, Container
 from dataclasses import dataclass, field
 from itertools import takewhile
 from types import FrameType
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from . import errors
 from .dataflow import Path, Statement, Writes, encloses, overlap, statements_from, writes_from
@@ -69,8 +69,7 @@ def note_conversion(value: Value) -> None:
         return  # a loss that is being logged
     frames = [frame for frame in callers() if not is_library(module_of(frame))]
     conversion = Conversion(tuple(((f.f_code, f.f_lasti), module_of(f)) for f in frames), is_late)
-    known: dict[Any, Site] = state.conversions
-    if frames and conversion not in known:
+    if frames and conversion not in state.conversions:
         own = [frame for frame in frames if is_users(module_of(frame))]
         targets = []
         for frame in own:
@@ -80,7 +79,7 @@ def note_conversion(value: Value) -> None:
             if not writes.returns:
                 break
         conversion.before = Snapshot((x for frame in own for x in _named_by(frame)), targets)
-        state.conversions = {**known, cast("Any", conversion): conversion.site()}
+        state.conversions = state.conversions | {conversion: conversion.site()}
 
 
 def mark_if_tainted(node: Value) -> None:
@@ -95,7 +94,7 @@ def mark_if_tainted(node: Value) -> None:
     user, entry = frames[0], stack[stack.index(frames[0]) - 1]
     given = (x for x in tree_leaves(_arguments(entry)) if is_floats(x) or is_numbers(x))
     operands = [x for x in given if not any(x is literal for literal in user.f_code.co_consts)]
-    for conversion in cast("dict[Conversion, Site]", state.conversions):
+    for conversion in state.conversions:
         # One call may convert an argument, and go on to combine it with another that is still a Value.
         is_inside = (user.f_code, user.f_lasti) == conversion.calls[0][0]
         if is_inside or (operands and _Taint(conversion, frames).reaches(operands, frames)):

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ..operation import Op
     from ..value import Value
     from .dtypes import Array
+    from .lost_gradients import Conversion
     from .provenance import Origin, Scope, Site
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -53,7 +54,7 @@ class _State(threading.local):
     observers: tuple[Observer, ...] = ()
     scope: Scope | None = None  # the innermost module being called
     origin: Origin | None = None  # while a rule runs
-    conversions: dict[Site, Site] = {}  # noqa: RUF012 (replaced, never changed; see `lost_gradients.py`)
+    conversions: dict[Conversion, Site] = {}  # noqa: RUF012 (replaced, never changed)
     assignments: list[tuple[Value, Value, Site]] | None = None  # under `grad`: those that cut a graph
     shortcut: Callable[[Op, Sequence[Array], dict[str, Any]], Array] | None = None  # for `Op.compute`
     declaring_built_ins: bool = False  # while `ops` is being imported

@@ -66,7 +66,7 @@ class _Call:
     def _warn_of_cuts(
         self,
         assignments: list[tuple[Value, Value, Site]],
-        conversions: list[tuple[Site, Site]],
+        conversions: list[tuple[Any, Site]],
         parameters: set[Value],
     ) -> None:
         """Backpropagation warns of a cut inside the graph. These are the ones that it cannot see."""

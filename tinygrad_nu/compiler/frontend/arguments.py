@@ -25,7 +25,6 @@ class Policy:
     # The plain arguments, which are numbers and lists of them, go by their order. One that is not listed is
     # an input of the program, unless it is an int.
     is_input: dict[int, bool] = field(default_factory=dict)
-    imitates_arrays: bool = True
 
 
 class Arguments:

@@ -44,7 +44,8 @@ class NumpyRunner:
 
     def run(self, arguments: Sequence[Array]) -> list[Array]:
         state, self._state = self._state, []
-        outputs = self._function(*map(copy_in, arguments), *state)
+        with np.errstate(divide="ignore"):  # the trace has warned, except of a slope that may be infinite
+            outputs = self._function(*map(copy_in, arguments), *state)
         uninterrupted(partial(assign, list(zip(self._writes, outputs[self._results :]))))
         return outputs
 

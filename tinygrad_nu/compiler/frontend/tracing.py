@@ -198,9 +198,8 @@ def trace(
     )
     changed = [variable for variable in variables if variable.changed]
     if streams := [variable.name for variable in changed if variable.is_stream]:
-        traced.why_unguarded = (
-            f"{streams[0]}. Do that outside and pass the result in, or use tn.rand and tn.randn"
-        )
+        other_way = ", or use tn.rand and tn.randn" if "random numbers" in streams[0] else ""
+        traced.why_unguarded = f"{streams[0]}. Do that outside and pass the result in{other_way}"
     elif not settled or tracer.has_survivors() or (changed and all(v.was_filled for v in changed)):
         traced.why_unguarded = (
             "sets an attribute or an entry, or keeps a Value that it computed. Return such a Value, or "

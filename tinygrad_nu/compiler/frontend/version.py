@@ -89,8 +89,7 @@ class Version:
     def _stand_in(self, item: Any, arguments: Arguments) -> Value:
         if type(item) is Number or isinstance(item, PLAIN):
             return self._numbers.add(arguments.numbers[len(self._numbers.stand_ins)])
-        imitates = isinstance(item, np.ndarray) and arguments.policy.imitates_arrays
-        stand_in = object.__new__(ArrayArgument if imitates else Value)
+        stand_in = object.__new__(ArrayArgument if isinstance(item, np.ndarray) else Value)
         stand_in._array = copy_in(arguments.arrays[len(self._stand_ins)])
         self._stand_ins.append(stand_in)
         if isinstance(item, Value):
