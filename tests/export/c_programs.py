@@ -21,7 +21,7 @@ def tool(name):
 
 def run(*command, folder, given=b""):
     done = subprocess.run(command, cwd=folder, input=given, capture_output=True, timeout=600)
-    assert (done.returncode, done.stderr.decode()[:3000]) == (0, "")
+    assert done.returncode == 0 and not done.stderr, done.stderr.decode()[:3000]
     return done.stdout
 
 
@@ -43,8 +43,7 @@ def write_main(folder, inputs, outputs):
           for (int n = {count}; n < {len(sizes)}; n++) fwrite(p[n], 1, sizes[n], stdout);
           for (int n = 0; n < {len(sizes)}; n++) free(p[n]);
           free(workspace);
-        }}
-    """)
+        }}\n""")
 
 
 class Built:

@@ -134,6 +134,18 @@ def test_a_scan_is_a_loop(tmp_path, rng, compiler):
     Built(tmp_path, function, [example], compiler).agrees_on(other)
 
 
+def test_scans_that_nest_swap_their_carry_or_are_constant(tmp_path, rng):
+    weights = tn.Value(rng.normal(size=(4, 3)))
+
+    def function(x):
+        nested = tn.scan(lambda c, row: tn.scan(lambda k, entry: (k / 2 + entry, k), c, row), x[0, 0], x)
+        swapped = tn.scan(lambda c, row: ((c[1], c[0] + row), c[0]), (x[0], x[1]), x)
+        return nested, swapped, tn.scan(lambda c, row: (c + row, c), weights[0], weights)[1] + x
+
+    example, other = rng.normal(size=(2, 4, 3))
+    Built(tmp_path, function, [example]).agrees_on(other)
+
+
 @builds
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_integers_wrap_and_special_numbers_keep_their_meaning(tmp_path, compiler):

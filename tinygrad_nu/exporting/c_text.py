@@ -31,7 +31,7 @@ _LIBRARY = re.compile(
     |ceil|floor|trunc|l?l?rint|l?l?round|nearbyint|fmod|modf|remainder|remquo|drem|frexp|ldexp|scalbl?n?
     |ilogb|copysign|nan|nextafter|nexttoward|fdim|fmax|fmin|fma|significand|finite|[jy][01n])[fl]?
     |is(nan|inf|finite|normal)|signbit|fpclassify|main|abs|index|exit|abort|free|[cm]alloc|printf|puts|rand
-    |mem(cpy|set|move|cmp)|read|write|open|close|time|signal
+    |math|stdint|NAN|INFINITY|NULL|mem(cpy|set|move|cmp)|read|write|open|close|time|signal
     """,
     re.VERBOSE,
 )
