@@ -42,7 +42,7 @@ def test_a_language_model_comes_with_its_vocabulary(tmp_path):
     assert json.loads(metadata(out)["vocabulary"]) == ["\n", "a", "b"]
 
 
-@pytest.mark.parametrize("name", ["net.onnx"])
+@pytest.mark.parametrize("name", ["net.onnx", "net.c"])
 def test_only_another_kind_of_file_is_backed_up(classifier, tmp_path, name):
     (out := tmp_path / name).write_text("mine")
     for _ in range(2):

@@ -126,7 +126,7 @@ def ids(*shape, seed=0):
         (lambda: models.SignalClassifier(2, 16, 3, width=4).eval(), floats, (2, 16)),
         (lambda: lambda x: x[np.arange(len(x)), x.argmax(1)] / len(x) + np.ones(len(x)), floats, (3,)),
         (lambda: lambda x: (x.reshape(-1), x.mean(0), x @ x.T), floats, (3,)),
-        pytest.param(lambda: nn.LSTM(3, 4, batch_first=True), floats, (6, 3), marks=slow),
+        pytest.param(lambda: nn.LSTM(3, 4, batch_first=True, bidirectional=True), floats, (6, 3), marks=slow),
         pytest.param(lambda: models.MiniTransformer(5, 4, 8, 2, 16).eval(), ids, (4,), marks=slow),
         pytest.param(
             lambda: tn.grad(lambda x: nn.functional.conv1d(x, X[:, :2, 0]).std()), floats, (2, 8), marks=slow
@@ -177,8 +177,8 @@ def test_a_batch_that_cannot_be_open(path, f, reason):
 
 @pytest.mark.hub
 def test_distilgpt2(path):
-    model = models.from_pretrained("distilbert/distilgpt2")
-    tokens = np.array([model.tokenizer.encode("The quick brown fox jumps over the lazy dog")])
+    model, tokenizer = models.from_pretrained("distilbert/distilgpt2")
+    tokens = np.array([tokenizer.encode("The quick brown fox jumps over the lazy dog")])
     tn.export(model, path, np.zeros_like(tokens), open_batch=True)
     tokens = np.concatenate([tokens, tokens[:, ::-1], tokens + 1])
     assert_allclose(load(path)(tokens)[0], model.eval()(tokens).numpy(), atol=2e-3)

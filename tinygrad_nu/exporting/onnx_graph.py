@@ -15,6 +15,7 @@ from ..support.dtypes import Array, Shape
 from ..support.provenance import Place
 
 OPSET = 20
+FAR = 2**62  # past either end of any axis
 _RESULTS = {
     **dict.fromkeys(["Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsInf"], np.dtype(bool)),
     **dict.fromkeys(["ArgMax", "ArgMin", "NonZero", "Shape"], np.dtype(np.int64)),

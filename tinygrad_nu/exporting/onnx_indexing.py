@@ -11,10 +11,8 @@ from ..ir.program import Step
 from ..ops.sliding import window_positions
 from ..ops.subscripts import Slot
 from ..support.dtypes import Shape
-from .onnx_graph import Graph
+from .onnx_graph import FAR, Graph
 from .tracing import refusal
-
-_FAR = 2**62  # past either end of any axis
 
 
 def _ids(g: Graph, ids: str, size: int) -> str:
@@ -97,7 +95,7 @@ def _is_cut(part: Any) -> bool:
 
 
 def _ends(part: slice) -> tuple[int, int]:
-    start, stop = (0, _FAR) if (part.step or 1) > 0 else (-1, -_FAR)
+    start, stop = (0, FAR) if (part.step or 1) > 0 else (-1, -FAR)
     return start if part.start is None else part.start, stop if part.stop is None else part.stop
 
 
@@ -128,7 +126,7 @@ def _scatter(g: Graph, step: Step, x: str | None, positions: str, update: str, r
     flat = g.node(
         "ScatterElements", flat, *(g.reshape(y, [-1]) for y in (positions, update)), reduction=reduction
     )
-    return g.reshape(g.node("Slice", flat, [1], [_FAR]), step.output.shape)
+    return g.reshape(g.node("Slice", flat, [1], [FAR]), step.output.shape)
 
 
 def add_at(g: Graph, step: Step, x: str, update: str, *arrays: str, key: tuple[Any, ...]) -> str:

@@ -16,7 +16,7 @@ from ..ir.program import Program, Step
 from ..ir.python_text import comment
 from ..ir.scan_body import Body
 from .onnx_formulas import formula
-from .onnx_graph import OPSET, Graph, Paths, declare, names_read, needed_for
+from .onnx_graph import FAR, OPSET, Graph, Paths, declare, names_read, needed_for
 from .onnx_layers import as_layer
 from .onnx_ops import RULES, apply_rule, has_rule
 from .tracing import Exported, refusal
@@ -130,9 +130,10 @@ def _scan(g: Graph, step: Step) -> dict[int, str]:
     inner = onnx.helper.make_graph(needed_for(results, g.nodes), "step", given, returned)
     g.nodes, g.tensors, g.module = outer, tensors, module
 
-    rows = sliced or counter
-    backwards = {"scan_input_directions": [1] * len(rows), "scan_output_directions": [1] * len(stacked)}
-    directions = {name: flags for name, flags in backwards.items() if flags and body.reverse}
-    dtypes = [x.dtype for x in program.outputs]
-    names = g.several("Scan", start + rows, dtypes, body=inner, num_scan_inputs=len(rows), **directions)
-    return dict(zip([*range(count), *stacked], names))
+    def in_order(rows: str) -> str:
+        """Not every runtime has Scan's own directions."""
+        return g.node("Slice", rows, [-1], [-FAR], [0], [-1]) if body.reverse else rows
+
+    rows, dtypes = [*map(in_order, sliced), *counter], [x.dtype for x in program.outputs]
+    names = g.several("Scan", start + rows, dtypes, body=inner, num_scan_inputs=len(rows))
+    return dict(enumerate(names[:count])) | dict(zip(stacked, map(in_order, names[count:])))
