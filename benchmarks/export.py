@@ -22,7 +22,7 @@ import tinygrad_nu as tn
 from tinygrad_nu.compiler.c.toolchain import find_compiler
 
 LENGTH, WIDTH, CLASSES = 150, 32, 2
-BUILDS = ["-O3 -march=native", "-O2"]
+BUILDS = ["-O3 -march=native", "-O3"]
 ROUNDS, CALLS = 31, 200
 
 Contestant = tuple[Callable[[], object], np.ndarray]  # a prediction, and the array that it fills

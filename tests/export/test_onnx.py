@@ -76,6 +76,7 @@ X = floats(2, 3, 4, 5)
         (lambda x: (x + x[::-1], x.sum(), x.any(), tn.where(x, ~x, x), x == x[0], x.argmax()), MASK),
         (lambda x: (x * 2, x[0].T, x.max(), tn.concatenate([x, x])), X.astype(np.float16)),
         (lambda x: (tn.softmax(y := tn.where(MASK[:, None], x, -np.inf)), tn.log_softmax(y)), X[0, :, 0]),
+        (lambda x: tn.log(tn.sigmoid(x * 10)), X),
         (lambda x: x @ tn.linalg.inv(tn.Value(np.eye(5, dtype=np.float32)) * 2), X),
     ],
 )
@@ -84,7 +85,9 @@ def test_hard_cases(path, f, x):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("name", ["log1p", "expm1", "cbrt", "exp2", "trunc", "hypot", "arctan2"])
+@pytest.mark.parametrize(
+    "name", ["log1p", "expm1", "cbrt", "exp2", "trunc", "hypot", "arctan2", "floor_divide", "remainder"]
+)
 def test_formulas_keep_their_relative_accuracy_at_the_edges(path, name):
     f = getattr(np, name)
     arrays = [EDGES, EDGES[:, None]][: f.nin]

@@ -75,6 +75,7 @@ LINE = r"test_tracing.py:\d+\)?: "
         (Stateful(), LINE + "add cannot be exported: it reads total"),
         (lambda x: cube(x), LINE + "cube cannot be exported: .*composite"),
         (lambda x: tn.scan(lambda c, _: (cube(c), None), x, length=9)[0], LINE + "cube cannot"),
+        (tn.models.SignalClassifier(4, 4, 2).predict, "export the model itself"),
         (lambda x: x.shape[0], "returns int"),
         (lambda x: None, "returns nothing"),
     ],

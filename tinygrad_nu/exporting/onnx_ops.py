@@ -24,17 +24,26 @@ def _rounding(name: str) -> Rule:
     return lambda g, step, x: g.node(name, x) if g.dtypes[x].kind == "f" else x
 
 
+def _truncated_remainder(g: Graph, a: str, b: str) -> tuple[str, str]:
+    """For floats, Mod takes the sign of a, and NumPy that of b. This is Mod, and where the two differ."""
+    rest = g.node("Mod", a, b, fmod=1)
+    return rest, g.node("Less", g.node("Mul", rest, g.node("Sign", b)), 0)
+
+
 def _remainder(g: Graph, step: Step, a: str, b: str) -> str:
-    """For floats, Mod takes the sign of a, and NumPy that of b."""
     if g.dtypes[a].kind != "f":
         return g.node("Mod", a, b)
-    rest = g.node("Mod", a, b, fmod=1)
-    differs = g.node("Less", g.node("Mul", rest, g.node("Sign", b)), 0)
+    rest, differs = _truncated_remainder(g, a, b)
     return g.node("Where", differs, g.node("Add", rest, b), rest)
 
 
 def _floor_divide(g: Graph, step: Step, a: str, b: str) -> str:
-    return _rounding("Round")(g, step, g.node("Div", g.node("Sub", a, _remainder(g, step, a, b)), b))
+    if g.dtypes[a].kind != "f":
+        return g.node("Div", g.node("Sub", a, g.node("Mod", a, b)), b)
+    rest, differs = _truncated_remainder(g, a, b)
+    truncated = g.node("Round", g.node("Div", g.node("Sub", a, rest), b))
+    floored = g.node("Sub", truncated, g.cast(differs, g.dtypes[a]))
+    return g.node("Where", g.node("Equal", b, 0), g.node("Div", a, b), floored)
 
 
 def _reduction(name: str) -> Rule:

@@ -72,13 +72,21 @@ def as_model(g: Graph, exported: Exported, name: str, shapes: Shapes | None = No
     return model
 
 
-def _definition(step: Step) -> Definition | None:
-    return None if has_rule(step) else step.op.composition or formula(step.kind, step.output.dtype)
+def _expanded(program: Program) -> Program:
+    """A runtime's Sigmoid is right only to 1e-7 or so, which will not do under a logarithm."""
+    logged = {step.inputs[0] for step in program.steps if step.kind in ("log", "log2", "log10")}
+
+    def definition(step: Step) -> Definition | None:
+        if has_rule(step) and not (step.kind == "sigmoid" and step.output in logged):
+            return None
+        return step.op.composition or formula(step.kind, step.output.dtype)
+
+    return remove_dead_code(expand(program, definition))
 
 
 def _write(g: Graph, program: Program) -> list[str]:
     """Add the program's nodes, and return the names of its outputs."""
-    program = remove_dead_code(expand(program, _definition))
+    program = _expanded(program)
     scans = {}
     for step in program.steps:
         g.place, g.module, g.makers[step.output] = step.place, step.place.module, step

@@ -15,7 +15,7 @@ from ..compiler.frontend.variables import Search
 from ..ir.passes import remove_dead_code
 from ..ir.program import Program, Step
 from ..ir.scan_body import with_wanted_results
-from ..models.base import evaluating
+from ..models.base import Model, evaluating
 from ..nn import Module
 from ..support.dtypes import SCALARS
 from ..support.modes import setting
@@ -49,6 +49,8 @@ def trace_for_export(
     """`f` and every Value are left as they were."""
     texts = _texts(metadata or {})
     owner = getattr(f, "__self__", f)
+    if isinstance(owner, Model) and getattr(f, "__name__", "") in ("predict", "generate"):
+        raise ExportError(f"{f.__name__} works on NumPy arrays, not on Values: export the model itself")
     module = owner if isinstance(owner, Module) else Module()
     paths = {value: path for path, value in reversed([*module._members()]) if isinstance(value, Value)}
     _limit_size((value._array for value in module._state().values()), most_bytes)
@@ -62,7 +64,8 @@ def trace_for_export(
         try:
             traced = trace(lambda: f(*inputs), arguments, variables)
         except TraceError as error:
-            raise ExportError(str(error).replace("a compiled function", "an exported function")) from None
+            text = str(error).replace("a compiled", "an exported").replace("the compiled", "the exported")
+            raise ExportError(text) from None
         if streams := [variable.name for variable in variables if variable.is_stream and variable.changed]:
             raise ExportError(f"cannot export a function that {streams[0]}. Pass the result in as an input")
 
