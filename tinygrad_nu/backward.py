@@ -135,7 +135,7 @@ def fill_grads(output: Value, upstream: Any, keep_inner: bool) -> None:
     """`Value.backward`: backpropagate without recording, then store the totals in `.grad`."""
     if not output.requires_grad:
         raise errors.no_graph()
-    state.conversions = {}  # those so far belong to this forward pass
+    lost_gradients.note_backward(output)
     with setting(recording=False):
         totals = {output: first_upstream(output, upstream)}
         for contribution in backpropagate(output, totals[output]):

@@ -72,7 +72,7 @@ def test_it_compiles_without_a_call_back_to_python(backend, x_and_w):
 
     f = tn.value_and_grad(weighted(counted), (0, 1))
     step = tn.jit(f, backend)
-    step(*x_and_w)
+    step(*x_and_w), step(*x_and_w)  # the second call is checked by another trace
     others, before = [array + 1 for array in x_and_w], len(calls)
     value, gradients = step(*others)
     assert len(calls) == before and "in NumPy" not in step.source()

@@ -446,3 +446,9 @@ def test_running_statistics_under_grad_lose_nothing():
         return norm(x).sum() + x.sum()
 
     np.testing.assert_allclose(tn.grad(loss)(np.eye(2)).numpy(), 1, atol=1e-4)
+
+
+def test_a_loss_that_is_logged_after_its_backward_pass_costs_nothing():
+    loss = (Value([1.0], requires_grad=True) * 2).sum()
+    loss.backward(keep_inner=False)
+    assert float(loss) == 2 and not tn.support.modes.state.conversions

@@ -30,7 +30,8 @@ class Conversions(metaclass=ValueType):
     """The base class of `Value`. No gradient flows through what these methods return."""
 
     _array: Array
-    _converted_at: tuple[Site, bool] | None = None  # see `lost_gradients.py`
+    _converted_at: tuple[Site, bool] | None = None  # for these two, see `lost_gradients.py`
+    _was_backpropagated = False
 
     def _escape(self, how: str) -> Array:
         """The numbers, on their way out of the graph."""

@@ -44,6 +44,9 @@ class Conversion:
     is_late: bool  # the Value had been backpropagated already
     before: Snapshot = field(compare=False, default=Snapshot((), []))
     places: list[tuple[FrameType, Writes]] = field(compare=False, default_factory=list)
+    outermost: FrameType | None = (
+        None  # of the user's. Once it has ended, as a test or a cell does, so has this
+    )
 
     def tainted_floats(self, running: Container[FrameType]) -> list[Any]:
         """Those that have appeared where the result may go. Variables count once their function has ended."""
@@ -64,13 +67,14 @@ def note_conversion(value: Value) -> None:
     """Python or NumPy is taking the numbers of a `Value` without having been told to by name."""
     if not (value.requires_grad and state.recording) or (value.inputs and value._site is None):
         return  # with no site, compiled code has backpropagated it
-    is_late = bool(value.inputs) and value._grad is not None
+    is_late = bool(value.inputs) and (value._grad is not None or value._was_backpropagated)
     if is_late and value.size == 1:
         return  # a loss that is being logged
     frames = [frame for frame in callers() if not is_library(module_of(frame))]
-    conversion = Conversion(tuple(((f.f_code, f.f_lasti), module_of(f)) for f in frames), is_late)
+    own = [frame for frame in frames if is_users(module_of(frame))]
+    calls = tuple(((frame.f_code, frame.f_lasti), module_of(frame)) for frame in frames)
+    conversion = Conversion(calls, is_late, outermost=own[-1] if own else None)
     if frames and conversion not in state.conversions:
-        own = [frame for frame in frames if is_users(module_of(frame))]
         targets = []
         for frame in own:
             conversion.places.append((frame, writes := writes_from((frame.f_code, frame.f_lasti))))
@@ -82,6 +86,11 @@ def note_conversion(value: Value) -> None:
         state.conversions = state.conversions | {conversion: conversion.site()}
 
 
+def note_backward(output: Value) -> None:
+    """The conversions so far belong to the forward pass that ends here."""
+    state.conversions, output._was_backpropagated = {}, True
+
+
 def mark_if_tainted(node: Value) -> None:
     """Mark a new node if one of its constant inputs may have been computed from a converted `Value`."""
     global _any_node_is_marked
@@ -91,6 +100,8 @@ def mark_if_tainted(node: Value) -> None:
     frames = [frame for frame in stack if not is_library(module_of(frame))]
     if not frames:
         return
+    if ended := [c for c in state.conversions if c.outermost and c.outermost not in frames]:
+        state.conversions = {c: site for c, site in state.conversions.items() if c not in ended}
     user, entry = frames[0], stack[stack.index(frames[0]) - 1]
     given = (x for x in tree_leaves(_arguments(entry)) if is_floats(x) or is_numbers(x))
     operands = [x for x in given if not any(x is literal for literal in user.f_code.co_consts)]
@@ -117,8 +128,8 @@ def warn(site: Site) -> None:
     errors.warn(
         f"this gradient is incomplete. At {Source.at(site)} a Value was converted to plain numbers. The "
         "result depends on those, but no gradient flows back through them. Use tn's or NumPy's functions on "
-        "the Value itself (join a list with tn.stack), or declare the function with @tn.op. If you want no "
-        "gradient there, say so with .numpy(), .item() or .detach()"
+        "the Value itself (tn.stack for a list, tn.linalg for scipy.linalg), or declare the function with "
+        "@tn.op. If you want no gradient there, say so with .numpy(), .item() or .detach()"
     )
 
 
