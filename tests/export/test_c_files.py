@@ -116,11 +116,25 @@ def test_empty_tensors(tmp_path):
     Built(tmp_path, f, [X, X[:0]]).agrees_on(X * 2, X[:0])
 
 
-@pytest.mark.parametrize("name", ["exp", "main", "int", "3d", "a b", 'a"b', "né", "within", "tanhf"])
+@pytest.mark.parametrize(
+    "name", ["exp", "main", "int", "3d", "a b", 'a"b', "né", "tanhf", "within", "remove", "qsort"]
+)
 def test_a_file_name_that_cannot_name_a_function_is_refused(tmp_path, name):
-    with pytest.raises(ExportError, match="named after the file"):
+    with pytest.raises(ExportError, match="named after the file") as error:
         tn.export(tn.exp, tmp_path / f"{name}.c", X)
+    assert ("ASCII" in str(error.value)) != (name.isascii() and name.isidentifier())
     assert not list(tmp_path.iterdir())
+
+
+def test_only_an_exported_header_is_replaced(tmp_path):
+    for _ in range(2):
+        tn.export(tn.exp, tmp_path / "Net.c", X, metadata={"labels": ["a"]})
+    header = tmp_path / "Net.h"
+    assert "Net_labels[1]" in header.read_text()
+    header.write_text("/* mine, for tinygrad_nu */")
+    with pytest.raises(ExportError, match=r"would replace .*Net\.h"):
+        tn.export(tn.exp, tmp_path / "Net.c", X)
+    assert header.read_text() == "/* mine, for tinygrad_nu */"
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,7 @@ def test_a_language_model_comes_with_its_vocabulary(tmp_path):
     model.tokenizer = models.Tokenizer.fit("ab\n")
     nn.save(checkpoint := tmp_path / "lm.safetensors", model)
     succeed("export", checkpoint, "--out", out := tmp_path / "lm.onnx", "--length", 3)
+    assert "--length 9999" in refusal("export", checkpoint, "--out", out, "--length", 9999)
     ids = np.array([[0, 1, 2], [2, 2, 1]])
     assert_allclose(load(out)(ids)[0], model(ids).numpy(), atol=1e-5)
     assert json.loads(metadata(out)["vocabulary"]) == ["\n", "a", "b"]
@@ -48,6 +49,12 @@ def test_only_another_kind_of_file_is_backed_up(classifier, tmp_path, name):
     for _ in range(2):
         succeed("export", classifier[0], "--out", out)
     assert [path.read_text() for path in tmp_path.glob("*earlier*")] == ["mine"]
+
+
+def test_a_refusal_leaves_no_backup(classifier, tmp_path):
+    (out := tmp_path / "main.c").write_text("mine")
+    assert "already has a meaning in C" in refusal("export", classifier[0], "--out", out)
+    assert set(tmp_path.iterdir()) == {classifier[0], out} and out.read_text() == "mine"
 
 
 def test_mistakes(classifier, tmp_path):

@@ -59,7 +59,7 @@ def nested(x):
 
 EDGES = np.array([-np.inf, -1e30, -2.5, -1, -1e-12, -0.0, 0, 1e-12, 0.5, 1, 3, 1e30, np.inf], np.float32)
 ROWS, MASK = np.array([[0], [-2]]), np.array([True, False, True])
-X = floats(2, 3, 4, 5)
+X, SPECIAL = floats(2, 3, 4, 5), 77
 
 
 @pytest.mark.parametrize(
@@ -169,13 +169,40 @@ def test_every_layer_is_right_for_any_batch_or_says_no(path, case):
         (lambda x: x * 2 if len(x) == 1 else x * 3, "something else for a batch of 1 "),
         (lambda x: x * 2 if len(x) == 4 else x * 3, "something else for a batch of 4 "),
         (lambda x: x * 2 if len(x) % 2 else x * 3, "something else for a batch of 2 "),
-        (lambda x: x[:100].reshape(-1), "something else for a batch of 1022"),
+        (lambda x: x[:100].reshape(-1), "something else for a batch of 65536"),
+        (lambda x: tn.clip(x, -1, 1) if len(x) == 1 else x, "something else for a batch of 1 "),
+        (lambda x: x if len(x) == 1 else x - x.min(0), "something else for a batch of 1 "),
+        (lambda x: x.T.reshape(-1) if len(x) == 2 else x.reshape(-1), "something else for a batch of 2 "),
+        (lambda x: x * 2 if len(x) % 8 == 0 else x, "something else for a batch of 8 "),
+        (lambda x: x * 2 if len(x) == SPECIAL else x, "something else for a batch of 77 "),
+        (lambda x: x * 2 if len(x) == x.shape[-1] else x, "something else for a batch of 3 "),
+        (lambda x: x / min(len(x), 1024), "something else for a batch of 1025 "),
+        (lambda x: tn.concatenate([x[i : i + 1024] for i in range(0, len(x), 1024)]), "something else"),
     ],
 )
 def test_a_batch_that_cannot_be_open(path, f, reason):
     with pytest.raises(ExportError, match=f"cannot leave the batch size open, since .*{reason}"):
         tn.export(f, path, np.zeros((4, 3), np.float32), open_batch=True)
     assert not path.exists()
+
+
+def test_a_branch_is_seen_on_large_inputs_too(path):
+    with pytest.raises(ExportError, match="something else for a batch of 33 "):
+        tn.export(lambda x: x * 2 if len(x) > 32 else x, path, floats(1, 3, 512, 512), open_batch=True)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        *(np.less, np.greater_equal, np.equal, np.maximum, np.minimum, np.floor_divide, np.remainder),
+        *(lambda a, b: a.max(), lambda a, b: a.min(), lambda a, b: a.argmax(), lambda a, b: tn.sort(a)),
+        *(lambda a, b: abs(a), lambda a, b: np.sign(a), lambda a, b: a > 3),
+    ],
+)
+def test_uint64_past_the_largest_int64(path, f):
+    a = np.array([5, 2**63, 2**64 - 1, 2**63 - 1, 1, 2**32 - 1, 2**31, 2**63 + 1], np.uint64)
+    tn.export(lambda a, b: f(a, b), path, a, a)
+    assert load(path)(a, a[::-1].copy())[0].tolist() == f(tn.Value(a), tn.Value(a[::-1])).numpy().tolist()
 
 
 @pytest.mark.hub

@@ -72,10 +72,12 @@ LINE = r"test_tracing.py:\d+\)?: "
         (lambda x: x + tn.rand(3), LINE + "uniform cannot be exported: it draws random numbers"),
         (lambda x: x + RNG.normal(size=3), "random numbers"),
         (lambda x: NORM(x), LINE + r"\w+ cannot be exported: it updates"),
-        (Stateful(), LINE + "add cannot be exported: it reads total"),
+        (Stateful(), "changes total"),
         (lambda x: cube(x), LINE + "cube cannot be exported: .*composite"),
         (lambda x: tn.scan(lambda c, _: (cube(c), None), x, length=9)[0], LINE + "cube cannot"),
         (tn.models.SignalClassifier(4, 4, 2).predict, "export the model itself"),
+        (lambda x: np.asarray(x), r"on the Value itself\n"),
+        (lambda x: np.median(x), r"Build it from ops\n"),
         (lambda x: x.shape[0], "returns int"),
         (lambda x: None, "returns nothing"),
     ],
@@ -85,11 +87,51 @@ def test_refusals(f, message):
         trace_for_export(f, [X])
 
 
-def test_attributes_that_a_forward_sets_are_put_back():
-    total = (model := Stateful()).total
-    with pytest.raises(ExportError):
-        trace_for_export(model, [X])
-    assert model.total is total
+class Changing(nn.Module):
+    calls = 0
+
+    def __init__(self, change):
+        self.change, self.total, self.h, self.t = change, tn.Value(X), None, 0
+        self.log, self.seen, self.table, self.counts = [], set(), {"n": 0}, np.zeros(1)
+
+    def forward(self, x):
+        self.change(self, x)
+        return x * 2
+
+
+@pytest.mark.parametrize("through_a_function", [False, True])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda m, x: setattr(m, "total", m.total + x),
+        lambda m, x: setattr(m, "h", x if m.h is None else m.h + x),
+        lambda m, x: setattr(m, "t", m.t + 1),
+        lambda m, x: setattr(m, "new", x),
+        lambda m, x: setattr(Changing, "calls", m.calls + 1),
+        lambda m, x: m.log.append(x * 2),
+        lambda m, x: m.seen.add(1),
+        lambda m, x: m.table.update(n=m.table["n"] + 1),
+        lambda m, x: m.counts.fill(1),
+    ],
+)
+def test_state_is_refused_and_put_back(change, through_a_function):
+    before = dict(vars(m := Changing(change)))
+    with pytest.raises(ExportError, match="keeps nothing between calls"):
+        trace_for_export((lambda x: m(x)) if through_a_function else m, [X])
+    assert vars(m).keys() == before.keys() and all(vars(m)[key] is x for key, x in before.items())
+    assert (m.log, m.seen, m.table, m.counts[0], Changing.calls) == ([], set(), {"n": 0}, 0, 0)
+
+
+def test_a_counter_in_a_closure_is_refused_and_put_back():
+    count = 0
+
+    def f(x):
+        nonlocal count
+        return x * (count := count + 1)
+
+    with pytest.raises(ExportError, match="changes count"):
+        trace_for_export(f, [X])
+    assert count == 0
 
 
 def test_a_large_module_is_refused_before_it_runs():
@@ -104,6 +146,8 @@ def test_wrong_arguments(tmp_path):
         tn.export(network(), tmp_path / "net.pt", X)
     with pytest.raises(TypeError, match="a file's name"):
         tn.export(network(), X, tmp_path / "net.onnx")
+    with pytest.raises(TypeError, match=r"an example of each input.* none for x"):
+        tn.export(network(), tmp_path / "net.onnx")
     with pytest.raises(TypeError, match="mode is a str"):
         trace_for_export(lambda x, mode: x, [X, "fast"])
     with pytest.raises(TypeError, match="'labels' does not"):

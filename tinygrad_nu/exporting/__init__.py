@@ -2,11 +2,12 @@
 
 import importlib.util
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..support.atomic_writes import replacing
 from .tracing import ExportError, trace_for_export
@@ -14,15 +15,11 @@ from .tracing import ExportError, trace_for_export
 __all__ = ["ExportError", "export"]
 
 
-class Format(NamedTuple):
-    writer: str  # a module here, with `files(exported, name)`: the contents of each file, by its suffix
-    most_bytes: int  # of weights
-
-
-FORMATS = {
-    ".onnx": Format("onnx_writer", most_bytes=2000 << 20),  # a protocol buffer ends at 2 GiB
-    ".c": Format("c_writer", most_bytes=64 << 20),  # as text they are three times that, and slow to compile
+MOST_BYTES = {  # of weights, for each format
+    ".onnx": 2000 << 20,  # a protocol buffer ends at 2 GiB
+    ".c": 64 << 20,  # as text they are three times that, and slow to compile
 }
+MARK = rb"\A\x08.\x12\x0btinygrad_nu|\A/\* Exported by tinygrad_nu"  # how the ONNX and the C files begin
 
 
 def export(
@@ -41,18 +38,47 @@ def export(
     if not callable(f) or not isinstance(path, str | os.PathLike):
         raise TypeError("export takes a module or a function, a file's name, and then example inputs")
     target = Path(path)
-    if target.suffix not in FORMATS:
-        raise ExportError(f"cannot export to {target}: end its name with {' or '.join(FORMATS)}")
-    writer, most_bytes = FORMATS[target.suffix]
-    if target.suffix == ".onnx" and not importlib.util.find_spec("onnx"):
-        raise ImportError("exporting to ONNX needs the onnx package: pip install onnx")
-    trace = partial(trace_for_export, f, metadata=metadata, most_bytes=most_bytes)
-    if not open_batch:
-        files = importlib.import_module(f".{writer}", __name__).files(trace(examples), target.stem)
-    elif target.suffix == ".onnx":
-        files = importlib.import_module(".onnx_batch", __name__).files(trace, examples, target.stem)
+    files = contents(f, target, examples, open_batch, metadata)
+    for other in files.keys() - {target}:
+        if other.is_file() and not re.match(MARK, other.read_bytes()):
+            raise ExportError(
+                f"{target} would replace {other}, which is no export. Move it, or rename {target}"
+            )
+    write(files)
+
+
+def contents(
+    f: Callable[..., Any],
+    target: Path,
+    examples: Sequence[Any],
+    open_batch: bool,
+    metadata: Mapping[str, str | Sequence[str]] | None,
+) -> dict[Path, bytes]:
+    """What `export` writes to each file. A format's code is loaded when it is first needed."""
+    if target.suffix not in MOST_BYTES:
+        raise ExportError(f"cannot export to {target}: end its name with {' or '.join(MOST_BYTES)}")
+    trace = partial(trace_for_export, f, metadata=metadata, most_bytes=MOST_BYTES[target.suffix])
+    if target.suffix == ".c":
+        if open_batch:
+            raise ExportError(
+                "C has fixed shapes: leave out open_batch, and call the function for each batch"
+            )
+        from . import c_writer
+
+        files = c_writer.files(trace(examples), target.stem)
     else:
-        raise ExportError("C has fixed shapes: leave out open_batch, and call the function for each batch")
+        if not importlib.util.find_spec("onnx"):
+            raise ImportError("exporting to ONNX needs the onnx package: pip install onnx")
+        from . import onnx_batch, onnx_writer
+
+        if open_batch:
+            files = onnx_batch.files(f, trace, examples, target.stem)
+        else:
+            files = onnx_writer.files(trace(examples), target.stem)
+    return {target.with_suffix(suffix): data for suffix, data in files.items()}
+
+
+def write(files: dict[Path, bytes]) -> None:
     with ExitStack() as written:  # none takes its place until all are complete
-        for suffix, contents in files.items():
-            written.enter_context(replacing(target.with_suffix(suffix), "model")).write_bytes(contents)
+        for path, data in files.items():
+            written.enter_context(replacing(path, "model")).write_bytes(data)

@@ -54,17 +54,19 @@ class _Parameters(Pointers):
 
 
 class Code:
-    """Collects what the statements need: constants, kernels, and room in the workspace."""
+    """Collects what the statements need: constants, kernels, and space in the workspace."""
 
     def __init__(self, identifiers: Identifiers) -> None:
         self.constants: list[str] = []
         self.kernels: dict[tuple[str, str], str] = {}  # (parameters, body): name
-        self.room: Counter[str] = Counter()  # entries of each C type. An array of each keeps aliasing legal
+        self.workspace: Counter[str] = (
+            Counter()
+        )  # entries of each C type. An array of each keeps aliasing legal
         self.used: set[str] = set()  # the bases of the addresses that kernels are given
         self._identifiers = identifiers
 
     def statements(self, plan: Plan, external: list[Address], taken: Counter[str]) -> list[str]:
-        """`external` has the inputs and then the outputs. An enclosing plan has `taken` some of the room."""
+        """`external` has the inputs and then the outputs. An enclosing plan has `taken` some of the space."""
         lowered = plan.lowered
         addresses = dict(zip([*lowered.inputs, *lowered.outputs], external))
         addresses[lowered.fault] = Address("&fault")
@@ -93,7 +95,7 @@ class Code:
     def _place_temporaries(
         self, plan: Plan, addresses: dict[Buffer, Address], taken: Counter[str]
     ) -> Counter[str]:
-        """Lay the memory plan's blocks end to end, and return the room that is then taken."""
+        """Lay the memory plan's blocks end to end, and return the space that is then taken."""
         (sizes, places), taken = plan_tightly(plan.lowered.work), taken.copy()
         starts: dict[int, int] = {}
         for (buffer, _), (number, first) in places.items():
@@ -102,7 +104,7 @@ class Code:
                 starts[number] = taken[kind]
                 taken[kind] += sizes[number] // buffer.dtype.itemsize
             addresses[buffer] = Address(f"work->{member(kind)}", starts[number] - first)
-        self.room |= taken
+        self.workspace |= taken
         return taken
 
     def _constant(self, buffer: Buffer, path: str) -> Address:

@@ -32,6 +32,14 @@ _LIBRARY = re.compile(
     |ilogb|copysign|nan|nextafter|nexttoward|fdim|fmax|fmin|fma|significand|finite|[jy][01n])[fl]?
     |is(nan|inf|finite|normal)|signbit|fpclassify|main|abs|index|exit|abort|free|[cm]alloc|printf|puts|rand
     |math|stdint|NAN|INFINITY|NULL|mem(cpy|set|move|cmp)|read|write|open|close|time|signal
+    |remove|rename|tmp(file|nam)|f(close|flush|open|reopen|read|write|[gs]etpos|seek|tell|eof|error|wide)
+    |setv?buf|v?(f|s|sn)?w?(print|scan)f|f?(get|put)(w?c|w?s|w?char)|ungetw?c|rewind|clearerr|perror|FILE|EOF
+    |std(in|out|err|io|lib|def|arg|bool)|ato(f|i|ll?)|s?rand(om)?|realloc|atexit|getenv|system|bsearch|qsort
+    |l{0,2}(abs|div)|mb(len|towc|stowcs)|wc(tomb|stombs)|memchr|string|ctype|limits|assert|raise|select
+    |str(n?(cpy|cat|cmp)|coll|xfrm|r?chr|c?spn|pbrk|str|tok|error|len|ftime|dup|to(d|f|ld|u?ll?))
+    |is(alnum|alpha|blank|cntrl|digit|graph|lower|print|punct|space|upper|xdigit)|to(lower|upper)
+    |is(greater|less)(equal)?|islessgreater|isunordered|clock|(diff|mk|asc|c|gm|local)time|(set|long)jmp
+    |setlocale|localeconv|features
     """,
     re.VERBOSE,
 )
@@ -61,9 +69,9 @@ class Identifiers:
     def __init__(self, taken: Iterable[str]) -> None:
         self._taken = set(taken)
 
-    def new(self, text: str, otherwise: str = "tensor") -> str:
+    def new(self, text: str, otherwise: str = "tensor", prefix: str = "") -> str:
         stem = "_".join(re.findall("[a-z0-9]+", text.lower()))[:48].rstrip("_")
-        name = stem = stem if stem[:1].isalpha() else f"{otherwise}_{stem}".rstrip("_")
+        name = stem = f"{prefix or otherwise}_{stem}".rstrip("_") if prefix or stem[:1] < "a" else stem
         count = 1
         while name in self._taken or _RESERVED.fullmatch(name):
             name = f"{stem}_{(count := count + 1)}"

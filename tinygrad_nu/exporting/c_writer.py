@@ -35,11 +35,11 @@ class _Parameter(NamedTuple):
 def files(exported: Exported, name: str) -> dict[str, bytes]:
     """`name` is the files' stem. The function has that name too, with `_` for each `-` or `.`."""
     function = re.sub("[-.]", "_", name)
-    if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", function) or is_taken(function):
-        raise ExportError(
-            f"the C function is named after the file, and {function!r} is not a name that C leaves free. "
-            "Use ASCII letters, digits and _, as in net.c"
-        )
+    about = f"the C function is named after the file, and {function!r}"
+    if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", function):
+        raise ExportError(f"{about} is no name in C. Use an ASCII letter, then letters, digits and _: net.c")
+    if is_taken(function):
+        raise ExportError(f"{about} already has a meaning in C. Choose another, such as {function}_net.c")
     program = exported.program
     identifiers = Identifiers([function, f"{function}_workspace", *_LOCALS])
     parameters = [
@@ -54,7 +54,7 @@ def files(exported: Exported, name: str) -> dict[str, bytes]:
     texts = list(_metadata(exported.metadata, function, identifiers))
     parts = {
         ".c": _source(name, function, signature, parameters, code, statements),
-        ".h": _header(function, signature, parameters, +code.room, texts),
+        ".h": _header(function, signature, parameters, +code.workspace, texts),
     }
     return {suffix: ("\n\n".join(part) + "\n").encode("ascii") for suffix, part in parts.items()}
 
@@ -85,12 +85,12 @@ def _source(
 
 
 def _header(
-    function: str, signature: str, parameters: list[_Parameter], room: Counter[str], texts: list[str]
+    function: str, signature: str, parameters: list[_Parameter], entries: Counter[str], texts: list[str]
 ) -> list[str]:
     prefix = function.upper()
-    room = room or Counter(uint8_t=1)  # C has no empty struct
-    kinds = sorted(room, key=lambda kind: -_BYTES[kind])  # so that only the end is padded
-    size = sum(room[kind] * _BYTES[kind] for kind in kinds)
+    entries = entries or Counter(uint8_t=1)  # C has no empty struct
+    kinds = sorted(entries, key=lambda kind: -_BYTES[kind])  # so that only the end is padded
+    size = sum(entries[kind] * _BYTES[kind] for kind in kinds)
     width = max(len(x.name) for x in parameters)
     about = [
         *(
@@ -104,7 +104,7 @@ def _header(
         "It need not be cleared. Calls may run at the same time, if each has its own.",
         f"Returns 0, or {prefix}_BAD_INDEX if an index was out of range: the outputs then mean nothing.",
     ]
-    members = [f"{kind} {member(kind)}[{room[kind]}];" for kind in kinds]
+    members = [f"{kind} {member(kind)}[{entries[kind]}];" for kind in kinds]
     return [
         "/* Exported by tinygrad_nu. It is C99, and needs only the math library: link with -lm. */",
         f"#ifndef {prefix}_H_INCLUDED\n#define {prefix}_H_INCLUDED\n\n#include <stdint.h>",
@@ -117,9 +117,9 @@ def _header(
 
 
 def _metadata(metadata: dict[str, str | list[str]], function: str, identifiers: Identifiers) -> Iterator[str]:
-    """Text in UTF-8. It takes no room in a program that does not use it."""
+    """Text in UTF-8. It takes no space in a program that does not use it."""
     for key, value in metadata.items():
-        name = identifiers.new(f"{function}_{key}")
+        name = identifiers.new(key, prefix=function)
         texts = [x.encode(errors="surrogatepass") for x in ([value] if isinstance(value, str) else value)]
         if any(len(text) > _LONGEST_STRING for text in texts):
             raise ExportError(f"C99 strings end at {_LONGEST_STRING} bytes: split the metadata {key!r} up")
@@ -130,6 +130,6 @@ def _metadata(metadata: dict[str, str | list[str]], function: str, identifiers: 
             lines.append(f"#define {name.upper()}_COUNT {len(texts)}")
             lines += [table(f"char *const {name}", map(string, texts))] if texts else []
             if any(0 in text for text in texts):  # where strlen would stop short
-                lengths = identifiers.new(f"{name}_lengths")
+                lengths = identifiers.new("lengths", prefix=name)
                 lines.append(table(f"uint16_t {lengths}", (str(len(text)) for text in texts), per_line=16))
         yield "\n".join(lines)

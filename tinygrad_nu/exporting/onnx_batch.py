@@ -2,7 +2,7 @@
 
 A trace has fixed shapes. So the function is traced at two batch sizes, and the graphs must be the same but
 for constants that follow the size, such as a reshape's target. The model computes those from its input's
-shape. Traces at further sizes then have to agree with it.
+shape. Traces at further sizes then have to give the same graph, but for nodes that change nothing.
 """
 
 from __future__ import annotations
@@ -12,45 +12,48 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import ModelProto
-from onnx.reference import ReferenceEvaluator
 
-from ..ir.passes import fold_constants
+from ..ir.sketching import _BLIND, _RULES
 from ..support.dtypes import Array
-from ..support.pytrees import tree_leaves, tree_map
+from ..support.placeholders import placeholder
+from ..support.pytrees import tree_map
 from ..value import Value
-from .onnx_graph import Graph
+from .onnx_equivalence import Numbering
+from .onnx_graph import Graph, declare
 from .onnx_writer import as_graph, as_model, checked
+from .python_state import Reachable
 from .tracing import Exported, ExportError
 
 _FIRST, _SECOND = 11, 13  # few layers have these sizes, so a batch axis is not taken for another
-_LARGEST, _MOST_ENTRIES = 1022, 1 << 24  # the largest batch that is tried, and the largest tensor in it
+_LARGE, _LARGEST = 1 << 16, 1 << 20  # a batch that is past most thresholds, and the largest that is tried
+_MOST_ENTRIES = 1 << 25  # in a tensor that a trace has to compute
+_SIZE_NAMES = {"len", "shape", "size", "nbytes", "numel", "getattr"}
+_VIEWS = {"identity", "detach", "broadcast_to", "reshape", "squeeze", "expand_dims", "transpose", "swapaxes"}
 
 
 class _Probe(NamedTuple):
     size: int
-    arrays: list[Array]
     exported: Exported
     graph: Graph
 
 
-class _Line(NamedTuple):
+class _Affine(NamedTuple):
     """slope * batch + offset, for each entry."""
 
     slope: Any
     offset: Any
 
 
-class _Recipe(NamedTuple):
+class _Growth(NamedTuple):
     """How a constant follows the batch size: in its numbers, or in its shape."""
 
-    line: _Line
+    affine: _Affine
     repeats: Any = None  # the entries that fill the shape
     counts: bool = False  # or else it holds 0, 1, 2 and so on
 
 
-def files(trace: Callable[[Any], Exported], examples: Any, name: str) -> dict[str, bytes]:
-    """`trace` takes examples, nested like these."""
+def files(f: Any, trace: Callable[[Any], Exported], examples: Any, name: str) -> dict[str, bytes]:
+    """`trace` traces `f` for examples that are nested like these."""
     given = trace(examples)
     sizes = {x.shape[0] for x in given.program.inputs if x.ndim}
     if len(sizes) != 1 or 0 in sizes:
@@ -63,24 +66,36 @@ def files(trace: Callable[[Any], Exported], examples: Any, name: str) -> dict[st
             exported = trace(resized)
         except (ValueError, IndexError, AssertionError) as error:
             raise _fixed(f"a batch of {size} fails: {error}") from None
-        return _Probe(
-            size, [x._array for x in tree_leaves(resized) if x is not None], exported, as_graph(exported)
-        )
+        return _Probe(size, exported, as_graph(exported))
 
-    first, second = probe(_FIRST), probe(_SECOND)
-    recipes = _recipes(first, second)
-    entries = max((math.prod(step.output.shape) for step in first.exported.program.steps), default=1)
-    large = min(max(_MOST_ENTRIES * _FIRST // max(entries, 1) // 2 * 2, 14), _LARGEST)
-    others = [probe(size) for size in sorted({1, 2, *sizes, large} - {_FIRST, _SECOND})]
-    doubtful = [other for other in others if not _follows(first, other, recipes)]
+    probes = first, second = [probe(_FIRST), probe(_SECOND)]
+    growths = _growths(first, second)
+    for size in sorted({1, 2, *sizes, *_telling_sizes(f, first, second)} - {0, _FIRST, _SECOND}):
+        probes.append(other := probe(size))
+        _shapes([first, other])
+        if not _follows(first, other, growths) and not _is_equivalent(first, other, growths):
+            raise _fixed(f"the function does something else for a batch of {size} than for {_FIRST}")
+    shapes = _shapes(probes)
+    _compute_constants(first, growths)
+    return checked(as_model(first.graph, first.exported, name, shapes))
 
-    shapes = _shapes([first, second, *others])
-    _compute_constants(first, recipes)
-    model = as_model(first.graph, first.exported, name, shapes)
-    for other in doubtful:  # an axis of size 1 often changes the ops, though not what they compute
-        if not _computes_the_same(model, other):
-            raise _fixed(f"the function does something else for a batch of {other.size} than for {_FIRST}")
-    return checked(model)
+
+def _telling_sizes(f: Any, first: _Probe, second: _Probe) -> set[int]:
+    """Where Python may take another branch: at a large size, another axis's, or an integer that it names."""
+    a, b = first.exported.program, second.exported.program
+    sizes = {n for x in a.inputs for n in x.shape[1:]}
+    if (reachable := Reachable(f)).names & _SIZE_NAMES:
+        sizes |= {m for x, y in zip(a.tensors(), b.tensors()) for m, n in zip(x.shape, y.shape) if m == n}
+        sizes |= {n + step for n in reachable.integers() if n for step in (-1, 0, 1)}
+
+    skips = all(s.kind in _RULES.keys() | _BLIND and s.output.dtype != np.float16 for s in a.steps)
+    free = {s.output for s in a.steps if s.kind in _RULES.keys() | _VIEWS} | {*a.inputs} if skips else set()
+    most = float(_LARGEST)
+    for x, y in zip(a.tensors(), b.tensors()):
+        if x not in free and 0 < (m := math.prod(x.shape)) < (n := math.prod(y.shape)):
+            degree = max(math.log(n / m, _SECOND / _FIRST), 1)
+            most = min(most, _FIRST * (_MOST_ENTRIES / m) ** (1 / degree))
+    return {n for n in sizes if n <= most} | {min(max(int(most), 14), _LARGE)}
 
 
 def _fixed(reason: str) -> ExportError:
@@ -88,57 +103,57 @@ def _fixed(reason: str) -> ExportError:
 
 
 def _resized(example: Any, size: int) -> Value:
-    """Its rows in turn. Floats are moved a little, since zeros would hide a difference."""
+    """Its rows in turn, which are computed only if an op needs them."""
     x = example if isinstance(example, Value) else Value(example)
-    rows = x._array[np.arange(size) % len(x)] if x.ndim else x._array
-    if x.dtype.kind == "f":
-        rows = 0.9 * rows + 0.1 * np.random.default_rng(0).random(rows.shape)
+    if not x.ndim:
+        return x
+    rows = placeholder((size, *x.shape[1:]), x.dtype, lambda _: x._array[np.arange(size) % len(x)], ())
     return Value(rows, requires_grad=x.requires_grad, dtype=x.dtype)
 
 
-def _recipes(a: _Probe, b: _Probe) -> dict[str, _Recipe]:
+def _growths(a: _Probe, b: _Probe) -> dict[str, _Growth]:
     """For each constant that differs."""
     if a.graph.nodes != b.graph.nodes or a.graph.constants.keys() != b.graph.constants.keys():
         differing = (x.name for x, y in zip(a.graph.nodes, b.graph.nodes) if x != y)
         raise _fixed(f"the ops depend on it, from {_place(a, next(differing, ''))} on")
-    recipes = {}
+    growths = {}
     for name, x in a.graph.constants.items():
         if not (x is (y := b.graph.constants[name]) or np.array_equal(x, y, equal_nan=True)):
-            if (recipe := _recipe(x, y, a.size, b.size)) is None:
+            if (growth := _growth(x, y, a.size, b.size)) is None:
                 raise _fixed(f"a size or a constant at {_place(a, name)} does not grow in step with it")
-            recipes[name] = recipe
-    return recipes
+            growths[name] = growth
+    return growths
 
 
 def _place(probe: _Probe, name: str) -> str:
     return str(probe.graph.places.get(name, "the result"))
 
 
-def _line(x: Array, y: Array, m: int, n: int) -> _Line | None:
+def _affine(x: Array, y: Array, m: int, n: int) -> _Affine | None:
     if x.shape != y.shape or x.dtype.kind == "b" or not (np.isfinite(x).all() and np.isfinite(y).all()):
         return None
     if (x % 1).any() or (y % 1).any():
         return None
     slope, rest = np.divmod(y.astype(np.int64) - x.astype(np.int64), n - m)
-    return None if rest.any() else _Line(slope.tolist(), (x.astype(np.int64) - slope * m).tolist())
+    return None if rest.any() else _Affine(slope.tolist(), (x.astype(np.int64) - slope * m).tolist())
 
 
-def _recipe(x: Array, y: Array, m: int, n: int) -> _Recipe | None:
+def _growth(x: Array, y: Array, m: int, n: int) -> _Growth | None:
     if x.shape == y.shape:
-        return _Recipe(line) if (line := _line(x, y, m, n)) else None
-    if (line := _line(np.array(x.shape), np.array(y.shape), m, n)) is None:
+        return _Growth(affine) if (affine := _affine(x, y, m, n)) else None
+    if (affine := _affine(np.array(x.shape), np.array(y.shape), m, n)) is None:
         return None
-    core = x[tuple(slice(1 if slope else None) for slope in line.slope)]
+    core = x[tuple(slice(1 if slope else None) for slope in affine.slope)]
     if (x == core).all() and (y == core).all():
-        return _Recipe(line, repeats=core.tolist())
+        return _Growth(affine, repeats=core.tolist())
     if all(np.array_equal(array.ravel(), np.arange(array.size)) for array in (x, y)):
-        return _Recipe(line, counts=True)
+        return _Growth(affine, counts=True)
     return None
 
 
-def _follows(first: _Probe, other: _Probe, recipes: dict[str, _Recipe]) -> bool:
+def _follows(first: _Probe, other: _Probe, growths: dict[str, _Growth]) -> bool:
     try:
-        return _recipes(first, other) == recipes
+        return _growths(first, other) == growths
     except ExportError:
         return False
 
@@ -157,15 +172,15 @@ def _shapes(probes: list[_Probe]) -> list[list[int | str | None]]:
     return shapes
 
 
-def _compute_constants(probe: _Probe, recipes: dict[str, _Recipe]) -> None:
+def _compute_constants(probe: _Probe, growths: dict[str, _Growth]) -> None:
     """Replace those constants by nodes at the start of the graph."""
     g, later = probe.graph, probe.graph.nodes
     g.nodes, g.module = [], "batch"
     source = next(g.tensors[x] for x in probe.exported.program.inputs if x.ndim)
     batch = g.node("Gather", g.node("Shape", source), g.constant(0, np.int64))
-    for name, (line, repeats, counts) in recipes.items():
+    for name, (affine, repeats, counts) in growths.items():
         dtype = g.constants.pop(name).dtype
-        slope, offset = (g.constant(numbers, np.int64) for numbers in line)
+        slope, offset = (g.constant(numbers, np.int64) for numbers in affine)
         result = g.node("Add", g.node("Mul", batch, slope), offset)
         if repeats is not None:
             result = g.node("Expand", g.constant(repeats, dtype), result)
@@ -174,28 +189,21 @@ def _compute_constants(probe: _Probe, recipes: dict[str, _Recipe]) -> None:
             result = g.node("Reshape", g.node("Range", g.constant(0, np.int64), size, 1), result)
         g.cast(result, dtype)
         g.nodes[-1].output[0] = name
-    g.nodes = g.nodes + later if recipes else later
+    g.nodes = g.nodes + later if growths else later
     g.drop_unused_constants()
 
 
-def _computes_the_same(model: ModelProto, probe: _Probe) -> bool:
-    program = probe.exported.program
-    for x, array in zip(program.inputs, probe.arrays):
-        x.constant = array
-    expected = [np.asarray(x.constant) for x in fold_constants(program).outputs]
-    try:
-        with np.errstate(all="ignore"):
-            got = ReferenceEvaluator(model).run(
-                None, {x.name: a for x, a in zip(model.graph.input, probe.arrays)}
-            )
-    except (ValueError, IndexError, TypeError, RuntimeError):  # the shapes do not fit
-        return False
-    return all(map(_are_close, got, expected))
-
-
-def _are_close(got: Any, expected: Array) -> bool:
-    if np.shape(got) != expected.shape or expected.dtype.kind != "f":
-        return np.array_equal(got, expected)
-    tolerance = max(1e-4, 4 * float(np.finfo(expected.dtype).eps))
-    scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
-    return np.allclose(got, expected, tolerance, tolerance * scale, equal_nan=True)
+def _is_equivalent(first: _Probe, other: _Probe, growths: dict[str, _Growth]) -> bool:
+    """An axis of size 1 often changes the nodes, though not what they compute."""
+    constants = dict(first.graph.constants)
+    for name, (affine, repeats, counts) in growths.items():
+        result = np.array(affine.slope) * other.size + affine.offset
+        if repeats is not None or counts:
+            if (result < 0).any():
+                return False
+            result = np.arange(result.prod()).reshape(result) if counts else np.broadcast_to(repeats, result)
+        constants[name] = np.asarray(result, constants[name].dtype)
+    exported, numbering = other.exported, Numbering()
+    inputs = [declare(name, x.dtype, x.shape) for name, x in zip(exported.inputs, exported.program.inputs)]
+    expected = numbering.results(other.graph.nodes, other.graph.constants, inputs, exported.outputs)
+    return numbering.results(first.graph.nodes, constants, inputs, first.exported.outputs) == expected

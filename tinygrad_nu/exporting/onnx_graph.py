@@ -10,9 +10,9 @@ from numpy.typing import DTypeLike
 from onnx import NodeProto, ValueInfoProto, helper
 
 from ..ir.program import Step, Tensor
-from ..ir.python_text import Names, comment
 from ..support.dtypes import Array, Shape
 from ..support.provenance import Place
+from .tracing import Paths
 
 OPSET = 20
 FAR = 2**62  # past either end of any axis
@@ -20,16 +20,6 @@ _RESULTS = {
     **dict.fromkeys(["Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsInf"], np.dtype(bool)),
     **dict.fromkeys(["ArgMax", "ArgMin", "NonZero", "Shape"], np.dtype(np.int64)),
 }
-
-
-class Paths(Names):
-    """A name in ONNX is any text."""
-
-    def __init__(self, taken: Iterable[str] = ()) -> None:
-        self._uses = dict.fromkeys(taken, 1)
-
-    def _stem(self, wanted: str) -> str:
-        return comment(wanted)
 
 
 class Graph:

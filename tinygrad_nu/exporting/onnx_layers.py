@@ -74,8 +74,8 @@ def _linear(g: Graph, step: Step) -> str | None:
     if any(x.ndim != 2 or x.dtype != y.dtype for x in product.inputs):
         return None
     x, weight = product.inputs
-    if (turned := g.maker(weight, "transpose")) and turned.options["axes"] in (None, (1, 0)):
-        return g.node("Gemm", g.read(x), g.read(turned.inputs[0]), g.read(bias), transB=1)
+    if (transposed := g.maker(weight, "transpose")) and transposed.options["axes"] in (None, (1, 0)):
+        return g.node("Gemm", g.read(x), g.read(transposed.inputs[0]), g.read(bias), transB=1)
     return g.node("Gemm", g.read(x), g.read(weight), g.read(bias))
 
 

@@ -206,6 +206,17 @@ MOVES: dict[str, Rule] = {
 }
 
 RULES = ARITHMETIC | COMPARISONS | MOVES
+_NEED_THE_SIGN = {
+    *COMPARISONS,
+    "max",
+    "min",
+    "maximum",
+    "minimum",
+    "floor_divide",
+    "remainder",
+    "abs",
+    "sign",
+}
 
 # ONNX Runtime has no float64 kernel for these, or takes their settings as float32.
 _ONLY_FLOAT32 = {
@@ -233,7 +244,24 @@ def _working(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.int32 if dtype.kind == "b" or dtype == np.int32 else np.int64)
 
 
+def _unsigned(g: Graph, step: Step) -> str:
+    """Runtimes have few kernels for uint64. With its top bit flipped, it has the same order as int64."""
+
+    def flipped(x: str) -> str:
+        return g.node("BitwiseXor", g.cast(x, np.int64), np.iinfo(np.int64).min)
+
+    operands = [g.read(x, np.uint64) for x in step.inputs]
+    if step.kind == "floor_divide":
+        return g.node("Div", *operands)
+    if step.kind in ("remainder", "abs", "sign"):
+        return RULES[step.op.name](g, step, *operands)
+    result = RULES[step.op.name](g, step, *map(flipped, operands), **step.options)
+    return result if step.kind in COMPARISONS else flipped(result)
+
+
 def apply_rule(g: Graph, step: Step) -> str:
+    if step.kind in _NEED_THE_SIGN and np.result_type(*(x.dtype for x in step.inputs)) == np.uint64:
+        return _unsigned(g, step)
     dtypes: list[np.dtype[Any] | None] = [None] * len(step.inputs)
     if step.kind in ARITHMETIC:
         dtypes = [_working(step.output.dtype)] * len(step.inputs)

@@ -16,10 +16,10 @@ from ..ir.program import Program, Step
 from ..ir.python_text import comment
 from ..ir.scan_body import Body
 from .onnx_formulas import formula
-from .onnx_graph import FAR, OPSET, Graph, Paths, declare, names_read, needed_for
+from .onnx_graph import FAR, OPSET, Graph, declare, names_read, needed_for
 from .onnx_layers import as_layer
 from .onnx_ops import RULES, apply_rule, has_rule
-from .tracing import Exported, refusal
+from .tracing import Exported, Paths, refusal
 
 Shapes = Sequence[Sequence[int | str | None]]
 
@@ -35,7 +35,7 @@ def checked(model: onnx.ModelProto) -> dict[str, bytes]:
 
 
 def as_graph(exported: Exported) -> Graph:
-    inputs, outputs = ([*map(comment, names)] for names in (exported.inputs, exported.outputs))
+    inputs, outputs = exported.inputs, exported.outputs
     g = Graph([*inputs, *outputs])
     for x, name in zip(exported.program.inputs, inputs):
         g.bind(x, name)
@@ -54,7 +54,7 @@ def as_graph(exported: Exported) -> Graph:
 def as_model(g: Graph, exported: Exported, name: str, shapes: Shapes | None = None) -> onnx.ModelProto:
     """`shapes` are those of the inputs and then the outputs, if they are not the program's."""
     ends, count = [*exported.program.inputs, *exported.program.outputs], len(exported.inputs)
-    names = map(comment, [*exported.inputs, *exported.outputs])
+    names = [*exported.inputs, *exported.outputs]
     declared = [*map(declare, names, [x.dtype for x in ends], shapes or [x.shape for x in ends])]
     model = onnx.helper.make_model_gen_version(
         onnx.helper.make_graph(g.nodes, comment(name), declared[:count], declared[count:]),

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..compiler.frontend.refusals import TraceError
 from ..compiler.frontend.tracing import Result, Trace, trace
-from ..compiler.frontend.variables import Search
 from ..ir.passes import remove_dead_code
 from ..ir.program import Program, Step
+from ..ir.python_text import Names, comment
 from ..ir.scan_body import with_wanted_results
 from ..models.base import Model, evaluating
 from ..nn import Module
 from ..support.dtypes import SCALARS
 from ..support.modes import setting
-from ..support.pytrees import is_numbers, tree_leaves, tree_map
+from ..support.pytrees import is_numbers, tree_map
 from ..value import Value
+from .python_state import Reachable
 
 
 class ExportError(ValueError):
@@ -36,6 +37,16 @@ class Exported(NamedTuple):
     metadata: dict[str, str | list[str]]
 
 
+class Paths(Names):
+    """Hands out names that may be any text."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._uses = dict.fromkeys(taken, 1)
+
+    def _stem(self, wanted: str) -> str:
+        return comment(wanted)
+
+
 def refusal(step: Step, reason: str) -> ExportError:
     return ExportError(f"{step.place}: {step.op.name} cannot be exported: {reason}")
 
@@ -46,7 +57,7 @@ def trace_for_export(
     metadata: Mapping[str, str | Sequence[str]] | None = None,
     most_bytes: float = float("inf"),
 ) -> Exported:
-    """`f` and every Value are left as they were."""
+    """`f`, its variables and every Value are left as they were."""
     texts = _texts(metadata or {})
     owner = getattr(f, "__self__", f)
     if isinstance(owner, Model) and getattr(f, "__name__", "") in ("predict", "generate"):
@@ -55,17 +66,19 @@ def trace_for_export(
     paths = {value: path for path, value in reversed([*module._members()]) if isinstance(value, Value)}
     _limit_size((value._array for value in module._state().values()), most_bytes)
 
-    given = [pair for name, x in zip(_parameter_names(f), examples) for pair in _named_leaves(name, x)]
+    given = [
+        pair for name, x in zip(_parameter_names(f, examples), examples) for pair in _named_leaves(name, x)
+    ]
     arguments = [_argument(name, x) for name, x in given]
     remaining = iter(arguments)
     inputs = tree_map(lambda x: x if x is None else next(remaining), tuple(examples))
-    variables = list(Search(f, ()).found.values())
-    with evaluating(module), _restoring(module) as replaced, setting(recording=True, observers=()):
+    reachable = Reachable(f)
+    variables = list(reachable.found.values())
+    with evaluating(module), reachable.restoring() as changed, setting(recording=True, observers=()):
         try:
             traced = trace(lambda: f(*inputs), arguments, variables)
         except TraceError as error:
-            text = str(error).replace("a compiled", "an exported").replace("the compiled", "the exported")
-            raise ExportError(text) from None
+            raise ExportError(_reworded(str(error))) from None
         if streams := [variable.name for variable in variables if variable.is_stream and variable.changed]:
             raise ExportError(f"cannot export a function that {streams[0]}. Pass the result in as an input")
 
@@ -75,15 +88,22 @@ def trace_for_export(
         raise ExportError(f"an exported function returns Values, but this one returns {kind}")
     program = remove_dead_code(Program(traced.arguments, traced.program.steps, traced.results))
     _refuse_steps(program.steps)
-    _refuse_state(traced, program, replaced, paths)
+    _refuse_state(traced, program, changed, paths)
     _freeze_weights(traced, program, paths)
     _limit_size((x.constant for x in program.tensors() if x.constant is not None), most_bytes)
     if any(x.device != "cpu" for x in program.tensors()):
         raise ExportError('export needs tensors on the CPU: call .to("cpu") on the model and the examples')
 
     outputs = [name if name[:1].isalpha() else f"output_{name}".rstrip("_") for name, _ in results]
-    names = _unique([*(name for name, _ in given), *outputs])
+    names = list(map(Paths().fresh, [*(name for name, _ in given), *outputs]))
     return Exported(with_wanted_results(program), names[: len(given)], names[len(given) :], texts)
+
+
+def _reworded(text: str) -> str:
+    """A refusal of the jit's, with advice that holds for a file."""
+    text = re.sub(", or [^,.]* @tn.op", "", text)
+    text += ". If the mask never changes, make it an ndarray beforehand" * ("the shape of x[mask]" in text)
+    return text.replace("a compiled", "an exported").replace("the compiled", "the exported")
 
 
 def _texts(metadata: Mapping[str, Any]) -> dict[str, str | list[str]]:
@@ -104,12 +124,18 @@ def _limit_size(arrays: Iterable[Any], most_bytes: float) -> None:
         )
 
 
-def _parameter_names(f: Callable[..., Any]) -> Iterator[str]:
+def _parameter_names(f: Callable[..., Any], examples: Sequence[Any]) -> Iterator[str]:
     try:
         parameters = [*inspect.signature(f.forward if isinstance(f, Module) else f).parameters.values()]
     except ValueError:  # a function written in C may have none
         parameters = []
-    yield from (p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD))
+    parameters = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    if missing := [p.name for p in parameters[len(examples) :] if p.default is p.empty]:
+        raise TypeError(
+            f"export needs an example of each input, for its shape and dtype, but has none for "
+            f"{', '.join(missing)}. Give them after the file's name, as in tn.export(model, 'net.onnx', x)"
+        )
+    yield from (p.name for p in parameters)
     while True:
         yield "input"
 
@@ -135,29 +161,6 @@ def _argument(name: str, example: Any) -> Value:
     return Value(example)
 
 
-def _unique(wanted: list[str]) -> list[str]:
-    names: list[str] = []
-    for name in wanted:
-        options = (f"{name}_{n}" if n > 1 else name for n in range(1, len(wanted) + 2))
-        names.append(next(option for option in options if option not in names))
-    return names
-
-
-@contextmanager
-def _restoring(module: Module) -> Iterator[list[Value]]:
-    """Undo what a forward does to attributes. Afterwards, the list has the Values that it replaced."""
-    before = [(vars(part), dict(vars(part))) for part in module.modules()]
-    replaced: list[Value] = []
-    try:
-        yield replaced
-    finally:
-        for now, then in before:
-            changed = [old for name, old in then.items() if now.get(name) is not old]
-            replaced += [x for x in tree_leaves(changed) if isinstance(x, Value)]
-            now.clear()
-            now.update(then)
-
-
 def _refuse_steps(steps: Iterable[Step]) -> None:
     for step in steps:
         if step.kind == "scan":
@@ -169,7 +172,7 @@ def _refuse_steps(steps: Iterable[Step]) -> None:
             raise refusal(step, "its forward is NumPy code. Write it with ops, as a @tn.composite")
 
 
-def _refuse_state(traced: Trace, program: Program, replaced: list[Value], paths: dict[Value, str]) -> None:
+def _refuse_state(traced: Trace, program: Program, changed: list[str], paths: dict[Value, str]) -> None:
     """Gradients may be left in `.grad`, as long as no result depends on those of an earlier call."""
     fix = "and a file keeps nothing between calls. Call eval() on a model, or take and return that state"
     makers, users = {step.output: step for step in traced.program.steps}, program.users()
@@ -180,8 +183,12 @@ def _refuse_state(traced: Trace, program: Program, replaced: list[Value], paths:
     for slot, old in zip(traced.reads, traced.program.inputs[len(traced.arguments) :]):
         if slot.is_grad and users[old]:
             raise refusal(users[old][0], "it reads a .grad from before the call. Use tn.grad or zero_grad()")
-        if any(slot.leaf is x for x in replaced) and users[old]:
-            raise refusal(users[old][0], f"it reads {paths.get(slot.leaf)}, which forward replaces, {fix}")
+    if changed or traced.why_unguarded:
+        does = f"changes {changed[0]}" if changed else "changes a setting or keeps a Value that it computed"
+        raise ExportError(
+            f"cannot export a function that {does}, since a file keeps nothing between calls. Take and "
+            "return that state, or leave the change out. If it only fills a cache, call it once beforehand"
+        )
 
 
 def _freeze_weights(traced: Trace, program: Program, paths: dict[Value, str]) -> None:

@@ -7,15 +7,13 @@ import numpy as np
 from typer import Argument, Option
 
 from .... import models
-from ....exporting import FORMATS, export
+from ....exporting import MARK, MOST_BYTES, contents, write
 from ....models.language import LanguageModel
 from ....nn.checkpoints import read_extra
 from ....support.dtypes import Array
 from ...data.signal_files import texts_or_none
 from ...messages import note
 from ...output_files import back_up_unless_marked, locked, require_writable
-
-EXPORTED = rb"\A\x08.\x12\x0btinygrad_nu|\A/\*.*tinygrad_nu"  # how the ONNX and the C files begin
 
 
 def command(
@@ -30,7 +28,7 @@ def command(
     ONNX takes a batch of any size, and C a batch of one.
     """
     paths = [out, out.with_suffix(".h")] if out.suffix == ".c" else [out]
-    require_writable(out, "--out", (checkpoint,), list(FORMATS))
+    require_writable(out, "--out", (checkpoint,), list(MOST_BYTES))
     for path in paths[1:]:
         require_writable(path, "--out", (checkpoint,))
     model = models.load(checkpoint)
@@ -42,10 +40,11 @@ def command(
         )
     else:
         example, metadata = _classifier(model, texts_or_none(read_extra(checkpoint).get("labels")))
+    files = contents(model, out, [example], open_batch=out.suffix == ".onnx", metadata=metadata)
     with locked(out, "--out"):
-        for path in paths:
-            back_up_unless_marked(path, EXPORTED)
-        export(model, out, example, open_batch=out.suffix == ".onnx", metadata=metadata)
+        for path in files:
+            back_up_unless_marked(path, MARK)
+        write(files)
     note(
         f"Wrote {' and '.join(map(str, paths))}.\nInput: {metadata['input']}.\nOutput: {metadata['output']}."
     )
@@ -64,7 +63,14 @@ def _classifier(model: Any, saved_labels: list[str] | None) -> tuple[Array, dict
 
 def _language_model(model: LanguageModel, length: int) -> tuple[Array, dict[str, Any]]:
     example, tokenizer = np.zeros((1, length), np.int64), model.tokenizer
-    place = "each token. Pad on the right" if model(example).ndim == 3 else "the window. Pad on the left"
+    try:
+        logits = model(example)
+    except ValueError as error:
+        raise ValueError(
+            f"--length {length} does not suit this model, whose context is {model.seq_len} tokens. Leave it "
+            f"out to use that. ({error})"
+        ) from None
+    place = "each token. Pad on the right" if logits.ndim == 3 else "the window. Pad on the left"
     metadata: dict[str, Any] = {
         "input": f"int64 token ids (batch, {length})",
         "output": f"the logits of the token that follows {place}"
