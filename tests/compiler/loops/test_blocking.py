@@ -160,3 +160,15 @@ def test_the_quicker_exp_of_weights_is_accurate_and_keeps_nan_and_infinity(c, sm
     got, _ = compiled(x, ones, np.zeros_like(x), ones)
     assert "= exp_weight_float(" in compiled.source()
     np.testing.assert_allclose(got.numpy(), np.exp(x[:, 0].astype(np.float64)).astype(np.float32), 3e-7)
+
+
+def test_a_tiny_weight_keeps_its_logarithm(c):
+    def entropy(q, k, v):
+        weights = tn.softmax(q @ k.T)
+        return weights @ v, -(weights * tn.log(weights)).sum(-1).mean()
+
+    q, k = np.ones((128, 1), np.float32), np.zeros((128, 1), np.float32)
+    k[0] = -87
+    compiled = tn.jit(entropy, c)
+    assert compiled(q, k, q)[1].item() == pytest.approx(np.log(127))
+    assert "in blocks" in compiled.source()

@@ -43,6 +43,7 @@ def blocks_body(blocks: Blocks, pointers: Pointers, kernel_of: KernelOf) -> list
         for n, stage in enumerate(blocks.stages)
     ]
     # The last stage over tiles adds to what other blocks have computed, so it must run only once.
+    # The earlier ones run again, skipping nothing, if they find that an assumption of the skipping is false.
     early, late = ([line for stage in some for line in stage] for some in (stages[:-2], stages[-2:]))
     job = [
         f"long {axis.counter} = job / {blocks.parts * math.prod(blocks.batch[n + 1 :])} % {axis.size};"

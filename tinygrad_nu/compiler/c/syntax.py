@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..loops.expressions import Number, number
+from ..loops import expressions
+from ..loops.expressions import Number
 from ..loops.views import BOOL, Axis, Buffer, DType, View
 
 
@@ -29,14 +30,7 @@ def literal(constant: Number) -> str:
 
 
 def identity(combine: str, dtype: DType) -> str:
-    """What a reduction starts from."""
-    if combine in ("add", "multiply"):
-        return literal(number(combine == "multiply", dtype))
-    if dtype.kind in "iu":
-        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-        return literal(Number(str(low if combine == "maximum" else high), dtype))
-    ends = (False, True) if dtype == BOOL else (-np.inf, np.inf)
-    return literal(number(ends[combine == "minimum"], dtype))
+    return literal(expressions.identity(combine, dtype))
 
 
 def for_header(axis: Axis) -> str:

@@ -14,7 +14,7 @@ from functools import cache
 import numpy as np
 
 from ...support.dtypes import Array, Shape
-from .expressions import Apply, Entry, Expression, Number, number
+from .expressions import Apply, Entry, Expression, identity, number
 from .fusion import merge_loops, remove_dead_stores
 from .hidden_tiles import Range, numbers, survey
 from .nests import Blocks, Loop, Stage, Store, Variant, Window, Work, buffers
@@ -126,7 +126,7 @@ class _Blocker:
 
         def moved(x: Expression) -> Expression:
             if not isinstance(x, Entry):
-                return _as_weight(x)
+                return x if self.region.magnifies_small_scores else _as_weight(x)
             if x.view.buffer in self.scores:
                 return x._replace(view=self.scores[x.view.buffer]._replace(shape=x.view.shape))
             has_rows, has_keys, has_features = map(bool, x.view.strides[ROW:])
@@ -159,9 +159,9 @@ class _Blocker:
     def _started(self, member: Member, stage: int) -> Entry:
         """Give a reduction its first value, since every tile adds to it. Returns where the tiles do so."""
         target, _, combine, *_ = member.loop.stores[0]
-        start, label = _identity(combine, target.dtype), f"the start of {member.loop.label}"
+        start, label = identity(combine or "", target.dtype), f"the start of {member.loop.label}"
         final = buffer = target.view.buffer
-        if not (member.is_carried or target.view.strides[KEY]):
+        if not (member.is_shared_by_blocks or target.view.strides[KEY]):
             self.stages[stage - 1].append(_once(Store(target, start), label))
             return target
         is_shared = self.parts > 1 or any(n > 1 and not s for n, s in zip(self.batch, target.view.strides))
@@ -232,13 +232,6 @@ class _Blocker:
             return store._replace(fresh=not store.combine)
 
         return [replace(loop, stores=tuple(map(finished, loop.stores))) for loop in loops]
-
-
-def _identity(combine: str | None, dtype: DType) -> Number:
-    if combine in ("add", "multiply"):
-        return number(combine == "multiply", dtype)
-    ends = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (-np.inf, np.inf)
-    return number(((False, True) if dtype == BOOL else ends)[combine == "minimum"], dtype)
 
 
 def _once(store: Store, label: str, like: View | None = None) -> Member:

@@ -52,6 +52,14 @@ def number(value: Any, dtype: DType) -> Number:
     return Number(repr(np.array(value).astype(dtype).item()), dtype)
 
 
+def identity(combine: str, dtype: DType) -> Number:
+    """What a reduction starts from."""
+    if combine in ("add", "multiply"):
+        return number(combine == "multiply", dtype)
+    ends = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (-np.inf, np.inf)
+    return number(((False, True) if dtype.kind == "b" else ends)[combine == "minimum"], dtype)
+
+
 def cast(expression: Expression, dtype: DType) -> Expression:
     return expression if expression.dtype == dtype else Apply("cast", (expression,), dtype)
 

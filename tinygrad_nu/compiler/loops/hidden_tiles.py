@@ -23,7 +23,7 @@ from .views import BOOL, View
 _LIMITS = (2.0**30, 2.0**20, 2.0**10)
 
 # Each takes its least and greatest values at the ends of its operands' ranges, or at 0.
-_MONOTONE = {
+_EXTREME_AT_THE_ENDS = {
     "add", "subtract", "multiply", "divide", "negative", "square", "abs", "exp", "tanh", "maximum", "minimum",
     "less", "less_equal", "greater", "greater_equal", "logical_and", "logical_or", "logical_not",
 }  # fmt: skip
@@ -150,7 +150,7 @@ class _Ranges:
             return Range(0.0, 1.0 - ((a.high < b.low) | (b.high < a.low)))
         if function == "not_equal" and len(set(expression.operands)) == 1:  # the test for NaN
             return Range(0.0, 1.0 * unknown)
-        if function not in _MONOTONE or (expression.dtype == BOOL and function == "add"):
+        if function not in _EXTREME_AT_THE_ENDS or (expression.dtype == BOOL and function == "add"):
             return _ANY
         if function == "divide":
             unknown = unknown | ((operands[1].low <= 0) & (operands[1].high >= 0))

@@ -11,6 +11,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from ...support.dtypes import Shape
@@ -34,7 +35,7 @@ class Member(NamedTuple):
         return self.loop.stores[0].target.view
 
     @property
-    def is_carried(self) -> bool:
+    def is_shared_by_blocks(self) -> bool:
         """Do several blocks of rows add to one entry of the target, as they do to a key's gradient?"""
         return any(
             size > 1 and not stride for size, stride in zip(self.loop.shape, self.target.strides[:KEY])
@@ -47,6 +48,18 @@ class Region:
     producers: dict[Buffer, Member] = field(default_factory=dict)  # of the scores, which will not be stored
     consumers: dict[Work, Member] = field(default_factory=dict)  # loops that make something else of scores
     replaced: set[Work] = field(default_factory=set)  # loops whose results only the region reads
+
+    @cached_property
+    def magnifies_small_scores(self) -> bool:
+        """Does it take their logarithm or root, or divide by them, so that a tiny one differs from 0?"""
+        members = [*self.producers.values(), *self.consumers.values()]
+        nested = (x for member in members for x in parts(member.loop.stores[0].value) if isinstance(x, Apply))
+        operands = (
+            x.operands[x.function == "divide"]
+            for x in nested
+            if x.function in ("log", "log2", "log10", "sqrt", "power", "divide")
+        )
+        return any(entry.view.buffer in self.producers for x in operands for entry in entries(x))
 
     def needed(self, member: Member) -> list[Member]:
         """The producers that a member depends on, each after its own, and then the member."""
@@ -121,7 +134,9 @@ def find_region(seed: Work, work: list[Work]) -> Region | None:
 
 def _is_attention(region: Region) -> bool:
     """Are the rows exponentiated, normalised, and then multiplied by something?"""
-    by_rows = [m.loop for m in region.consumers.values() if not m.is_carried and not m.target.strides[KEY]]
+    by_rows = [
+        m.loop for m in region.consumers.values() if not m.is_shared_by_blocks and not m.target.strides[KEY]
+    ]
     values = [m.loop.stores[0].value for m in (*region.producers.values(), *region.consumers.values())]
     has_exp = any(isinstance(x, Apply) and x.function == "exp" for value in values for x in parts(value))
     return has_exp and {loop.is_product for loop in by_rows} == {False, True}
@@ -247,7 +262,7 @@ class _Group:
         for x in item.reads:
             if (writer := self.results.get(x.view.buffer)) and _is_statistic(writer):
                 member = self.region.aligned(item, x.view, writer.target.strides[:-1])
-                is_plain = member and not member.loop.stores[0].combine and not member.is_carried
+                is_plain = member and not member.loop.stores[0].combine and not member.is_shared_by_blocks
                 if member and is_plain and member.target.buffer.role == "temporary":
                     return self._stored(member) == buffers(member.loop.reads) and self.take([member])
         return False
@@ -259,4 +274,6 @@ class _Group:
 def _is_statistic(member: Member) -> bool:
     """Does it write one number for each row, and all of a buffer?"""
     is_whole = member.target.buffer.size == math.prod(member.loop.shape[:KEY])
-    return is_whole and not (member.loop.is_product or member.is_carried or member.target.strides[KEY])
+    return is_whole and not (
+        member.loop.is_product or member.is_shared_by_blocks or member.target.strides[KEY]
+    )
