@@ -166,7 +166,7 @@ ELEMENTWISE = [
     Case(
         "uniform-keys",
         lambda keys: ops.uniform(keys, shape=(3,)),
-        lambda xp, keys: np.float32([_uniform(k, 3) for k in keys]).reshape(-1, 3),
+        lambda xp, keys: np.float32([_uniform(k, 3) for k in keys.ravel()]).reshape(*keys.shape, 3),
         "a:key",
     ),
 ]

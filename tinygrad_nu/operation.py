@@ -81,8 +81,9 @@ class Op:
         """The forward on bare arrays. An op that broadcasts also gets them in one float dtype."""
         if state.shortcut:  # while `jit` traces, it skips large results
             return state.shortcut(self, arrays, options)
-        if half_precision.applies(self, arrays):  # float16 is computed in float32
-            return half_precision.compute(self, arrays, options)
+        may_be_half = self.built_in and (arrays[0].itemsize == 2 or arrays[-1].itemsize == 2)
+        if may_be_half and half_precision.applies(self, arrays):
+            return half_precision.compute(self, arrays, options)  # float16 is computed in float32
         arrays = promote(arrays) if self.broadcasts else arrays
         result: Array = self.forward(*arrays, **options) if options else self.forward(*arrays)
         if type(result) is not np.ndarray and device_of(result) == "cpu":

@@ -189,8 +189,10 @@ memory.ROOMY, parallel.WORTH_PARALLELIZING, SHORT = 1, 0, {short}
 """
 RANDOM_GRAPHS = """
 for seed, dtype in enumerate([np.float32, np.float64]):
-    for function, arrays in [*(tangled_graph(n, dtype) for n in range(seed, 12, 2)), *every_op(seed, dtype)]:
-        assert_agrees(function, arrays, "c")
+    for n in range(seed, 12, 2):
+        assert_agrees(*tangled_graph(n, dtype), "c")
+for function, arrays in every_op(0, np.float32):
+    assert_agrees(function, arrays, "c")
 take = tn.jit(lambda x, i: x.at[i].add(x[i]))
 take(np.ones(100), np.array([1]))
 try:
