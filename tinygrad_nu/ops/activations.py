@@ -63,7 +63,7 @@ def normal_cdf(x: Value) -> Value:
     x = as_floats(x)
     u = 8 / (4 + abs(x)) - 1
     factor: float | Value
-    factor, *coefficients = _tail_polynomial(x.dtype.itemsize)
+    factor, *coefficients = tail_polynomial(x.dtype.itemsize)
     for coefficient in coefficients:
         factor = factor * u + coefficient
     tail = exp(x * x * -0.5) * factor
@@ -74,7 +74,7 @@ normal_cdf.rule("x")(lambda g, out, x: g * _normal_pdf(x))
 
 
 @cache
-def _tail_polynomial(itemsize: int) -> list[float]:
+def tail_polynomial(itemsize: int) -> list[float]:
     """Fit that factor to `math.erfc`, for |x| up to 12. The coefficients come highest first."""
 
     def factor(us: Any) -> Any:

@@ -1,9 +1,11 @@
 """Tuned forwards of products, powers, broadcasting and activations."""
 
+from typing import Any
+
 import numpy as np
 
 from ...support.dtypes import Array, Result, Shape, promote
-from ..activations import relu, sigmoid
+from ..activations import normal_cdf, relu, sigmoid, tail_polynomial
 from ..arithmetic import power
 from ..axes import LONG_SUM
 from ..contraction import _einsum
@@ -64,3 +66,17 @@ def _(x: Array) -> Result:
     if x.dtype.kind != "f":
         return sigmoid.plain_forward(x)
     return np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))  # a second exp is quicker than `where`
+
+
+@tunes(normal_cdf)
+def _(x: Array) -> Any:
+    """The polynomial is some thirty ops, whose bookkeeping outweighs a small tensor's arithmetic."""
+    if x.dtype.kind != "f":
+        return normal_cdf.plain_forward(x)
+    u = 8 / (4 + np.abs(x)) - 1
+    factor: Any
+    factor, *coefficients = tail_polynomial(x.dtype.itemsize)
+    for coefficient in coefficients:
+        factor = factor * u + coefficient
+    tail = np.exp(x * x * -0.5) * factor
+    return np.where(x < 0, tail, 1 - tail)
