@@ -12,7 +12,7 @@ import inspect
 from collections import ChainMap
 from collections.abc import Collection, Container
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -73,7 +73,7 @@ def note_conversion(value: Value) -> None:
     frames = [frame for frame in callers() if not is_library(module_of(frame))]
     own = [frame for frame in frames if is_users(module_of(frame))]
     calls = tuple(((frame.f_code, frame.f_lasti), module_of(frame)) for frame in frames)
-    conversion = Conversion(calls, is_late, outermost=own[-1] if own else None)
+    conversion = Conversion(calls, is_late, outermost=_outermost(frames, own))
     if frames and conversion not in state.conversions:
         targets = []
         for frame in own:
@@ -84,6 +84,14 @@ def note_conversion(value: Value) -> None:
                 break
         conversion.before = Snapshot((x for frame in own for x in _named_by(frame)), targets)
         state.conversions = state.conversions | {conversion: conversion.site()}
+
+
+def _outermost(frames: list[FrameType], own: list[FrameType]) -> FrameType | None:
+    """The user's last frame, or a test that a runner called, since a runner may have a script too."""
+    for frame, caller in pairwise(frames):
+        if frame in own and caller not in own and frame.f_code.co_name.startswith("test"):
+            return frame
+    return own[-1] if own else None
 
 
 def note_backward(output: Value) -> None:
