@@ -93,6 +93,10 @@ class Tracer(Observer):
             self._watchers[key] = [weakref.ref(value, partial(table.pop, key)) for table in tables]
         return self._tensors[key]
 
+    def has_survivors(self) -> bool:
+        """Is the result of some traced op still alive?"""
+        return len(self._tensors) > len(self._leaf_of)
+
     def place(self) -> Place:
         return Place.now()
 

@@ -51,9 +51,6 @@ class _StepRecorder(Recorder):
     def on_set_grad(self, value: Value, grad: Value | None) -> None:
         self.uses_grads = True
 
-    def has_survivors(self) -> bool:
-        return len(self._tensors) > len(self._leaf_of)
-
 
 class _Traced(NamedTuple):
     """One step. A leaf that it updates is part of the carry, after the function's own."""

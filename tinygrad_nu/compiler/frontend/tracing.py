@@ -101,10 +101,6 @@ class _StateTracer(Tracer):
         self.grads_set: set[Leaf] = set()
         self.refusal: TraceError | None = None
 
-    def has_survivors(self) -> bool:
-        """Is the result of some traced op still alive?"""
-        return len(self._tensors) > len(self._leaf_of)
-
     def fill_survivors(self) -> None:
         """The Values that the user's program has kept get the numbers that their placeholders stood for."""
         for watchers in list(self._watchers.values()):
