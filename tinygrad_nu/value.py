@@ -47,6 +47,7 @@ class Value(Conversions):
     scope: Scope | None = None  # the call of a module
     origin: Origin | None = None  # for a node made by a rule: the forward node and its input
     _site: Site | None = None  # the user's line
+    _layer_site: Site | None = None  # the line inside one of our layers
 
     def __init__(
         self, data: Any, requires_grad: bool = False, name: str | None = None, dtype: DTypeLike | None = None

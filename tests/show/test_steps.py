@@ -1,12 +1,16 @@
 """The steps add up to `.grad`, and each rule's text computes what that rule did."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_nu as tn
 from tests.op_table import CASES
+from tests.show import graphs
 from tinygrad_nu import Value, ops
+from tinygrad_nu.backward import topological_order
 from tinygrad_nu.tools.train import demos
 
 
@@ -133,3 +137,79 @@ def test_a_large_tensor_prints_its_range_and_its_faults():
 def test_mistakes_are_raised_before_the_first_step(output, error, message):
     with pytest.raises(error, match=message):
         tn.steps(output)
+
+
+def test_forward_mode_agrees_with_the_gradients_on_every_op(rng):
+    """g . (J t) = (J^T g) . t"""
+    for case in CASES:
+        inputs = [Value(x, requires_grad=x.dtype.kind == "f") for x in case.arguments(rng)]
+        out = case.function(*inputs)
+        if out.inputs:
+            reached = set(topological_order(out))
+            tangents = {x: rng.normal(size=x.shape) for x in inputs if x.requires_grad and x in reached}
+            *_, last = tn.steps(out, tangents=tangents)
+            g = rng.normal(size=out.shape)
+            expected = sum(
+                np.vdot(d.numpy(), t) for d, t in zip(tn.gradients(out, [*tangents], g), tangents.values())
+            )
+            assert last.complete and last.receiver is out and last.number == last.count, case
+            assert_allclose(np.vdot(last.after.numpy(), g), expected, rtol=1e-4, atol=1e-5, err_msg=case.name)
+
+
+def test_forward_mode_reads_as_on_the_blackboard():
+    x, w = Value([[1.0, 2.0]], requires_grad=True), Value([[3.0], [4.0]], requires_grad=True)
+    y = x @ w
+    z = tn.sin(y)
+    steps = list(tn.steps(z, tangents={x: [[1, 0]], w: [[0], [1]]}))
+    assert [step.rule for step in steps] == [
+        "y_dot += x_dot @ w", "y_dot += x @ w_dot", "z_dot += y_dot * cos(y)",
+    ]  # fmt: skip
+    assert_allclose([step.after.item() for step in steps], [3, 5, 5 * np.cos(11)])
+    assert "[[3]] -> [[5]]" in str(steps[1]) and "2 of 2 contributions, complete" in str(steps[1])
+    assert x.grad is None
+
+
+def test_a_tangent_that_could_give_a_wrong_result_is_refused():
+    x, fixed, other = Value(1.0, requires_grad=True), Value(2.0), Value(3.0, requires_grad=True)
+    y = x * fixed + fixed**2
+    for options, message in [
+        ({"tangents": {fixed: 1.0}}, "requires_grad=True"),
+        ({"tangents": {other: 1.0}}, "not computed from"),
+        ({"tangents": {x: [1.0, 2.0]}}, r"cannot take a tangent of shape \(2,\)"),
+        ({"tangents": {x: 1.0}, "upstream": 1.0}, "not both"),
+        ({"tangents": [1.0]}, r"tangents=\{x: dx\}"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=message):
+            tn.steps(y, **options)
+
+
+def test_a_notebook_shows_a_table_without_using_the_steps_up():
+    steps = tn.steps(graphs.named("<b>"))
+    page = steps._repr_html_()
+    assert page.count("<tr>") == len(list(steps)) + 1 and "<b>" not in page and "&lt;b&gt;" in page
+    y = x = Value(1.0, requires_grad=True)
+    for _ in range(60):
+        y = tn.sin(y)
+    assert "and 10 more" in repr(tn.steps(y, tangents={x: 1}))
+
+
+def test_latex():
+    x, w1 = Value([[1.0, 2.0]]), Value([[0.5], [-2e-7]], requires_grad=True)
+    h = x @ w1
+    loss = (h**2).sum()
+    *_, last = steps = tn.steps(loss)
+    rule = r"h &= x \, w_{1} & \frac{\partial L}{\partial w_{1}} &\mathrel{+}= x^{\top} \, \frac{\partial L}{\partial h}"  # noqa: E501
+    assert last.latex(numbers=False).splitlines() == [r"\begin{aligned}", rule, r"\end{aligned}"]
+    assert rule in steps.latex() and "bmatrix" not in steps.latex(numbers=False)
+    gradient = r"\frac{\partial L}{\partial w_{1}} &= \begin{bmatrix} 1 \\ 2 \end{bmatrix}"
+    assert steps.latex(rules=False).splitlines()[1:-1] == [gradient]
+    forward = tn.steps(loss, tangents={w1: [[0], [1e-7]]}).latex()
+    assert r"\dot{h} &\mathrel{+}= x \, \dot{w}_{1}" in forward and r"2 \times 10^{-7}" in forward
+
+
+@pytest.mark.parametrize("name", [*graphs.HOSTILE, r"\input{x}", "a%b", "a^^5c"])
+def test_names_stay_text_in_latex(name):
+    text = tn.steps(graphs.named(name)).latex()
+    bare = re.sub(r"\\[\\{}%$&#_ ]", "", text).replace("^{2}", "")
+    assert bare.count("{") == bare.count("}") and not {*"%$#^"} & {*bare}
+    assert r"\input" not in bare and r"\N" not in bare

@@ -14,8 +14,6 @@ from ..support.dtypes import float_dtype
 from .program import Program, Step, Tensor
 from .python_text import Code, Names, Precedence, invoke, literal, subscript
 
-LONGEST = 64  # characters in an expression that is nested inside another
-
 
 class Line(NamedTuple):
     """`name = code`, which does `step`."""
@@ -26,6 +24,8 @@ class Line(NamedTuple):
 
 
 class Writer(ABC):
+    longest = 64  # characters in an expression that is nested inside another
+
     def write(
         self,
         program: Program,
@@ -47,7 +47,7 @@ class Writer(ABC):
             is_simple = code.text.isidentifier() or any(
                 code == codes.get(x) and uses[x] > 1 for x in step.inputs
             )
-            is_awkward = uses[step.output] > 1 or len(code.text) > LONGEST
+            is_awkward = uses[step.output] > 1 or len(code.text) > self.longest
             if step.output in variables or (
                 is_awkward and not is_simple and step.output not in program.outputs
             ):

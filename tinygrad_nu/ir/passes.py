@@ -44,6 +44,19 @@ def remove_copies(program: Program) -> Program:
     return program.rewritten(rewrite)
 
 
+def cancel_transposes(program: Program) -> Program:
+    """Read `x` for `x.T.T`."""
+    made_by: dict[Tensor, Step] = {}
+
+    def rewrite(step: Step) -> Step | Tensor:
+        if step.kind != "swapaxes" and (step.kind != "transpose" or step.options["axes"] is not None):
+            return step
+        made_by[step.output], before = step, made_by.get(step.inputs[0])
+        return before.inputs[0] if before and (before.op, before.options) == (step.op, step.options) else step
+
+    return program.rewritten(rewrite)
+
+
 def fold_constants(program: Program) -> Program:
     """Compute now what depends only on constants."""
 

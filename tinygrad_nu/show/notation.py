@@ -56,6 +56,10 @@ def gradient_of(name: str) -> str:
     return f"d{name}" if name.isidentifier() else f"d({name})"
 
 
+def tangent_of(name: str) -> str:
+    return f"{name}_dot" if name.isidentifier() else f"({name})_dot"
+
+
 def entries(array: Array) -> str:
     """The numbers of a small tensor, and the range of a large one."""
     array = to_host(array)

@@ -87,8 +87,10 @@ def locate(node: Value) -> None:
     """Note where a node that has just been recorded was computed."""
     if origin := state.origin:  # a rule made it, so it belongs with its forward node
         node.scope, node._site, node.origin = origin[0].scope, origin[0]._site, origin
+        node._layer_site = origin[0]._layer_site
         return
-    node.scope, node._site = state.scope, provenance.user_site(ours=2)
+    node.scope = state.scope
+    node._site, node._layer_site = provenance.sites(ours=2)
     if state.conversions:
         lost_gradients.mark_if_tainted(node)
 

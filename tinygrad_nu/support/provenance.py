@@ -53,25 +53,38 @@ def callers(skipped: int = 0) -> list[FrameType]:
     return frames
 
 
-class _Verdicts(dict[str, bool]):
-    """Remembers `is_library` of each module, since it is asked of a dozen frames for every recorded op."""
-
-    def __missing__(self, module: str) -> bool:
-        return self.setdefault(module, is_library(module))
+USER, LIBRARY, LAYER = range(3)  # whose code a frame runs
 
 
-_IS_LIBRARY = _Verdicts({"collections.abc": True})  # its mixin methods only pass our own calls on
+class _Owners(dict[str, int]):
+    """Remembers whose each module is, since that is asked of a dozen frames for every recorded op."""
+
+    def __missing__(self, module: str) -> int:
+        is_layer = module.startswith(("tinygrad_nu.nn.", "tinygrad_nu.models."))
+        return self.setdefault(module, LAYER if is_layer else LIBRARY if is_library(module) else USER)
 
 
-def user_site(ours: int = 1) -> Site:
-    """The innermost call that was made from outside the library. The last `ours` are known to be inside."""
-    frame = sys._getframe(ours + 1)
+_OWNERS = _Owners({"collections.abc": LIBRARY})  # its mixin methods only pass our own calls on
+
+
+def sites(ours: int = 1) -> tuple[Site, Site | None]:
+    """The innermost call that was made from outside the library, and the innermost from one of our layers.
+
+    The last `ours` calls are known to be neither.
+    """
+    frame, in_layer = sys._getframe(ours + 1), None
     try:
-        while _IS_LIBRARY[frame.f_globals["__name__"]] and (caller := frame.f_back):
+        while (owner := _OWNERS[frame.f_globals["__name__"]]) and (caller := frame.f_back):
+            if in_layer is None and owner == LAYER:
+                in_layer = frame.f_code, frame.f_lasti
             frame = caller
     except KeyError:  # code that `exec` runs may belong to no module
         pass
-    return frame.f_code, frame.f_lasti
+    return (frame.f_code, frame.f_lasti), in_layer
+
+
+def user_site(ours: int = 1) -> Site:
+    return sites(ours + 1)[0]
 
 
 def instructions(code: CodeType) -> Iterator[dis.Instruction]:
@@ -83,7 +96,7 @@ def instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 
 class Source(NamedTuple):
-    """A line of the user's program. Prints as `model.py:17`."""
+    """A line of the user's program. Prints as `model.py:17`, or in a notebook as `cell [3], line 2`."""
 
     file: str
     line: int
@@ -99,7 +112,14 @@ class Source(NamedTuple):
         return linecache.getline(self.file, self.line).strip()
 
     def __str__(self) -> str:
-        return f"{os.path.basename(self.file)}:{self.line}"
+        cell = _cell_number(self.file)
+        return f"cell [{cell}], line {self.line}" if cell else f"{os.path.basename(self.file)}:{self.line}"
+
+
+def _cell_number(file: str) -> int | None:
+    """A notebook gives each cell's code a made-up file name. The user knows the number in `In [3]`."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return getattr(shell.compile, "_filename_map", {}).get(file) if shell else None
 
 
 class Place(NamedTuple):
