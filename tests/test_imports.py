@@ -22,6 +22,7 @@ MAY_IMPORT = {  # besides itself and the engine
     "models": {"nn", "transforms", "compiler"},
     "exporting": {"models", "nn", "compiler", "compiler.loops", "transforms", "ir"},
     "tools": {"exporting", "models", "nn", "check", "show", "compiler", "transforms", "ir"},
+    "course": {"tools"},  # the public door to the grader
 }
 PEERS = {"torch", "jax", "autograd", "mygrad", "transformers"}
 

@@ -1,100 +1,121 @@
-"""Running a student's file, and handing what it computes to the checkers."""
+"""Grading one student's work in this process, and how the grade reads."""
 
-import inspect
-import runpy
-import traceback
-from dataclasses import replace
+import html
+import textwrap
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ...check import Report, compare_gradients, gradcheck
-from ...operation import Op
-from ...support.dtypes import Array
-from ...value import Value
+from ...check import Report
+from . import derivations, named_checks
+from .autodiff_watch import watching
 from .catalog import Exercise
+from .findings import Check, Findings
+from .submission import FAILURES, Submission
 
-# With equal sizes a wrong transpose or axis runs, and so gets a diagnosis. Unequal ones expose lucky shapes.
-SIZES = [(4, 4, 4, 4), (2, 3, 5, 4), (5, 6, 3, 7)]
+_FAULT_FIELDS = ("op", "input", "cause", "hint", "factor", "axes", "order")
 
 
 class Grade(NamedTuple):
-    report: Report
-    unwritten: list[str]  # the tensors that have no gradient yet
-    error: str | None = None  # why the file could not be graded
+    """The result of grading. It is true if the work passes, and it prints as the feedback."""
+
+    report: Report  # of the gradient checker; empty for named checks
+    unwritten: list[str]  # the tensors that have no gradient yet, or the checks that have nothing to run
+    error: str | None = None  # what kept the work, or a part of it, from being graded
+    checks: tuple[Check, ...] = ()  # the parts of the credit
+    flag: str | None = None  # how the work got answers from the library's autodiff
+    exercise: Exercise | None = None
 
     @property
     def passed(self) -> bool:
-        return bool(self.report) and not self.unwritten and self.error is None
+        is_clean = bool(self.report) and not self.unwritten and self.error is None
+        return is_clean and all(check.passed for check in self.checks)
+
+    @property
+    def points(self) -> float:
+        return sum(check.points for check in self.checks if check.passed)
+
+    @property
+    def out_of(self) -> float:
+        return sum(check.points for check in self.checks)
+
+    @property
+    def score(self) -> float:
+        """From 0 to 1."""
+        return self.points / self.out_of if self.out_of else float(self.passed)
+
+    def as_data(self) -> dict[str, Any]:
+        return {
+            "passed": self.passed,
+            "faults": [{key: getattr(fault, key) for key in _FAULT_FIELDS} for fault in self.report.faults],
+            "consequences": self.report.consequences,
+            "right": self.report.right,
+            "unwritten": self.unwritten,
+            "error": self.error,
+            "points": self.points,
+            "out_of": self.out_of,
+            "checks": [check._asdict() for check in self.checks],
+            "flag": self.flag,
+            "feedback": str(self),
+        }
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return "\n".join([*self._feedback(), f"points: {self.points:g} of {self.out_of:g}", self._verdict()])
+
+    def _repr_html_(self) -> str:
+        feedback, colour = html.escape("\n".join(self._feedback())), "#1a9850" if self.passed else "#d95f02"
+        return (
+            f'<div style="border-left: 4px solid {colour}; padding: 2px 12px">'
+            f"<b>{html.escape(self._verdict())}</b>, {self.points:g} of {self.out_of:g} points"
+            f'<pre style="white-space: pre-wrap; margin: 6px 0">{feedback}</pre></div>'
+        )
+
+    def _verdict(self) -> str:
+        return f"{self.exercise.name if self.exercise else 'the work'}: {'' if self.passed else 'not '}passed"
+
+    def _feedback(self) -> list[str]:
+        lines: list[object] = [self.error]
+        if self.exercise and self.exercise.inputs is None:
+            lines += [] if self.error else self._checklist()
+        else:
+            lines += [(self.report.faults or self.report.right) and str(self.report)]
+            lines += [self.unwritten and f"not written yet: {', '.join(self.unwritten)}"]
+        lines += [self.flag and f"flagged: {self.flag}"]
+        return [str(line) for line in lines if line]
+
+    def _checklist(self) -> list[str]:
+        lines, told = [], set()
+        for check in self.checks:
+            mark = "passed" if check.passed else "to do " if check.title in self.unwritten else "FAILED"
+            lines.append(f"{mark}  {check.title}")
+            lines.append(textwrap.indent("as above" if check.message in told else check.message, " " * 10))
+            told |= {check.message} - {""}
+        return lines
 
 
 def grade(exercise: Exercise, path: Path) -> Grade:
-    """The grade at the first sizes where the file fails, or at the last. This runs the file's code."""
+    """Grade a file. This runs its code."""
     path.open("rb").close()  # a file that cannot be read is the caller's mistake, and not the student's
-    rng = np.random.default_rng(0)
-    try:
-        names = runpy.run_path(str(path))
-        for sizes in SIZES:
-            inputs = {
-                name: Value(rng.normal(size=given), requires_grad=True, name=name)
-                if isinstance(given, tuple)
-                else Value(given)
-                for name, given in exercise.inputs(*sizes).items()
-            }
-            if exercise.op:
-                result = _grade_rules(getattr(exercise.starter, exercise.op), names, inputs)
-            else:
-                result = _grade_backward(exercise, names, inputs, rng)
-            if not result.passed:
-                break
-    except (Exception, SystemExit) as error:
-        return _refusal(_in_words(error, path))
-    return result
+    return grade_submission(exercise, Submission({}, path))
 
 
-def _grade_backward(
-    exercise: Exercise, names: dict[str, Any], inputs: dict[str, Value], rng: np.random.Generator
-) -> Grade:
-    """The forward is always the starter's, whatever the student's copy of it says."""
-    if not callable(backward := names.get("backward")):
-        return _refusal("the file has no function called backward")
-    values = inputs | {name: value.named(name) for name, value in exercise.starter.forward(**inputs).items()}
-    arrays: dict[str, Array] = {name: np.array(value.numpy()) for name, value in values.items()}
-    last, output = values.popitem()
-    upstream = rng.normal(size=output.shape) if output.ndim else np.ones(())
-    arrays[f"d_{last}"] = upstream.copy()
-
-    wanted = inspect.signature(exercise.starter.backward).parameters
-    if list(inspect.signature(backward).parameters) != list(wanted):
-        return _refusal(f"backward must take ({', '.join(wanted)}). Is this the file for {exercise.name}?")
-    answers = backward(*(arrays[name] for name in wanted))
-    if not isinstance(answers, dict):
-        return _refusal(f"backward must return a dict of gradients by name, not {type(answers).__name__}")
-
-    asked = [name for name, value in reversed(values.items()) if value.requires_grad]
-    unwritten = [name for name in asked if answers.get(name) is None or answers[name] is ...]
-    mine = {values[name]: answers[name] for name in asked if name not in unwritten}
-    return Grade(compare_gradients(output, mine, upstream) if mine else Report([], []), unwritten)
+def grade_submission(exercise: Exercise, submission: Submission) -> Grade:
+    kind = derivations if exercise.inputs else named_checks
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(submission.loaded())  # unwatched, since a file may test itself as it loads
+        except FAILURES as error:
+            return refusal(exercise, submission.explain(error))
+        with watching(submission):
+            found: Findings = kind.grade(exercise, submission)
+    problems = "\n".join(found.errors) or None
+    return Grade(found.report, found.unwritten, problems, tuple(found.checks), submission.flag, exercise)
 
 
-def _grade_rules(original: Op, names: dict[str, Any], inputs: dict[str, Value]) -> Grade:
-    if not isinstance(op := names.get(original.name), Op):
-        return _refusal(f"the file has no op called {original.name}")
-    theirs, right = (f(*inputs.values()).numpy() for f in (op, original))
-    if theirs.shape != right.shape or not np.allclose(theirs, right):
-        return _refusal(f"{original.name} no longer computes {original.__doc__}")
-    report = gradcheck(op, *inputs.values(), order=2)
-    faults = [replace(fault, source=None) for fault in report.faults]  # the op was used here, by the grader
-    return Grade(replace(report, faults=faults), [])
-
-
-def _refusal(reason: str) -> Grade:
-    return Grade(Report([], []), [], reason)
-
-
-def _in_words(error: BaseException, path: Path) -> str:
-    """The error, after the last line of the student's file that led to it."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-    where = f"{path.name}:{frames[-1].lineno}: {frames[-1].line}\n" if frames else ""
-    return where + "".join(traceback.format_exception_only(error)).strip()
+def refusal(exercise: Exercise, reason: str) -> Grade:
+    """No credit, for work that could not be graded at all."""
+    parts = (derivations if exercise.inputs else named_checks).parts(exercise)
+    return Grade(Report([], []), [], reason, tuple(parts), None, exercise)

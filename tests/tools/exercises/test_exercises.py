@@ -94,8 +94,9 @@ def found(result):
 
 
 def test_the_list_has_every_exercise(exercise):
-    assert list(json.loads(exercise("--json")[1])) == list(SOLUTIONS)
-    assert [line.split()[0] for line in exercise()[1].split("\n\n")[0].splitlines()] == list(SOLUTIONS)
+    names = list(json.loads(exercise("--json")[1]))
+    assert [name for name in names if name in SOLUTIONS] == list(SOLUTIONS)
+    assert [line.split()[0] for line in exercise()[1].split("\n\n")[0].splitlines()] == names
 
 
 @pytest.mark.parametrize("name", SOLUTIONS)
@@ -135,8 +136,8 @@ def test_a_slip_is_named(graded, name, slip, fault):
 def test_the_small_loss_is_traced_to_the_vocabulary(graded):
     result = graded("small-loss", {})
     (fault,) = result["faults"]
-    assert fault["factor"] == pytest.approx(8 / 20)
-    assert "axis 2 of (4, 8, 20) in place of that of axis 1" in fault["hint"]
+    assert fault["factor"] == pytest.approx(13 / 20)
+    assert "axis 2 of (6, 13, 20) in place of that of axis 1" in fault["hint"]
     assert sorted(result["consequences"]) == ["h", "head"]
 
 
@@ -151,7 +152,7 @@ def test_work_in_progress_is_graded_as_far_as_it_goes(exercise):
     path.write_text(path.read_text().replace("d_h = ...", "d_h = d_y * z"), "utf-8-sig", newline="\r\n")
     status, out, _ = exercise("grade", "chain-rule")
     assert status == 1
-    assert out.splitlines() == ["no faults", "right: h", "not written yet: z, w, x", "chain-rule: not passed"]
+    assert out.splitlines()[-3:] == ["not written yet: z, w, x", "points: 1 of 4", "chain-rule: not passed"]
 
 
 def test_writing_into_the_arrays_does_not_change_the_right_answer(graded):
@@ -162,7 +163,7 @@ def test_writing_into_the_arrays_does_not_change_the_right_answer(graded):
 @pytest.mark.parametrize(
     ("name", "lines", "ending", "words"),
     [
-        ("matmul", {"d_v": "h @ nothing"}, "", r"work.py:\d+: d_v = h @ nothing\nNameError"),
+        ("matmul", {"d_v": "h @ nothing"}, "", r"work.py:\d+: d_v = h @ nothing\n.*\nNameError"),
         ("matmul", {"d_v": "h @"}, "", r"(?s)work.py.*SyntaxError"),
         ("matmul", {"d_v": "'text'"}, "", "v needs an array"),
         ("matmul", {}, "raise SystemExit(0)", "SystemExit"),

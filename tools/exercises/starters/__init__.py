@@ -1,3 +1,3 @@
-"""The files that `tinygrad-nu exercise start` hands out, as they are. The grader runs their forwards."""
+"""The built-in exercises. Each is a starter and, below its marker, the grading, as docs/teaching.md says."""
 
 __all__: list[str] = []

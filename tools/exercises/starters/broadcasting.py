@@ -17,3 +17,10 @@ def backward(d_y, x, scale, bias):
     d_scale = ...
     d_x = ...
     return {"bias": d_bias, "scaled": d_scaled, "scale": d_scale, "x": d_x}
+
+
+# --- grading ---
+
+
+def inputs(a, b, c, d):
+    return {"x": (a, b, c), "scale": (b, 1), "bias": (c,)}

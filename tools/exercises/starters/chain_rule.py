@@ -20,3 +20,10 @@ def backward(d_y, x, w, z, h):
     d_w = ...
     d_x = ...
     return {"h": d_h, "z": d_z, "w": d_w, "x": d_x}
+
+
+# --- grading ---
+
+
+def inputs(a, b, c, d):
+    return {"x": (a,), "w": (a,)}

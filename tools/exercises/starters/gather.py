@@ -4,7 +4,7 @@
 for that tensor. Loops are welcome.
 """
 
-import numpy as np  # noqa: F401
+import numpy as np
 
 import tinygrad_nu as tn
 
@@ -20,3 +20,10 @@ def backward(d_y, table, positions, ids):
     d_tokens = ...
     d_table = ...  # start from np.zeros_like(table), and hand each token's gradient back to its row
     return {"positions": d_positions, "tokens": d_tokens, "table": d_table}
+
+
+# --- grading ---
+
+
+def inputs(a, b, c, d):
+    return {"table": (d, c), "positions": (b, c), "ids": np.random.default_rng(0).integers(d, size=(a, b))}

@@ -21,3 +21,10 @@ def backward(d_y, x, weight, bias, normal):
     d_normal = ...
     d_x = ...
     return {"bias": d_bias, "weight": d_weight, "normal": d_normal, "x": d_x}
+
+
+# --- grading ---
+
+
+def inputs(a, b, c, d):
+    return {"x": (a, b, c), "weight": (c,), "bias": (c,)}

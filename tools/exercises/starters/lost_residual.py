@@ -30,3 +30,10 @@ def backward(d_y, x, up, down, normal, hidden):
     d_normal = d_product @ up.T
     d_x = layernorm_backward(d_normal, x, normal)
     return {"down": d_down, "hidden": d_hidden, "up": d_up, "normal": d_normal, "x": d_x}
+
+
+# --- grading ---
+
+
+def inputs(a, b, c, d):
+    return {"x": (a, b), "up": (b, c), "down": (c, b)}

@@ -18,3 +18,10 @@ def backward(d_y, scores, v, mask, p):
     d_p = ...
     d_scores = ...  # one score changes every probability of its row
     return {"v": d_v, "p": d_p, "scores": d_scores}
+
+
+# --- grading ---
+
+
+def inputs(a, b, c, d):
+    return {"scores": (a, b, b), "v": (a, b, c), "mask": [[j <= i for j in range(b)] for i in range(b)]}

@@ -17,3 +17,11 @@ def backward(d_y, x, w, v, h):
     d_w = ...  # every sequence of the batch met the same w
     d_x = ...
     return {"v": d_v, "h": d_h, "w": d_w, "x": d_x}
+
+
+# --- grading ---
+
+
+def inputs(a, b, c, d):
+    e = c + d - a  # a fifth size, which equals the others only when they all do
+    return {"x": (a, b, c), "w": (c, d), "v": (a, d, e)}

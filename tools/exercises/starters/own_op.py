@@ -19,3 +19,10 @@ import tinygrad_nu as tn
 def swish(x, beta):
     """x * sigmoid(beta * x)"""
     return x / (1 + np.exp(-beta * x))
+
+
+# --- grading ---
+
+
+def inputs(a, b, c, d):
+    return {"x": (a, b), "beta": (b,)}

@@ -21,3 +21,10 @@ def backward(d_y, x, windows, y):
     d_windows = ...
     d_x = ...  # start from np.zeros_like(x), and hand each window's gradient back to its positions
     return {"windows": d_windows, "x": d_x}
+
+
+# --- grading ---
+
+
+def inputs(a, b, c, d):
+    return {"x": (a, b, c + d + 1)}

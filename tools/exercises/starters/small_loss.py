@@ -23,3 +23,12 @@ def backward(h, head, targets, logits):
     d_head = (h.mT @ d_logits).sum(0)
     d_h = d_logits @ head.T
     return {"logits": d_logits, "head": d_head, "h": d_h}
+
+
+# --- grading ---
+
+
+def inputs(a, b, c, d):
+    t = a + b  # B and T always differ, so that the report can tell which of them the divisor lacks
+    targets = np.random.default_rng(0).integers(5 * d, size=(a, t))
+    return {"h": (a, t, c), "head": (c, 5 * d), "targets": targets}
