@@ -14,6 +14,7 @@ from .. import ops
 from ..backward import gradients
 from ..operation import CONSTANT
 from ..support.dtypes import Array, Shape
+from ..support.leaves import owner_of
 from ..support.randomness import generator
 from ..value import Value
 from .checks import is_unclaimed, mistake, require, warn
@@ -47,7 +48,7 @@ def _fill(tensor: Value, numbers: Callable[[Shape], Array]) -> Value:
 
 def _write(tensor: Value, new: Value) -> None:
     """Give `tensor` these numbers, and also the leaf of which it is the `.data` or a recorded view."""
-    owner = tensor._data_of() if tensor._data_of else None
+    owner = owner_of(tensor)
     if tensor.inputs and tensor.op.name in ("getitem", "reshape", "transpose"):
         whole = tensor.inputs[0]  # backpropagation carries each number to its entry of the whole
         counts, sums = (gradients(tensor, [whole], g)[0] for g in (ops.ones_like(new), new))

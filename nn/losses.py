@@ -10,6 +10,7 @@ from .. import ops
 from ..ops.axes import broadcasts_to
 from ..support.devices import to_host
 from ..support.dtypes import Array
+from ..transforms.batching import all_examples
 from ..value import Value, as_value
 from .checks import as_input, cast_like, mistake, require_probability, warn, widened
 from .module import Buffer, Module, as_module
@@ -45,7 +46,7 @@ def _warn_of(x: Value, is_wrong: Callable[[Array], Array], reduction: str, messa
     """Under `jit` this sees the traced batch. Unreduced losses are left alone: the caller may mask them."""
     if not isinstance(reduction, str):
         raise mistake("the third argument is the reduction: pass weights as weight=", TypeError)
-    numbers = to_host(x._array)
+    numbers = to_host(all_examples(x)._array)
     if reduction != "none" and (wrong := is_wrong(numbers)).any():
         warn(message.format(f"{numbers[wrong][0]:g}") + '. To mask such entries, pass reduction="none"')
 

@@ -164,6 +164,7 @@ REARRANGING = [
     called("tile", "ab", "-more", reps=(2, 1, 3)),
     of_list(np.vstack, "ab b"),
     of_list(np.hstack, "ab ac"),
+    through_numpy("block", "ab ac b c", lambda p, q, r, s: np.block([[p, q], [r, s]])),
     of_list(np.dstack, "ab ab"),
     of_list(np.column_stack, "a ab"),
     of(np.append, "ab c"),

@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
 
-import numpy as np
-
-from .support import errors, half_precision, leaves
-from .support.devices import device_of
-from .support.dtypes import Array, isolated, promote
+from . import ops
+from .support import errors, forwards, leaves
+from .support.dtypes import Array, isolated
 from .support.modes import state
 from .support.signatures import Signature
 from .value import Value
-
-if TYPE_CHECKING:
-    from .ops.tuples import TupleOp
 
 Forward = Callable[..., Any]  # arrays and options in, one array out
 Rule = Callable[..., Value]  # the upstream gradient, the output, the inputs and options in; a gradient out
@@ -77,18 +72,7 @@ class Op:
             observer.on_op(self, inputs, options, out)
         return out
 
-    def compute(self, arrays: Sequence[Array], options: dict[str, Any]) -> Array:
-        """The forward on bare arrays. An op that broadcasts also gets them in one float dtype."""
-        if state.shortcut:  # while `jit` traces, it skips large results
-            return state.shortcut(self, arrays, options)
-        may_be_half = self.built_in and (arrays[0].itemsize == 2 or arrays[-1].itemsize == 2)
-        if may_be_half and half_precision.applies(self, arrays):
-            return half_precision.compute(self, arrays, options)  # float16 is computed in float32
-        arrays = promote(arrays) if self.broadcasts else arrays
-        result: Array = self.forward(*arrays, **options) if options else self.forward(*arrays)
-        if type(result) is not np.ndarray and device_of(result) == "cpu":
-            return np.asarray(result)  # NumPy gives a scalar in place of a 0-d array
-        return result
+    compute = forwards.compute  # `self.forward(*arrays, **options)`, with care for dtypes
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"
@@ -101,25 +85,18 @@ class Op:
 @overload
 def op(forward: Forward, /) -> Op: ...
 @overload
-def op(*, broadcasts: bool = False, differentiable: bool = True) -> Callable[[Forward], Op]: ...
-@overload
 def op(
-    *, outputs: int, broadcasts: bool = ..., differentiable: bool = ...
-) -> Callable[[Forward], TupleOp]: ...
+    *, broadcasts: bool = ..., differentiable: bool = ..., outputs: int = ...
+) -> Callable[[Forward], Op]: ...
 def op(
     forward: Forward | None = None,
     /,
     *,
-    outputs: int = 1,
     broadcasts: bool = False,
     differentiable: bool = True,
+    outputs: int = 1,
 ) -> Op | Callable[[Forward], Op]:
     """Turn a NumPy function into a primitive op. Its tensors are positional and its options keyword-only.
-
-    With `broadcasts=True` the inputs are cast to one float dtype, and a rule may return a gradient of the
-    output's shape: backpropagation sums it back to the input's. With `differentiable=False` the result has
-    no gradient, like that of a comparison. With `outputs=2` or more, the forward returns a tuple, and the
-    rules get `g` and `out` as tuples.
 
     >>> @op
     ... def cube(x):
@@ -127,14 +104,17 @@ def op(
     >>> @cube.rule("x")
     ... def _(g, out, x):
     ...     return g * 3 * x**2
-    """
-    if forward is None:
-        return functools.partial(op, outputs=outputs, broadcasts=broadcasts, differentiable=differentiable)
-    if outputs == 1:
-        return Op(forward, broadcasts, differentiable)
-    from .ops.tuples import TupleOp  # a kind of `Op`, so it cannot be imported before this file
 
-    return TupleOp(forward, outputs, broadcasts, differentiable)
+    - `broadcasts=True`: the inputs are cast to one float dtype, and a rule may return a gradient of the
+      output's shape, which backpropagation sums back to the input's.
+    - `differentiable=False`: the result has no gradient, like that of a comparison.
+    - `outputs=2` or more: the forward returns a tuple, and the rules get `g` and `out` as tuples.
+    """
+    if forward is None:  # used as `@op(...)`
+        return functools.partial(op, broadcasts=broadcasts, differentiable=differentiable, outputs=outputs)
+    if outputs != 1:
+        return ops.tuples.TupleOp(forward, outputs, broadcasts, differentiable)
+    return Op(forward, broadcasts, differentiable)
 
 
 @op

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import weakref
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Never, NoReturn, Self
 
@@ -35,7 +34,6 @@ class Value(Conversions):
     _grad: Value | None = None
     requires_grad: bool = False
     name: str | None = None
-    _data_of: weakref.ref[Value] | None = None
 
     # How the node was computed: `op(*inputs, **options)`. `Op.apply` fills these in, and a leaf has none.
     op: Op
@@ -109,9 +107,7 @@ class Value(Conversions):
     @property
     def data(self) -> Value:
         """The same numbers without the graph. Assigning to it updates a leaf, as an optimizer does."""
-        data = self.detach()
-        data._data_of = weakref.ref(self)  # so that `nn.init` can fill `w.data`
-        return data
+        return leaves.data_of(self)
 
     @data.setter
     def data(self, data: Any) -> None:
@@ -324,8 +320,7 @@ class Value(Conversions):
         return self if self._array.dtype == dtype else ops.astype(self, dtype=np.dtype(dtype))
 
     def reshape(self, *shape: Any) -> Value:
-        sizes = ops.reshape.signature.frozen("shape", shape[0] if len(shape) == 1 else shape)
-        return ops.reshape.apply((self,), {"shape": sizes})
+        return ops.reshape(self, shape=shape[0] if len(shape) == 1 else shape)
 
     def flatten(self) -> Value:
         return self.reshape((-1,))

@@ -180,3 +180,9 @@ def test_numbers_outside_a_loss_s_range_are_reported(loss, prediction, target, w
 
 def test_rounding_in_a_target_is_not_reported():
     assert F.binary_cross_entropy([0.5, 0.5], [-1e-7, 1 + 1e-7]).item() == pytest.approx(LN2)
+
+
+def test_under_vmap_every_examples_targets_are_checked():
+    targets = np.array([[[0.0], [1.0]], [[1.0], [7.0]]])
+    with pytest.warns(UserWarning, match="7 is outside"):
+        tn.vmap(tn.vmap(F.binary_cross_entropy_with_logits))(np.zeros((2, 2, 1)), targets)

@@ -147,3 +147,11 @@ def test_a_mistake_names_its_line_and_cause_in_a_short_traceback(call, kind, wor
 def test_a_name_from_pytorch_leads_to_ours():
     with pytest.raises(AttributeError, match=r"'cat': use tn\.concatenate"):
         tn.cat([[1.0], [2.0]])
+
+
+def test_a_missing_method_says_what_to_write():
+    x = tn.Value([1.0, 2.0])
+    with pytest.raises(AttributeError, match=r"tn\.topk\(x"):
+        x.topk(1)
+    with pytest.raises(AttributeError, match=r"no max.*set\(tn.maximum"):
+        x.at[0].max(3.0)

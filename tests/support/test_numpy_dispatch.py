@@ -60,7 +60,7 @@ def test_questions_are_answered(x):
 
 
 @pytest.mark.parametrize(
-    "call", [np.linalg.qr, np.i0, np.unique, np.fft.fft, np.add.reduce, lambda x: np.block([x, x])]
+    "call", [np.linalg.qr, np.i0, np.unique, np.fft.fft, np.add.reduce, lambda x: np.choose([0, 1], [*x])]
 )
 def test_a_function_with_no_op_works_only_where_no_gradient_is_lost(call, x):
     with pytest.raises(TypeError, match="would lose the gradient"):

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..support.errors import mistake
+from ..support.pytrees import tree_leaves
 from ..value import Value, as_value
 from .axes import Axes, along, axes_of
 from .core import broadcast_to
@@ -121,6 +122,23 @@ def vstack(tup: Sequence[Any]) -> Value:
 def hstack(tup: Sequence[Any]) -> Value:
     parts = [atleast_1d(x) for x in tup]
     return concatenate(parts, 0 if parts[0].ndim == 1 else 1)
+
+
+def block(arrays: Any) -> Value:
+    """Nested lists of blocks. The innermost lists are joined along the last axis, and so on outwards."""
+
+    def depth(part: Any) -> int:
+        return 1 + depth(part[0]) if isinstance(part, list) and part else 0
+
+    def joined(part: Any, level: int) -> Value:
+        if depth(part) != level:
+            raise mistake("np.block needs lists that are all nested equally deep, and none of them empty")
+        if level:
+            return concatenate([joined(inner, level - 1) for inner in part], -level)
+        return (x := as_value(part)).reshape((1,) * (ndim - x.ndim) + x.shape)
+
+    ndim = max(depth(arrays), *map(np.ndim, tree_leaves(arrays)))
+    return joined(arrays, depth(arrays))
 
 
 def dstack(tup: Sequence[Any]) -> Value:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import operator
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -148,3 +148,11 @@ class At:
 
     def add(self, update: Any) -> Value:
         return add_at(self._x, update, *self._arrays, key=self._key)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise AttributeError(
+                f"x.at[i] has set and add, but no {name}. If no index repeats, compute the new entries "
+                "and set them, as in x.at[i].set(tn.maximum(x[i], update))"
+            )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
 
 from numpy import ndarray
@@ -93,6 +94,19 @@ def locate(node: Value) -> None:
     node._site, node._layer_site = provenance.sites(ours=2)
     if state.conversions:
         lost_gradients.mark_if_tainted(node)
+
+
+def data_of(x: Value) -> Value:
+    """`x.data`. It remembers x, so that `nn.init` can fill a weight through it."""
+    data = x.detach()
+    vars(data)["_owner"] = weakref.ref(x)
+    return data
+
+
+def owner_of(data: Value) -> Value | None:
+    """The Value whose `.data` this is, if it is one's."""
+    owner: Value | None = vars(data)["_owner"]() if "_owner" in vars(data) else None
+    return owner
 
 
 def assign(leaf: Value, data: Any) -> None:

@@ -86,7 +86,7 @@ def where_needed() -> Table:
         **_from(ops.formulas, "reciprocal select sinc"),
         **_from(ops.grids, "gradient linspace"),
         **_from(ops.rearranging, "append array_split atleast_1d atleast_2d atleast_3d broadcast_arrays"),
-        **_from(ops.rearranging, "column_stack compress dsplit dstack fliplr flipud hsplit hstack"),
+        **_from(ops.rearranging, "block column_stack compress dsplit dstack fliplr flipud hsplit hstack"),
         **_from(ops.rearranging, "rollaxis rot90 unstack vsplit vstack"),
         **_from(ops.rearranging, "fftshift ifftshift", np.fft),
         **_from(ops.sorting, "argpartition partition"),

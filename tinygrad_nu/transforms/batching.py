@@ -163,6 +163,15 @@ class Batching(Observer):
                 getattr(observer, event)(*details)
 
 
+def all_examples(value: Value) -> Value:
+    """Inside `vmap`, the batch that a Value stands for. A check of its numbers must see them all."""
+    observers = state.observers
+    while batching := next((x for x in observers if isinstance(x, Batching)), None):
+        batch, observers = batching.batch_of(value), batching.outer
+        value = value if batch is None else batch
+    return value
+
+
 def over_batch(f: Callable[..., Any], arguments: Sequence[Any], varies: Sequence[bool]) -> Any:
     """`f` over the first axis of the arguments that vary. Each Value that it returns gets that axis."""
     batching = Batching(next(len(x) for x, mapped in zip(arguments, varies) if mapped))
