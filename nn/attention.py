@@ -75,6 +75,7 @@ def attend(
     half, product = q.dtype == v.dtype == np.float16, _grouped_product if grouped else ops.matmul
     scale = 1 / math.sqrt(q.shape[-1]) if scale is None else scale
     scores = product(widened(q) if half else for_product(q, k), k.mT) * scale
+    scores = scores.named("scores")
     weights = ops.softmax(scores) if mask is None else ops.masked_softmax(scores, mask)
     y = product(dropout(weights.named("attention_weights"), dropout_p), v)
     return y.astype(np.float16) if half else y

@@ -30,20 +30,21 @@ def _checked(nonlinearity: str) -> str:
 
 
 def _rnn(from_x: State, from_h: list[Value], nonlinearity: str) -> State:
-    return (activation_named(nonlinearity)(from_x[0] + from_h[0]),)
+    return (activation_named(nonlinearity)(from_x[0] + from_h[0]).named("h_t"),)
 
 
 def _gru(from_x: State, from_h: list[Value], h: Value) -> State:
-    r = ops.sigmoid(from_x[0] + from_h[0])
-    z = ops.sigmoid(from_x[1] + from_h[1])
-    n = ops.tanh(from_x[2] + r * from_h[2])
-    return (n + z * (h - n),)
+    r = ops.sigmoid(from_x[0] + from_h[0]).named("r")
+    z = ops.sigmoid(from_x[1] + from_h[1]).named("z")
+    n = ops.tanh(from_x[2] + r * from_h[2]).named("n")
+    return ((n + z * (h - n)).named("h_t"),)
 
 
 def _lstm(from_x: State, from_h: list[Value], c: Value) -> State:
     i, f, g, o = (a + b for a, b in zip(from_x, from_h))
-    c = ops.sigmoid(f) * c + ops.sigmoid(i) * ops.tanh(g)
-    return ops.sigmoid(o) * ops.tanh(c), c
+    c = ops.sigmoid(f).named("f") * c + ops.sigmoid(i).named("i") * ops.tanh(g).named("g")
+    h = ops.sigmoid(o).named("o") * ops.tanh(c)
+    return h.named("h_t"), c.named("c_t")
 
 
 class _Gated(Module):

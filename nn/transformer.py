@@ -85,7 +85,8 @@ class SelfAttention(Module):
             start = 0 if cache is None else cache.length
             q, k = rotate(q, start, self.rotary), rotate(k, start, self.rotary)
         dropout_p, grouped = self.dropout if self.training else 0.0, k.shape[-3] != self.heads
-        y = attend(q, k, v, mask, self.causal, dropout_p, self.scale, grouped, cache)
+        q, k, v = q.named("q"), k.named("k"), v.named("v")
+        y = attend(q, k, v, mask, self.causal, dropout_p, self.scale, grouped, cache).named("heads")
         return self.output(y.swapaxes(-3, -2).reshape(x.shape))  # (..., heads, T, d_k) to (..., T, d_model)
 
     def _checked_memory(self, data: Any, x: Shape, cache: KeyValueCache | None) -> Value:

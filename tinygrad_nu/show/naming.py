@@ -3,6 +3,7 @@
 import dis
 import inspect
 import itertools
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from types import CodeType
@@ -14,6 +15,7 @@ from ..ir.python_text import Names, comment
 from ..operation import CONSTANT
 from ..support.provenance import Scope, is_library
 from ..value import Value
+from .operands import operand_names
 
 
 class Labels(Names):
@@ -33,24 +35,39 @@ def nodes_behind(outputs: Sequence[Value]) -> list[Value]:
 
 def labels(outputs: Sequence[Value]) -> dict[Value, str]:
     """What steps and pictures call each node behind `outputs`. Bare numbers have no name."""
+    return unique_labels(preferred_names(outputs))
+
+
+def preferred_names(outputs: Sequence[Value]) -> dict[Value, str]:
+    """The `labels`, before those that are the same have been told apart."""
     nodes, tensor = nodes_behind(outputs), cache(Tensor.of)
     program = Program([], [Step.of(node, tensor) for node in nodes if node.inputs], [])
-    wanted = wanted_names(program, outputs, _callers_variables())
+    wanted = wanted_names(program, outputs, _callers_variables(), _operand_names(nodes))
     # The last node that the rules made for an input is that input's whole gradient.
     totals = {node.origin[0].inputs[node.origin[1]]: node for node in nodes if node.origin}
     for value, total in totals.items():
         if total.name is None and (name := wanted.get(value, value.name)):
             wanted[total] = f"∇{name}"
-    unique = Labels()
-    users_first = sorted(wanted, key=lambda value: (value.op is CONSTANT, value.name is None))
-    return {value: unique.fresh(wanted[value]) for value in users_first if not is_number(value)}
+    return {value: name for value, name in wanted.items() if not is_number(value)}
 
 
-def wanted_names(program: Program, outputs: Sequence[Value], known: Mapping[str, Any]) -> dict[Value, str]:
+def unique_labels(preferred: Mapping[Value, str]) -> dict[Value, str]:
+    """`h`, `h_2`, `h_3` and so on; and for several that are called `h_t`, `h_1`, `h_2`, `h_3`."""
+    unique, counts = Labels(), Counter(preferred.values())
+    times = {name: itertools.count(1) for name, count in counts.items() if count > 1 and name.endswith("_t")}
+    names = {x: f"{name[:-1]}{next(times[name])}" if name in times else name for x, name in preferred.items()}
+    users_first = sorted(names, key=lambda value: (value.op is CONSTANT, value.name is None))
+    return {value: unique.fresh(names[value]) for value in users_first}
+
+
+def wanted_names(
+    program: Program, outputs: Sequence[Value], known: Mapping[str, Any], written: Mapping[Value, str] = {}
+) -> dict[Value, str]:
     """A name for every input and result of the steps. The names are users' text, and need not be unique.
 
     In order of preference: the value's `.name`, a parameter's path, a `known` variable that holds it or the
-    one it was assigned to, the path of the module that returned it, and for the rest `v1`, `v2` and so on.
+    one it was assigned to, the path of the module that returned it or how a leaf was `written` where it was
+    used, and for the rest `v1`, `v2` and so on.
     """
     steps, users = program.steps, program.users()
     held = {x: name for name, x in reversed([*known.items()]) if isinstance(x, Value) and _is_word(name)}
@@ -61,7 +78,7 @@ def wanted_names(program: Program, outputs: Sequence[Value], known: Mapping[str,
     for step in steps:
         for position, value in enumerate(x.value for x in step.inputs):
             if value not in names:
-                names[value] = value.name or held.get(value) or _role(step, position)
+                names[value] = value.name or held.get(value) or written.get(value) or _role(step, position)
         out = step.output.value
         later = [user for user in users[step.output] if not user.place.rule]
         # In the graph of a gradient, a module's last op may be missing, and this one only seems to be it.
@@ -78,6 +95,15 @@ def assigned_names(program: Program) -> dict[Tensor, str]:
     """The variable that each result was assigned to, for those that were."""
     users = program.users()
     return {step.output: name for step in program.steps if (name := _variable(step, users[step.output]))}
+
+
+def _operand_names(nodes: Sequence[Value]) -> dict[Value, str]:
+    """What the user's source calls each leaf, in the first expression that has a word for it."""
+    found: dict[Value, str] = {}
+    for node in reversed(nodes):
+        if not node.origin and any(x.is_leaf and not is_number(x) for x in node.inputs):
+            found |= {x: name for x, name in zip(node.inputs, operand_names(node)) if x.is_leaf and name}
+    return found
 
 
 def _callers_variables() -> dict[str, Any]:

@@ -113,7 +113,7 @@ def test_an_updated_leaf_shows_the_numbers_that_were_used():
 def test_the_demo_transformer_fits_a_screen_and_unfolds_by_depth():
     loss = graphs.transformer()
     seen = Seen(tn.draw(loss, backward=True))
-    parts = ["blocks.0", "blocks.1", "embedding", "head", "index", "loss =", "positions"]
+    parts = ["blocks.0", "blocks.1", "embeddings =", "head", "index", "loss =", "positions"]
     assert sorted(words[0] for words in seen.nodes) == parts
     _, _, width, height = map(float, seen.root.get("viewBox").split())
     assert width < 1600 and height < 900

@@ -26,8 +26,11 @@ class Edge(NamedTuple):
 class Folding:
     """The items that show in `box` when `depth` levels of boxes are open, and the edges between them."""
 
-    def __init__(self, outline: Outline, box: Box, depth: int) -> None:
-        stands_for = {node: outline.visible(node, depth) for node in box.nodes}
+    def __init__(self, outline: Outline, box: Box, depth: int | None = None) -> None:
+        stands_for = {
+            node: outline.member(node, box) if depth is None else outline.visible(node, depth)
+            for node in box.nodes
+        }
         self.items = list(dict.fromkeys(stands_for.values()))
         edges: dict[tuple[Value, Item, int | None], Edge] = {}
         for node, head in stands_for.items():

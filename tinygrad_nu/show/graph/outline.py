@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ...operation import CONSTANT
 from ...support.devices import to_host
@@ -12,27 +13,44 @@ from ...support.provenance import ModuleLike, Scope
 from ...value import Value
 from ..naming import as_name, is_number, nodes_behind
 
+# A repetition holds its first step, a middle with the steps between, and its last step. The rest are
+# drawn as one op or leaf: a run of reshapes, the ops of a formula, and many shared weights.
+Role = Literal["module", "repetition", "middle", "step", "reshapes", "formula", "weights"]
 
-@dataclass(eq=False)
+
+@dataclass(eq=False, repr=False)
 class Box:
-    """One call of a module, or the ops that differentiate that call. The page is the outermost box."""
+    """One call of a module, the ops that differentiate it, or a group. The page is the outermost box."""
 
     parent: Box | None = None
-    depth: int = 0  # the least `depth` of a drawing in which it is open
+    depth: int = 0  # the least `depth` of a drawing in which it is open; a group has its parent's
     module: ModuleLike | None = None
     path: str = ""
     order: int = 0  # of the derivative that its ops compute
     members: list[Value | Box] = field(default_factory=list)  # what lies directly inside
     nodes: list[Value] = field(default_factory=list)  # all that lies inside, each node after its inputs
+    role: Role = "module"
+    steps: range = range(0)  # the numbers of the steps that it stands for, in a repetition
+    shared: set[Value] = field(default_factory=set)  # what the steps of a repetition all read
+    steps_differ: bool = False
 
     @property
     def kind(self) -> str:
-        return type(self.module).__name__
+        return type(self.module).__name__ if self.role == "module" else self.role
 
     @property
     def title(self) -> str:
+        if self.role == "repetition":
+            return f"{len(self.steps)} " + (f"× {self.each_step()[0].kind}" if self.is_of_blocks else "steps")
+        if self.role in ("middle", "step"):
+            return f"× {len(self.steps)}" if self.role == "middle" else f"step {self.steps[0]}"
         name = as_name(self.path) or self.kind
         return f"{'∇' * self.order} {name}" if self.order else name
+
+    @property
+    def is_of_blocks(self) -> bool:
+        """Are the steps of this repetition or middle calls of different modules?"""
+        return len({id(step.module) for step in self.each_step()}) > 1
 
     @property
     def parameters(self) -> str:
@@ -47,6 +65,18 @@ class Box:
         while box is not None:
             yield box
             box = box.parent
+
+    def inwards(self) -> Iterator[Box]:
+        """This box, and each that it holds."""
+        yield self
+        for item in self.members:
+            if isinstance(item, Box):
+                yield from item.inwards()
+
+    def each_step(self) -> list[Box]:
+        """Of a repetition or a middle, in order."""
+        parts = [item for item in self.members if isinstance(item, Box)]
+        return [step for part in parts for step in (part.each_step() if part.role == "middle" else [part])]
 
 
 Item = Value | Box  # what one drawn node can stand for
@@ -75,11 +105,12 @@ class Outline:
         self.page = Box()
         self.boxes: dict[tuple[Scope, int], Box] = {}
         self.home: dict[Value, Box] = {}
+        self.wholes: dict[Value, Value] = {}  # for a slice that is drawn as what it was cut from, that
         self.parameter_names: dict[Value, str] = {}
         self._place_ops()
         self._place_leaves()
         self._move_inputs_out()
-        self._fill_boxes()
+        self.fill_boxes()
 
     def inputs(self, node: Value) -> list[tuple[int, Value]]:
         """The inputs that have an edge, with their positions."""
@@ -99,6 +130,10 @@ class Outline:
         """The node itself, or the box that hides it when only `depth` levels of boxes are open."""
         folded = [box for box in self.home[node].outwards() if box.depth > depth]
         return folded[-1] if folded else node
+
+    def member(self, node: Value, box: Box) -> Item:
+        """The member of `box` that is the node, or holds it."""
+        return next((inner for inner in self.home[node].outwards() if inner.parent is box), node)
 
     def _place_ops(self) -> None:
         orders: dict[Value, int] = {}
@@ -151,10 +186,16 @@ class Outline:
             if data or not is_first:
                 carries_data.add(node)
 
-    def _fill_boxes(self) -> None:
+    def fill_boxes(self) -> None:
+        """List what lies in each box, according to `home` and `parent`."""
+        boxes = {box for home in set(self.home.values()) for box in home.outwards()}
+        for box in boxes:
+            box.members, box.nodes = [], []
         for node in self.nodes:
             self.home[node].members.append(node)
             for box in self.home[node].outwards():
                 if box.parent is not None and not box.nodes:
                     box.parent.members.append(box)
                 box.nodes.append(node)
+        for box in [box for box in boxes if box.role in ("repetition", "middle")]:
+            box.members.sort(key=lambda item: item.steps.start if isinstance(item, Box) else 0)
