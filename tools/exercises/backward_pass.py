@@ -20,7 +20,7 @@ from .gradient_names import by_tensor, key_of, tensor_of
 from .line_by_line import Failure, Salvage, salvage
 from .submission import FAILURES, Submission, definition
 
-RAISES = "its line raises the error above, since two shapes or an axis do not fit"
+RAISES = "its line raises an error"
 
 
 def grade_backward(exercise: Exercise, submission: Submission, sizes: Shape) -> Findings:
@@ -37,11 +37,12 @@ def grade_backward(exercise: Exercise, submission: Submission, sizes: Shape) -> 
     try:
         returned = backward(*arguments.args, **arguments.kwargs)
     except FAILURES as error:
-        whole = Salvage({}, [Failure(error, submission.explain(error), None)], forward.asked)
+        whole = Salvage({}, [Failure(error, submission.explain(error))], forward.asked)
         arguments = _arguments(backward, wanted, forward) or arguments  # it may have written into them
         arguments.apply_defaults()
         rest = salvage(backward, arguments.arguments, forward.values, submission)
-        return _compare(forward, rest if rest and rest.failures else whole)
+        is_explained = rest and (rest.failures or any(answer is ... for answer in rest.answers.values()))
+        return _compare(forward, rest if rest and is_explained else whole)
     if not isinstance(returned, Mapping):
         example = ", ".join(f'"{name}": d_{name}' for name in forward.asked)
         given = "nothing" if returned is None else f"a {type(returned).__name__}"
@@ -98,18 +99,24 @@ def _compare(forward: ForwardPass, work: Salvage) -> Findings:
         else:
             mine[forward.values[name]] = array
     report = compare_gradients(forward.output, mine, forward.upstream) if mine else findings.report
-    faults = list(report.faults)
-    for error, text, tensor in work.failures:
-        if tensor is None or tensor not in forward.asked:
-            findings.errors.append(text)
-            continue
-        users = forward.users(tensor)
-        through = " and ".join(dict.fromkeys(node.op.name for node in users))
-        goal = f"the gradient for {tensor}, through {through}. It must have {tensor}'s shape"
-        findings.errors.append(f"{text}\n  This line works towards {goal}, {forward.values[tensor].shape}.")
-        if isinstance(error, ValueError | IndexError) and len(users) == 1:
-            faults.append(Fault(users[0].op.name, tensor, "unknown", RAISES, source=users[0].source))
+    faults = [replace(fault, formula=None) for fault in report.faults]  # that would give the answer away
+    misshapen = {x.name for x, array in mine.items() if array.shape != x.shape}
     skipped = [name for name in forward.asked if name in work.skipped and failed != {None}]
+    for error, explanation, name, sources in work.failures:
+        if name is None or name not in forward.asked:
+            findings.errors.append(str(explanation))
+            continue
+        users = forward.users(name)
+        ops = " and ".join(dict.fromkeys(node.op.name for node in users))
+        goal = f"the gradient for {name}, through {ops}, which must have the shape {forward.values[name].shape}"
+        findings.errors.append(f"{explanation.text}\n  This line is for {goal}.")
+        if not misshapen.isdisjoint(sources):
+            skipped.append(name)
+        elif isinstance(error, ValueError | IndexError) and len(users) == 1:
+            hint = f"{RAISES}: {explanation.cause or 'two shapes, or a shape and an axis, do not fit'}"
+            faults.append(Fault(users[0].op.name, name, "shape", hint, source=users[0].source))
+        elif explanation.cause:
+            findings.errors.append(f"  {explanation.cause}.")
     findings.report = replace(report, faults=faults, consequences=report.consequences + skipped)
     return findings
 

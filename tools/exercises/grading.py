@@ -108,11 +108,12 @@ def grade_submission(exercise: Exercise, submission: Submission) -> Grade:
         try:
             stack.enter_context(submission.loaded())  # unwatched, since a file may test itself as it loads
         except FAILURES as error:
-            return refusal(exercise, submission.explain(error))
+            return refusal(exercise, str(submission.explain(error)))
         with watching(submission):
             found: Findings = kind.grade(exercise, submission)
     problems = "\n".join(found.errors) or None
-    return Grade(found.report, found.unwritten, problems, tuple(found.checks), submission.flag, exercise)
+    flag = None if getattr(exercise.starter, "ALLOW_AUTODIFF", False) else submission.flag
+    return Grade(found.report, found.unwritten, problems, tuple(found.checks), flag, exercise)
 
 
 def refusal(exercise: Exercise, reason: str) -> Grade:

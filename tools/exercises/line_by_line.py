@@ -6,13 +6,14 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from .gradient_names import by_tensor, key_of, tensor_of
-from .submission import FAILURES, Submission, definition
+from .submission import FAILURES, Explanation, Submission, definition
 
 
 class Failure(NamedTuple):
     error: BaseException
-    text: str  # as `Submission.explain` gave it, while the variables were as at the error
-    tensor: str | None  # whose gradient was being computed
+    explanation: Explanation  # made while the variables were as at the error
+    tensor: str | None = None  # whose gradient was being computed
+    sources: Collection[str | None] = ()  # the tensors whose gradients the line builds on
 
 
 class Salvage(NamedTuple):
@@ -44,6 +45,9 @@ def salvage(
         if not lost.isdisjoint(_read(statement)):
             lost |= _written(statement)
             continue
+        if any(variables.get(name) is ... for name in _read(statement)):  # it waits for a line to be written
+            variables |= dict.fromkeys(_written(statement), ...)
+            continue
         try:
             exec(compile(ast.Module([statement], []), code.co_filename, "exec"), variables)
         except SyntaxError:  # it holds a `return`, or the like, and cannot run alone
@@ -51,7 +55,7 @@ def salvage(
         except FAILURES as error:
             lost |= _written(statement)
             goal = next(filter(None, map(tensor, _affected(statements[i:]))), None)
-            failures.append(Failure(error, submission.explain(error), goal))
+            failures.append(Failure(error, submission.explain(error), goal, {*map(tensor, _sources(statements[: i + 1]))}))
         else:
             lost -= _written(statement)
 
@@ -124,6 +128,15 @@ def _read(statement: ast.stmt) -> set[str]:
     sources = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Load)]
     sources += [node.target for node in nodes if isinstance(node, ast.AugAssign)]
     return set(filter(None, map(_variable, sources)))
+
+
+def _sources(statements: list[ast.stmt]) -> set[str]:
+    """What the last statement reads, and what that was computed from."""
+    sources = _read(statements[-1])
+    for statement in reversed(statements[:-1]):
+        if not _written(statement).isdisjoint(sources):
+            sources |= _read(statement)
+    return sources
 
 
 def _affected(statements: list[ast.stmt]) -> list[str]:

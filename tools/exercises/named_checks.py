@@ -6,10 +6,13 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from ...support.provenance import Source, is_library
+from ...support.provenance import Source
+from ...value import Value
 from .catalog import Exercise
 from .findings import UNWRITTEN, Check, ExerciseError, Findings
 from .submission import FAILURES, Submission, shortened
+
+_AUTODIFF = ("tinygrad_nu.backward", "tinygrad_nu.transforms")
 
 
 class _Missing(AttributeError):
@@ -26,9 +29,9 @@ class _Work:
         if name not in self.__submission.names:
             raise _Missing(name)
         found = self.__submission.names[name]
-        for origin in inspect.getmro(found) if inspect.isclass(found) else [found]:
-            if is_library(str(getattr(origin, "__module__", ""))):
-                self.__submission.flag = f"its {name} comes from tinygrad_nu"
+        is_value = inspect.isclass(found) and issubclass(found, Value)
+        if is_value or (inspect.isfunction(found) and found.__module__.startswith(_AUTODIFF)):
+            self.__submission.flag = f"its {name} is tinygrad_nu's"  # so no line of the student's need run
         return found
 
 
@@ -63,12 +66,12 @@ def _failure(check: Callable[..., Any], submission: Submission) -> str | None:
     except FAILURES as error:
         frames = list(traceback.walk_tb(error.__traceback__))
         if any(submission.owns(frame) for frame, _ in frames):
-            return submission.explain(error)
+            return str(submission.explain(error))
         if isinstance(error, AssertionError) and str(error).strip():
             return shortened(str(error).strip())
         places = [Source(f.f_code.co_filename, n) for f, n in frames if f.f_globals is check.__globals__]
         return "\n".join(
-            [*(f"in the check's line: {p.text}" for p in places[-1:]), submission.explain(error)]
+            [*(f"in the check's line: {p.text}" for p in places[-1:]), str(submission.explain(error))]
         )
     if result is not None:  # a `return False` or a message must not count as a pass
         raise ExerciseError(f"the exercise's {check.__name__} returns a value. A check fails by `assert`.")

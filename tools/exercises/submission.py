@@ -14,20 +14,27 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from ...support.provenance import Source, is_users, module_of
-from ...value import Value
+from .shape_errors import likely_cause, shapes_in
 
 FAILURES = (Exception, SystemExit)  # what the student's code may raise without ending the grader
 _LONGEST = 2000  # characters of a message that are kept
 
 
+class Explanation(NamedTuple):
+    text: str
+    cause: str | None
+
+    def __str__(self) -> str:
+        return f"{self.text}\n  {self.cause}." if self.cause else self.text
+
+
 class Submission:
     def __init__(self, names: Mapping[str, Any], path: Path | None = None) -> None:
         self.names, self.path = names, path
+        self.folder = str(path.resolve().parent) if path else None
         self.flag: str | None = None  # how it got answers from the library's autodiff
         defined = [x for x in names.values() if inspect.isfunction(x) or inspect.isclass(x)]
         self.modules = {names.get("__name__")} | {x.__module__ for x in defined if is_users(x.__module__)}
@@ -35,11 +42,11 @@ class Submission:
     @contextmanager
     def loaded(self) -> Iterator[None]:
         """Run its file, if it is one. As under `python FILE`, it may import the files beside it."""
-        if self.path is None:
+        if self.path is None or self.folder is None:
             yield
             return
-        folder = str(self.path.resolve().parent)
-        sys.path.append(folder)
+        sys.path.append(self.folder)
+        earlier = set(sys.modules)
         linecache.checkcache(str(self.path))
         try:
             _require_text(self.path)
@@ -48,27 +55,29 @@ class Submission:
             yield
         finally:
             with suppress(ValueError):
-                sys.path.remove(folder)
+                sys.path.remove(self.folder)
+            for name in sys.modules.keys() - earlier:  # the next student's `helpers` is another file
+                if os.path.dirname(getattr(sys.modules[name], "__file__", None) or "") == self.folder:
+                    del sys.modules[name]
 
     def owns(self, frame: FrameType) -> bool:
         """Is this the student's code?"""
-        module, file = module_of(frame), frame.f_code.co_filename
-        is_beside = self.path is not None and os.path.dirname(file) == str(self.path.resolve().parent)
-        return module in self.modules or (is_beside and module != "__main__" and module in sys.modules)
+        return module_of(frame) in self.modules or os.path.dirname(frame.f_code.co_filename) == self.folder
 
-    def explain(self, error: BaseException) -> str:
+    def explain(self, error: BaseException) -> Explanation:
         """The error, after the student's last line that led to it and the shapes of the arrays in it."""
-        frames = list(traceback.walk_tb(error.__traceback__))
-        own = [(frame, line) for frame, line in frames if self.owns(frame)]
-        lines = []
+        own = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if self.owns(frame)]
+        lines, cause = [], None
         for frame, line in own[-1:]:
             source = Source(frame.f_code.co_filename, line)
-            statement = statement_at(source)
-            lines.append(f"{source}: {ast.unparse(statement) if _spans(statement) else source.text}")  # type: ignore[arg-type]
-            if shapes := _shapes(statement, {**frame.f_globals, **frame.f_locals}):
-                lines.append(f"  where {shapes}")
-        lines += ["".join(traceback.format_exception_only(error)).strip()]
-        return shortened("\n".join(lines))
+            statement = _statement_at(source)
+            is_long = statement and statement.lineno != statement.end_lineno
+            lines.append(f"{source}: {ast.unparse(statement) if statement and is_long else source.text}")
+            if shapes := shapes_in(statement, {**frame.f_globals, **frame.f_locals}):
+                lines.append("  where " + ", ".join(f"{name} is {shape}" for name, shape in shapes.items()))
+            cause = likely_cause(error, shapes)
+        text = "\n".join([*lines, "".join(traceback.format_exception_only(error)).strip()])
+        return Explanation(shortened(text.replace(str(self.path), self.path.name) if self.path else text), cause)
 
 
 def shortened(text: str) -> str:
@@ -104,31 +113,11 @@ def definition(code: CodeType) -> ast.FunctionDef | None:
     return None
 
 
-def statement_at(source: Source) -> ast.stmt | None:
-    """The innermost statement on this line."""
-    statements = [node for node in _nodes(source.file) if isinstance(node, ast.stmt)]
-    around = [node for node in statements if node.lineno <= source.line <= (node.end_lineno or 0)]
-    return around[-1] if around else None
-
-
-def _spans(statement: ast.stmt | None) -> bool:
-    """Is it one simple statement on several lines?"""
-    return (
-        statement is not None and statement.lineno != statement.end_lineno and not hasattr(statement, "body")
-    )
-
-
-def _shapes(statement: ast.stmt | None, variables: dict[str, Any]) -> str:
-    """As in `x is (6, 7), x.T is (7, 6)`. Nothing of the student's is run to find them."""
-    found = {}
-    parts = [] if statement is None or hasattr(statement, "body") else list(ast.walk(statement))
-    paths = [part for part in parts if isinstance(part, ast.Name | ast.Attribute)]
-    for path in sorted(paths, key=lambda part: (part.lineno, part.end_col_offset or 0)):
-        first, *attributes = (text := ast.unparse(path)).split(".")
-        value = variables.get(first)
-        for name in attributes:
-            is_view = isinstance(value, np.ndarray) and (name == "T" or (name == "mT" and value.ndim > 1))
-            value = getattr(value, name) if is_view else inspect.getattr_static(value, name, None)
-        if isinstance(value, np.ndarray | Value):
-            found[text] = value.shape
-    return ", ".join(f"{text} is {shape}" for text, shape in found.items())
+def _statement_at(source: Source) -> ast.stmt | None:
+    """The simple statement on this line: not a loop or a function, which holds others."""
+    for node in _nodes(source.file):
+        if not isinstance(node, ast.stmt) or hasattr(node, "body"):
+            continue
+        if node.lineno <= source.line <= (node.end_lineno or 0):
+            return node
+    return None
