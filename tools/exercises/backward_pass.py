@@ -50,7 +50,7 @@ def grade_backward(exercise: Exercise, submission: Submission, sizes: Shape) -> 
         return Findings(errors=[problem])
     answers = by_tensor(returned, forward.values)
     findings = _compare(forward, Salvage(answers, [], []))
-    absent = [name for name in findings.unwritten if name not in answers]
+    absent = [name for name in findings.unwritten if answers.get(name) is not ...]
     for name, problem in _misplaced(absent, returned, backward, forward).items():
         findings.unwritten.remove(name)
         findings.errors.append(problem)
@@ -96,10 +96,12 @@ def _compare(forward: ForwardPass, work: Salvage) -> Findings:
             findings.unwritten += [] if name in failed or name in work.skipped else [name]
         elif (array := _as_array(answer)) is None:
             findings.errors.append(f"{name} needs an array of numbers as its gradient, not {answer!r:.60}")
+        elif forward.is_mere_value(name, array):  # as in {"x": x}
+            findings.unwritten.append(name)
         else:
             mine[forward.values[name]] = array
     report = compare_gradients(forward.output, mine, forward.upstream) if mine else findings.report
-    faults = [replace(fault, formula=None) for fault in report.faults]  # that would give the answer away
+    faults = list(report.faults)
     misshapen = {x.name for x, array in mine.items() if array.shape != x.shape}
     skipped = [name for name in forward.asked if name in work.skipped and failed != {None}]
     for error, explanation, name, sources in work.failures:
@@ -108,13 +110,15 @@ def _compare(forward: ForwardPass, work: Salvage) -> Findings:
             continue
         users = forward.users(name)
         ops = " and ".join(dict.fromkeys(node.op.name for node in users))
-        goal = f"the gradient for {name}, through {ops}, which must have the shape {forward.values[name].shape}"
+        goal = (
+            f"the gradient for {name}, through {ops}, which must have the shape {forward.values[name].shape}"
+        )
         findings.errors.append(f"{explanation.text}\n  This line is for {goal}.")
         if not misshapen.isdisjoint(sources):
             skipped.append(name)
         elif isinstance(error, ValueError | IndexError) and len(users) == 1:
             hint = f"{RAISES}: {explanation.cause or 'two shapes, or a shape and an axis, do not fit'}"
-            faults.append(Fault(users[0].op.name, name, "shape", hint, source=users[0].source))
+            faults.append(Fault(users[0].op.name, name, "unknown", hint, source=users[0].source))
         elif explanation.cause:
             findings.errors.append(f"  {explanation.cause}.")
     findings.report = replace(report, faults=faults, consequences=report.consequences + skipped)

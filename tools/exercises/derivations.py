@@ -11,6 +11,8 @@ from .forward_pass import EQUAL, SIZES, ForwardPass, make_inputs
 from .op_rules import grade_rules
 from .submission import Submission
 
+_VAGUE = ("unknown", "shape")  # causes on which equal sizes may improve
+
 
 def parts(exercise: Exercise) -> list[Check]:
     """A point for each gradient, but none for those that the starter has right already."""
@@ -29,10 +31,12 @@ def grade(exercise: Exercise, submission: Submission) -> Findings:
     right = [name for name in attempts[0].report.right if all(name in a.report.right for a in attempts)]
     shown = next((attempt for attempt in attempts if attempt.is_wrong), attempts[0])
     report = replace(_with_equal_sizes(shown, attempts[-1]), right=right)
-    messages = dict.fromkeys(shown.unwritten, UNWRITTEN)
+    messages = dict.fromkeys(right, "") | dict.fromkeys(shown.unwritten, UNWRITTEN)
     messages |= dict.fromkeys(report.consequences, "wrong as a result of an earlier mistake")
     messages |= {fault.input: repr(fault) for fault in report.faults}
-    checks = [Check(name, n, name in right, messages.get(name, "")) for name, n, *_ in parts(exercise)]
+    checks = [
+        Check(name, n, name in right, messages.get(name, "not right")) for name, n, *_ in parts(exercise)
+    ]
     return Findings(report, shown.unwritten, shown.errors, checks)
 
 
@@ -42,9 +46,12 @@ def _with_equal_sizes(shown: Findings, equal: Findings) -> Report:
     notes = list(shown.report.notes)
     for fault in equal.report.faults if shown is not equal else []:
         known = faults.get(fault.input)
-        is_open = known.cause == "unknown" or known.hint == RAISES if known else bool(shown.errors)
-        if is_open and fault.cause != "unknown" and fault.hint != RAISES:
-            faults[fault.input] = replace(fault, hint=f"with all sizes {EQUAL[0]}, {fault.hint}")
+        if fault.cause not in _VAGUE and (known.cause in _VAGUE if known else shown.errors):
+            before = (
+                [known.hint] if known and (known.cause != "unknown" or known.hint.startswith(RAISES)) else []
+            )
+            hint = "\n".join([*before, f"with all sizes {EQUAL[0]}: {fault.hint}"])
+            faults[fault.input] = replace(fault, hint=hint, worst=None)
     if lucky := [name for name in faults if name in equal.report.right]:
         notes.append(
             f"the gradient for {', '.join(lucky)} is right when all sizes are {EQUAL[0]}, "

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...backward import topological_order
+from ...backward import gradients, topological_order
 from ...support.dtypes import Array, Shape
 from ...support.modes import setting
 from ...value import Value
@@ -52,6 +52,13 @@ class ForwardPass:
         """All that a `backward` may take. They are copies, so it may write into them."""
         arrays = {name: np.array(value.numpy()) for name, value in self.values.items()}
         return {self.upstream_name: self.upstream.copy()} | arrays
+
+    def is_mere_value(self, name: str, answer: Array) -> bool:
+        """Is this answer the tensor itself, where that is not also its gradient?"""
+        value = self.values[name]
+        if not np.array_equal(answer, value.numpy()):
+            return False
+        return not np.allclose(answer, gradients(self.output, [value], self.upstream)[0].numpy())
 
     def users(self, name: str) -> list[Value]:
         return [node for node in self.nodes if any(x is self.values[name] for x in node.inputs)]

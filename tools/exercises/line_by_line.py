@@ -55,7 +55,9 @@ def salvage(
         except FAILURES as error:
             lost |= _written(statement)
             goal = next(filter(None, map(tensor, _affected(statements[i:]))), None)
-            failures.append(Failure(error, submission.explain(error), goal, {*map(tensor, _sources(statements[: i + 1]))}))
+            failures.append(
+                Failure(error, submission.explain(error), goal, {*map(tensor, _sources(statements[: i + 1]))})
+            )
         else:
             lost -= _written(statement)
 

@@ -12,7 +12,7 @@ from ...value import Value
 
 
 def shapes_in(statement: ast.stmt | None, variables: dict[str, Any]) -> dict[str, Shape]:
-    """Of each `x`, `x.T` and `self.data`, from left to right. Nothing of the student's is run to find them."""
+    """Of each `x`, `x.T` and `self.data`, from left to right. No code of the student's is run."""
     found = {}
     parts = ast.walk(statement) if statement else []
     paths = [part for part in parts if isinstance(part, ast.Name | ast.Attribute)]
@@ -32,7 +32,9 @@ def likely_cause(error: BaseException, shapes: dict[str, Shape]) -> str | None:
         return None
     for text, shape in shapes.items():
         if text.endswith(".T") and len(shape) > 2:
-            return f"{text} reverses all {len(shape)} axes. To exchange only the last two, write {text[:-2]}.mT"
+            return (
+                f"{text} reverses all {len(shape)} axes. To exchange only the last two, write {text[:-2]}.mT"
+            )
     if "not aligned" in str(error) and any(len(shape) > 2 for shape in shapes.values()):
         return "np.dot does not pair the batch axes of its operands. `@` does"
     if operands := re.search(r"broadcast together with shapes \(([\d,]+)\) \(([\d,]+)\)", str(error)):

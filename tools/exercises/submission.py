@@ -77,7 +77,9 @@ class Submission:
                 lines.append("  where " + ", ".join(f"{name} is {shape}" for name, shape in shapes.items()))
             cause = likely_cause(error, shapes)
         text = "\n".join([*lines, "".join(traceback.format_exception_only(error)).strip()])
-        return Explanation(shortened(text.replace(str(self.path), self.path.name) if self.path else text), cause)
+        return Explanation(
+            shortened(text.replace(str(self.path), self.path.name) if self.path else text), cause
+        )
 
 
 def shortened(text: str) -> str:

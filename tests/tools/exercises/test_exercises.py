@@ -6,81 +6,17 @@ from pathlib import Path
 
 import pytest
 
-from tinygrad_nu.tools.cli.app import main
+from tests.tools.exercises.solutions import SOLUTIONS, filled
 
-# For each exercise, the line that defines each of these names once it is solved.
-SOLUTIONS = {
-    "chain-rule": {
-        "d_h": "d_y * z",
-        "d_z": "d_y * h + d_h * (1 - h**2)",
-        "d_w": "d_z * x",
-        "d_x": "d_z * w",
-    },
-    "broadcasting": {
-        "d_bias": "d_y.sum((0, 1))",
-        "d_scaled": "d_y",
-        "d_scale": "(d_scaled * x).sum((0, 2))[:, None]",
-        "d_x": "d_scaled * scale",
-    },
-    "matmul": {"d_v": "h.mT @ d_y", "d_h": "d_y @ v.mT", "d_w": "(x.mT @ d_h).sum(0)", "d_x": "d_h @ w.T"},
-    "gather": {
-        "d_positions": "d_y.sum(0)",
-        "d_tokens": "d_y",
-        "d_table": "np.zeros_like(table); np.add.at(d_table, ids, d_tokens)",
-    },
-    "pooling": {
-        "d_windows": "(windows == y[:, :, None]) * d_y[:, :, None]",
-        "d_x": "np.zeros_like(x)\n    for p in range(y.shape[2]): d_x[..., 2*p : 2*p+3] += d_windows[..., p]",
-    },
-    "masked-softmax": {
-        "d_v": "p.mT @ d_y",
-        "d_p": "d_y @ v.mT",
-        "d_scores": "p * (d_p - (d_p * p).sum(-1, keepdims=True))",
-    },
-    "layernorm": {
-        "d_bias": "d_y.sum((0, 1))",
-        "d_weight": "(d_y * normal).sum((0, 1))",
-        "d_normal": "d_y * weight",
-        "d_x": "(d_normal - d_normal.mean(-1)[..., None] - normal * (d_normal * normal).mean(-1)[..., None])"
-        " / np.sqrt(x.var(-1, keepdims=True) + 1e-5)",
-    },
-    "own-op": {
-        "x": "g * (beta * out + tn.sigmoid(beta * x) * (1 - beta * out))",
-        "beta": "g * out * (x - out)",
-    },
-    "lost-residual": {"d_x": "d_y + layernorm_backward(d_normal, x, normal)"},
-    "small-loss": {"d_logits": "(p - one_hot) / targets.size"},
-}
 WORK = Path("work.py")
 
 
 @pytest.fixture
-def exercise(tmp_path, monkeypatch, capsys):
-    """Run the command in an empty folder. Gives its exit status, standard output and standard error."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main(["exercise", *map(str, arguments)])
-        return stop.value.code, *capsys.readouterr()
-
-    return run
-
-
-@pytest.fixture
 def graded(exercise):
-    """Start an exercise, write some lines and then some text into it, and give the result of --json."""
+    """Write some lines and then some text into a starter, and give the result of --json."""
 
     def run(name, lines, ending=""):
-        assert exercise("start", name, WORK)[0] == 0
-        text = WORK.read_text()
-        for target, line in lines.items():
-            if name == "own-op":
-                text += f'swish.rule("{target}")(lambda g, out, x, beta: {line})\n'
-            else:
-                text, count = re.subn(rf"(?m)^    {target} = .*", f"    {target} = {line}", text)
-                assert count == 1
-        WORK.write_text(text + ending)
+        WORK.write_text(filled(name, lines) + ending)
         status, out, _ = exercise("grade", name, WORK, "--json")
         result = json.loads(out)
         assert status == (0 if result["passed"] else 1)
@@ -109,7 +45,7 @@ def test_a_starter_runs_and_does_not_pass(graded, name):
 @pytest.mark.parametrize("name", SOLUTIONS)
 def test_a_solution_passes(graded, name):
     result = graded(name, SOLUTIONS[name], ending="print('a line of the student')\n")
-    assert result["passed"], result
+    assert result["passed"] and result["flag"] is None, result
 
 
 @pytest.mark.parametrize(
