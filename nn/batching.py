@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..support.devices import device_of
 from ..support.dtypes import Array
 from ..support.randomness import generator
 from .checks import require, require_sizes
@@ -22,7 +23,7 @@ def batches(
     >>> [y.tolist() for _, y in batches(np.eye(3), [7, 8, 9], batch_size=2, shuffle=False)]
     [[7, 8], [9]]
     """
-    data = [np.asarray(array) for array in arrays]
+    data = [array if device_of(array) == "cuda" else np.asarray(array) for array in arrays]
     lengths = [len(array) for array in data]
     require_sizes(batch_size=batch_size)
     require(len(set(lengths)) == 1, f"batches needs arrays of one length, but got lengths {lengths}")
