@@ -1,6 +1,7 @@
 import functools
 import importlib.util
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -10,6 +11,9 @@ import pytest
 from tinygrad_nu.support.devices import require_device
 
 STAND_IN = Path(__file__).parent / "stand_in"
+EMULATOR_GAPS = re.compile(
+    r"EMULATOR GAP: cuBLAS|Failure finding \"lib(nvJitLink|cusolver)|failed inside CUB"
+)
 
 
 def pytest_addoption(parser):
@@ -19,6 +23,17 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("--gpu") and (reason := _why_no_gpu()):
         raise pytest.UsageError(reason)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """The plugin `cpucupy` runs real CuPy on the CPU, but without the libraries that solve and sort."""
+    try:
+        return (yield)
+    except Exception as error:
+        if "cpucupy" in sys.modules and EMULATOR_GAPS.search(str(error)):
+            pytest.skip("the emulator has no cuSOLVER or Thrust")
+        raise
 
 
 @functools.cache
@@ -57,6 +72,14 @@ def cuda(request):
     if _why_no_gpu():
         request.getfixturevalue("stand_in")
     return "cuda"
+
+
+@pytest.fixture
+def real_cupy():
+    """CuPy itself, on a GPU or an emulator, for what the stand-in cannot do."""
+    if reason := _why_no_gpu():
+        pytest.skip(reason)
+    return importlib.import_module("cupy")
 
 
 @pytest.fixture(params=["cpu", "cuda"])

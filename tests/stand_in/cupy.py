@@ -164,6 +164,21 @@ def __getattr__(name):
     return lambda *arguments, **options: _run(getattr(np, name), arguments, options)
 
 
+class CompileException(Exception):
+    pass
+
+
+class RawModule:
+    """Nothing here can run a kernel, so `jit` falls back on one op at a time."""
+
+    def __init__(self, *, code, options):
+        pass
+
+    def compile(self):
+        raise CompileException("the stand-in for CuPy has no compiler")
+
+
 cuda = types.SimpleNamespace(
-    runtime=types.SimpleNamespace(getDeviceCount=lambda: 1, deviceSynchronize=lambda: None)
+    compiler=types.SimpleNamespace(CompileException=CompileException),
+    runtime=types.SimpleNamespace(getDeviceCount=lambda: 1, deviceSynchronize=lambda: None),
 )

@@ -1,6 +1,6 @@
 """The "numpy" back end: the program as one Python function, with none of the engine's bookkeeping.
 
-On CuPy's arrays, the same function is the "cuda" back end.
+It also runs on CuPy's arrays, one op at a time, where `compiler/cuda/` has no kernels to give.
 """
 
 import math
@@ -24,14 +24,18 @@ from ...support.interrupts import uninterrupted
 from .profiling import Cost
 from .tracing import Trace, assign
 
+Built = tuple[
+    Callable[..., list[Array]], str
+]  # a function from a program's inputs to its outputs; its source
+
 
 class NumpyRunner:
-    def __init__(self, trace: Trace, backend: str) -> None:
+    def __init__(self, trace: Trace, backend: str, built: Built | None = None) -> None:
         self.backend = backend
         self._reads, self._writes = trace.reads, trace.writes
         self._results = len(trace.results)
         self._program = trace.program
-        self._function, self.source = as_function(trace.program)
+        self._function, self.source = built or as_function(trace.program)
         self._state = self._fetch()
         self._types = _types(self._state)
 
@@ -74,8 +78,7 @@ class NumpyRunner:
         return [Cost(step.place, *cost) for step, *cost in zip(program.steps, seconds, sizes)]
 
 
-def as_function(program: Program) -> tuple[Callable[..., list[Array]], str]:
-    """A function from the program's inputs to its outputs, and its source."""
+def as_function(program: Program) -> Built:
     writer = _Linker()
     program = expand(program, lambda step: None if _runs_whole(step) else step.op.composition)
     source = writer.function(with_wanted_results(simplify(program)))

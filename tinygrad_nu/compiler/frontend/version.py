@@ -102,7 +102,7 @@ class Version:
 
     def build(self, backend: str, may_switch: bool, workspace: Workspace) -> None:
         self.trace.program = simplify(self.trace.program)
-        self.runner = make_runner(self.trace, backend, may_switch, workspace)
+        self.runner = make_runner(self.trace, backend, may_switch and not self.is_provisional, workspace)
         if not self.runner.ready():
             raise AssertionError("the state has changed since it was traced")
 
