@@ -35,7 +35,9 @@ def test_links_lead_somewhere(page):
     links = LINK.findall(CODE.sub("", text_of(page)))
     targets = [(page.parent / path if path else page, anchor) for path, anchor in links]
     assert [str(target) for target, _ in targets if not target.exists()] == []
-    assert [(target.name, anchor) for target, anchor in targets if anchor not in anchors(target, anchor)] == []
+    assert [
+        (target.name, anchor) for target, anchor in targets if anchor not in anchors(target, anchor)
+    ] == []
 
 
 def anchors(page, wanted):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from html import escape
 
+from ..support.printing import printable
 from ..support.provenance import Source
 from ..value import Value
 from . import latex
@@ -72,6 +73,7 @@ class Step:
         tally = f"{self.contribution} of {self.contributions} contribution{'s' * (self.contributions > 1)}"
         return tally + ", complete" * self.complete
 
+    @printable
     def __repr__(self) -> str:
         sender, receiver = self._derivatives()
         reads = ", ".join(f"{name} = {entries(value._array)}" for name, value in self.reads.items())

@@ -16,6 +16,7 @@ from ..support import errors, leaves, lost_gradients
 from ..support.devices import to_host
 from ..support.dtypes import Array
 from ..support.modes import observing, setting
+from ..support.printing import printable
 from ..transforms.forward_mode import tangent_of
 from ..value import Value
 from . import latex
@@ -70,6 +71,7 @@ class Steps(Iterator[Step]):
                 results.append("&& " * rules + result)
         return latex.aligned(rows + results)
 
+    @printable
     def __repr__(self) -> str:
         return "\n".join(filter(None, [*map(repr, self._first()), self._left_out()]))
 

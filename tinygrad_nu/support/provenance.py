@@ -14,6 +14,7 @@ from types import CodeType, FrameType
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from .modes import state
+from .printing import printable
 
 if TYPE_CHECKING:
     from ..value import Value
@@ -111,6 +112,7 @@ class Source(NamedTuple):
     def text(self) -> str:
         return linecache.getline(self.file, self.line).strip()
 
+    @printable
     def __str__(self) -> str:
         cell = _cell_number(self.file)
         return f"cell [{cell}], line {self.line}" if cell else f"{os.path.basename(self.file)}:{self.line}"

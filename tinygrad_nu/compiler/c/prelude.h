@@ -5,6 +5,10 @@
 #include <stdint.h>
 #include <string.h>
 
+#ifdef _WIN32
+#define long int64_t /* positions are `long`, which has 32 bits there */
+#endif
+
 #define INLINE static inline __attribute__((always_inline))
 #define LEAST(a, b) ((a) < (b) ? (a) : (b))
 #ifdef __clang__
@@ -109,7 +113,11 @@ INLINE float modulo_float(float a, float b) { return modulo_double(a, b); }
 INLINE float quotient_float(float a, float b) { return quotient_double(a, b); }
 
 /* lgamma_r, unlike lgamma, leaves the sign in no global variable that threads would fight over. */
+#ifdef _WIN32
+#define lgamma_r(x, sign) lgamma(x) /* Windows has only that one */
+#else
 double lgamma_r(double, int *);
+#endif
 INLINE double log_gamma(double x) { int sign; return x == -INFINITY ? x : lgamma_r(x, &sign); }
 
 /* Reflect x to the positive side, step up to 10 by digamma(x) = digamma(x + 1) - 1 / x, and use the series. */

@@ -72,7 +72,8 @@ def _product_axis(loop: Loop, first: int, threads: int, pieces: dict[Buffer, int
     if first < batch:
         return first
     # A weight's gradient sums over the batch. Adding partial sums can move less than fetching the rows.
-    if _inherited(loop, batch + 2, pieces) and rows * columns * (threads - 1) <= 2 * inner * (rows + columns):
+    fetched = 2 * inner * (rows + columns) if _inherited(loop, batch + 2, pieces) else inner * columns / 8
+    if rows * columns * (threads - 1) <= fetched:
         return batch + 2
     return batch + 1 if rows < 6 * threads and columns > rows else first
 
