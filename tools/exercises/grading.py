@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...check import Report
+from ...support.printing import printable
 from . import derivations, named_checks
 from .autodiff_watch import watching
 from .catalog import Exercise
@@ -62,6 +63,7 @@ class Grade(NamedTuple):
     def __bool__(self) -> bool:
         return self.passed
 
+    @printable
     def __repr__(self) -> str:
         return "\n".join([*self._feedback(), f"points: {self.points:g} of {self.out_of:g}", self._verdict()])
 
@@ -81,7 +83,8 @@ class Grade(NamedTuple):
         if self.exercise and self.exercise.inputs is None:
             lines += [] if self.error else self._checklist()
         else:
-            lines += [(self.report.faults or self.report.right) and str(self.report)]
+            if self.report.faults or self.report.right:  # "no faults" would not be true of a line that raised
+                lines += [str(self.report).removeprefix("no faults\n" if self.error else "")]
             lines += [self.unwritten and f"not written yet: {', '.join(self.unwritten)}"]
         lines += [self.flag and f"flagged: {self.flag}"]
         return [str(line) for line in lines if line]

@@ -39,13 +39,18 @@ def salvage(
             return key_of(returned.get(target) or target.partition("[")[2], tensors)
         return tensor_of(target, tensors)
 
+    def is_blank(name: str) -> bool:
+        return name in variables and (
+            variables[name] is ... or (variables[name] is None and bool(tensor(name)))
+        )
+
     lost: set[str] = set()
     failures = []
     for i, statement in enumerate(statements):
         if not lost.isdisjoint(_read(statement)):
             lost |= _written(statement)
             continue
-        if any(variables.get(name) is ... for name in _read(statement)):  # it waits for a line to be written
+        if any(is_blank(name) for name in _read(statement)):  # it waits for a line to be written
             variables |= dict.fromkeys(_written(statement), ...)
             continue
         try:

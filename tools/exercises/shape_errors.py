@@ -28,6 +28,8 @@ def shapes_in(statement: ast.stmt | None, variables: dict[str, Any]) -> dict[str
 
 
 def likely_cause(error: BaseException, shapes: dict[str, Shape]) -> str | None:
+    if isinstance(error, TypeError) and "bitwise_xor" in str(error):
+        return "in Python a power is `**`, and `^` is exclusive or"
     if not isinstance(error, ValueError):
         return None
     for text, shape in shapes.items():

@@ -65,10 +65,10 @@ class Submission:
         return module_of(frame) in self.modules or os.path.dirname(frame.f_code.co_filename) == self.folder
 
     def explain(self, error: BaseException) -> Explanation:
-        """The error, after the student's last line that led to it and the shapes of the arrays in it."""
+        """The error, after the student's lines that led to it and the shapes of the arrays in them."""
         own = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if self.owns(frame)]
         lines, cause = [], None
-        for frame, line in own[-1:]:
+        for frame, line in dict.fromkeys(own[:1] + own[-1:]):  # the call of a helper, and the line in it
             source = Source(frame.f_code.co_filename, line)
             statement = _statement_at(source)
             is_long = statement and statement.lineno != statement.end_lineno

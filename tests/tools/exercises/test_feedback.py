@@ -117,8 +117,15 @@ def test_credit_is_found_however_the_gradients_are_gathered(graded, body):
     assert (blamed(result), result.report.right, result.unwritten) == ([("matmul", "v")], ["h"], ["w", "x"])
 
 
-def test_a_line_that_waits_for_an_unwritten_one_is_no_fault(graded):
-    result = graded("matmul", solved("matmul", d_h="..."))
+def test_an_error_in_a_helper_shows_the_call_too(graded):
+    result = graded("chain-rule", solved("chain-rule", d_x="square(w)") + "def square(a): return a ^ 2")
+    assert re.search(r"(?s)d_x = square\(w\).*return a \^ 2.*a power is `\*\*`", result.error)
+    assert "no faults" not in str(result) and result.points == 3
+
+
+@pytest.mark.parametrize("blank", ["...", "None"])
+def test_a_line_that_waits_for_an_unwritten_one_is_no_fault(graded, blank):
+    result = graded("matmul", solved("matmul", d_h=blank))
     assert (blamed(result), result.error, result.unwritten) == ([], None, ["h", "w", "x"])
 
 
