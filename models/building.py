@@ -7,12 +7,14 @@ from typing import Any
 from ..nn import init
 from ..support.dtypes import Shape
 from .base import Model
+from .images import ImageClassifier
 from .signals import ConvNet, SignalClassifier
 from .transformer import MiniTransformer
 from .window import WindowTransformer
 
 _TYPES: dict[str, type[Model]] = {
-    kind.__name__: kind for kind in (ConvNet, SignalClassifier, MiniTransformer, WindowTransformer)
+    kind.__name__: kind
+    for kind in (ConvNet, SignalClassifier, ImageClassifier, MiniTransformer, WindowTransformer)
 }
 
 

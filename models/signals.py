@@ -11,9 +11,10 @@ from .. import nn, ops
 from ..nn.activations import activation_named
 from ..nn.checks import cast_like, mistake, require, require_non_negative, require_sizes
 from ..nn.replaced import cast_for
-from ..support.dtypes import Array
+from ..support.dtypes import Array, Shape
 from ..value import Value, as_value
 from .base import Model, evaluating
+from .classifier import Classifier
 
 
 def _as_signals(x: Any, channels: int, length: int) -> Value:
@@ -49,6 +50,11 @@ class ConvNet(Model):
         self.head: list[nn.Linear] = []
         self._settings = {"channels": channels, "length": length, "dtype": np.dtype(dtype).name}
         self._settings |= {"features": [], "head": None}
+
+    @property
+    def input_shape(self) -> Shape:
+        """Of one signal."""
+        return (self.channels, self.length)
 
     @property
     def flat_feature_size(self) -> int:
@@ -164,7 +170,7 @@ class ConvNet(Model):
         return int(size + sum((before[0] + 1) * after[0] for before, after in pairwise(dense)))
 
 
-class SignalClassifier(Model):
+class SignalClassifier(Classifier):
     """Signals to class logits, trained by AdamW on the cross-entropy.
 
     Three convolutions of widths 7, 5 and 5, each with BatchNorm and ReLU, and max pooling by 2 between them;
@@ -184,12 +190,7 @@ class SignalClassifier(Model):
     ) -> None:
         require_sizes(channels=channels, length=length, width=width)
         require(length >= 4, f"pooling twice needs signals of 4 samples or more, not {length}")
-        self.labels = [
-            str(label) for label in (range(classes) if isinstance(classes, int | np.integer) else classes)
-        ]
-        require(
-            len(set(self.labels)) == len(self.labels) > 1, "a classifier needs two or more distinct classes"
-        )
+        self._set_labels(classes)
         self.channels, self.length, self.backend = channels, length, backend
         self._settings = {"channels": channels, "length": length, "classes": self.labels, "width": width}
         self._settings |= {"lr": lr, "dtype": np.dtype(dtype).name}
@@ -205,12 +206,13 @@ class SignalClassifier(Model):
         self.head = nn.Linear(width, len(self.labels), dtype=dtype)
         self.optimizer = nn.optim.AdamW(self.parameters(), lr)
 
+    @property
+    def input_shape(self) -> Shape:
+        return (self.channels, self.length)
+
     def scale_inputs_like(self, x: Any) -> Self:
         """From now on, standardise each channel by its mean and standard deviation in these signals."""
-        signals = _as_signals(x, self.channels, self.length).numpy().reshape(-1, self.channels, self.length)
-        std = signals.std((0, 2), np.float64)[:, None]
-        self.input_mean.data = signals.mean((0, 2), np.float64)[:, None]
-        self.input_std.data = np.where(std > 0, std, 1)
+        self._fit_scaling(_as_signals(x, self.channels, self.length))
         return self
 
     def forward(self, x: Any) -> Value:
@@ -220,16 +222,6 @@ class SignalClassifier(Model):
         for depth, (convolution, norm) in enumerate(zip(self.convolutions, self.norms)):
             x = ops.relu(norm(convolution(self.pool(x) if depth else x)))
         return as_value(self.head(x.mean(-1))).reshape(*signals.shape[:-2], len(self.labels))
-
-    def loss(self, x: Any, y: Any) -> Value:
-        """The mean cross-entropy per signal; y holds each one's index in `labels`."""
-        logits, y = self(x), as_value(y)
-        return nn.functional.cross_entropy(logits, y.reshape(()) if logits.ndim == y.size == 1 else y)
-
-    def predict(self, x: Any) -> Array:
-        """The probability of each of `labels`."""
-        with evaluating(self):
-            return np.array(ops.softmax(self(x)))
 
     @staticmethod
     def _size(config: dict[str, Any]) -> int:

@@ -15,7 +15,7 @@ from ..support.atomic_writes import name_digest, remove_partial_writes, replacin
 from .messages import note
 
 # How the files that the commands write begin. Such a file is replaced without a backup.
-PREDICTIONS = rb'\Alabel,"?(p|output)\('
+PREDICTIONS = rb'\A(file,)?label,"?(p|output)\('
 PLOT = rb"Matplotlib v|\A%PDF-1\.4\n%\xac\xdc"
 GRAPH = (
     rb"\Adigraph computation|<title>Graph explorer<|\A<\?xml.*<!-- Title: computation "

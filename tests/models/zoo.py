@@ -18,6 +18,11 @@ def classifier():
     return model.scale_inputs_like(SIGNALS), SIGNALS, np.array([0, 1, 2, 0])
 
 
+def images():
+    x = np.sin(np.arange(4 * 2 * 20.0) ** 2).reshape(4, 2, 4, 5)
+    return models.ImageClassifier(2, (4, 5), 3, width=2).scale_inputs_like(x), x, np.array([0, 1, 2, 0])
+
+
 def transformer(**options):
     tokenizer = models.Tokenizer.fit(TEXT, "grapheme")
     model = models.MiniTransformer(tokenizer.vocab_size, 5, 4, 2, 6, 1, lr=0.1, **options)
@@ -37,4 +42,4 @@ def window():
     return model, *models.text_to_windows(TEXT, tokenizer, 3)
 
 
-ZOO = {make.__name__: make for make in (convnet, classifier, transformer, gpt, window)}
+ZOO = {make.__name__: make for make in (convnet, classifier, images, transformer, gpt, window)}

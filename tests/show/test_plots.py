@@ -61,6 +61,50 @@ def test_layers_without_modules_are_named_results_and_faults_are_written_out():
     assert figure._repr_png_().startswith(b"\x89PNG")
 
 
+@pytest.mark.parametrize("backend", [None, "numpy"])
+def test_gradient_sizes_of_a_step(backend):
+    net = nn.Sequential(nn.Linear(2, 1), nn.Linear(1, 1, bias=False), nn.Linear(1, 1).requires_grad_(False))
+    net[1].weight.data, net[2].weight.data = np.full((1, 1), 1e-30), np.ones((1, 1))
+
+    def step(x):
+        net(x).sum().backward()
+        sizes = tn.plots.gradient_sizes(net)
+        net.zero_grad()
+        return sizes
+
+    step = tn.jit(step, backend) if backend else step
+    sizes = [step(np.array([[n, 1.0]])) for n in (1, 5)]
+    [axes] = tn.plots.gradients(sizes, steps=[10, 20]).axes
+    assert texts(axes.get_legend().get_texts()) == ["1 Linear", "0 Linear"]
+    assert_allclose(axes.lines[0].get_xydata(), [[10, 1e-30], [20, 3e-30]], rtol=1e-5)  # (x, 1, 1) 1e-30
+
+
+def test_many_layers_are_a_heat_map_and_faults_are_written_out():
+    sizes = [{NOT_MATHS: fault, "dead": 0.0} | {f"w{n}": n for n in range(1, 20)} for fault in (1, np.nan)]
+    axes = tn.plots.gradients(sizes).axes[0]
+    assert texts(axes.get_yticklabels())[:3] == [f"{NOT_MATHS} (nan at step 2)", "dead (zero)", "w1"]
+    assert_allclose(axes.collections[0].get_array()[2:, 1], range(1, 20))
+
+
+def test_gradient_sizes_by_depth_and_by_name():
+    model = models.MiniTransformer(5, seq_len=3, d_model=4, heads=2, d_ff=4)
+    model.loss([0, 1], [1, 2]).backward()
+    assert list(tn.plots.gradient_sizes(model, depth=1)) == ["embedding", "blocks.0", "blocks.1", "head"]
+    [size] = tn.plots.gradient_sizes({"w": model.head.weight}).values()
+    assert_allclose(size.item(), np.sqrt(np.mean(model.head.weight.grad.numpy() ** 2)), rtol=1e-5)
+
+
+def test_confusion():
+    axes = tn.plots.confusion([[3, 1], [0, 2]], [NOT_MATHS, "dog"]).axes[0]
+    assert_allclose(axes.images[0].get_array(), [[0.75, 0.25], [0, 1]])
+    assert {text.get_position(): text.get_text() for text in axes.texts} == {
+        (0, 0): "3",
+        (1, 0): "1",
+        (1, 1): "2",
+    }
+    assert texts(axes.get_yticklabels()) == [NOT_MATHS, "dog"]
+
+
 @pytest.fixture
 def logits():
     return models.MiniTransformer(5, seq_len=3, d_model=4, heads=2, d_ff=4)([[0, 1, 2], [4, 3, 1]])
@@ -94,6 +138,10 @@ def test_attention_shows_the_chosen_sample(rng):
         (lambda y: tn.plots.losses({"a": ([1, 2], [1.0])}), "two lists of one length"),
         (lambda y: tn.plots.losses({"a": [[3.0, 2.0]]}), "two lists of one length"),
         (lambda y: tn.plots.losses({"a": ([1], [1.0])}, "loss.txt"), ".png, .svg or .pdf"),
+        (lambda y: tn.plots.gradient_sizes(nn.Linear(1, 1)), "before zero_grad"),
+        (lambda y: tn.plots.gradients({"w": 1.0}), "give a list"),
+        (lambda y: tn.plots.gradients([{"w": 1.0}], steps=[1, 2]), "1 measurements"),
+        (lambda y: tn.plots.confusion([[1, 2]]), "a row and a column"),
         (lambda y: tn.plots.layers(y.detach()), "no graph"),
         (lambda y: tn.plots.layers(Value(1.0, requires_grad=True) * 2), "no layers"),
         (lambda y: tn.plots.attention(Value(1.0, requires_grad=True) * 2), "no attention"),

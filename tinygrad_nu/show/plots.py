@@ -1,40 +1,45 @@
-"""Plots of training: loss curves, statistics per layer, and attention maps. They need the `draw` extra.
+"""Plots of training: losses, gradients, statistics per layer, attention maps and confusion matrices.
 
-Each function returns a matplotlib `Figure`, and writes it to `path` (.png, .svg or .pdf) if there is one.
+They need the `draw` extra. Each returns a matplotlib `Figure`, and writes it to any `path` (.png, .svg
+or .pdf).
 """
 
 import io
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..backward import gradients, topological_order
+from ..backward import gradients as gradients_of
+from ..backward import topological_order
 from ..ir.python_text import comment
 from ..support.atomic_writes import replacing
 from ..support.dtypes import Array
 from ..support.modes import no_grad
 from ..value import Value
+from .layer_gradients import gradient_sizes
 from .layer_outputs import heads_of, is_attention, layer_outputs
 
 try:
     import matplotlib
     from matplotlib.axes import Axes
-    from matplotlib.colors import PowerNorm
+    from matplotlib.colors import LogNorm, PowerNorm
     from matplotlib.figure import Figure
     from matplotlib.ticker import LogLocator, MaxNLocator
 except ImportError as error:
     raise ImportError('plots need matplotlib: run pip install "tinygrad_nu[draw]"') from error
 
-__all__ = ["attention", "layers", "losses"]
+__all__ = ["attention", "confusion", "gradient_sizes", "gradients", "layers", "losses"]
 
 Path = str | os.PathLike[str]
 Curve = ArrayLike | tuple[ArrayLike, ArrayLike]  # the loss of each step from 1 on, or (steps, values)
 
 MOST_LAYERS, MOST_MAPS = 200, 64  # beyond these, a picture is neither quick nor legible
+MOST_LINES, MOST_COUNTED, MOST_NAMED = 16, 20, 120  # layers as lines; classes with counts, and with names
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]  # Okabe and Ito's
 _STYLE: Any = {
     "text.parse_math": False,  # a name with two dollar signs is not a formula
@@ -137,6 +142,91 @@ def _first_fault(steps: Array, values: Array) -> str:
     return f" ({values[faults[0]]} at step {steps[faults[0]]:g})" if faults.size else ""
 
 
+def gradients(
+    sizes: Sequence[Mapping[str, Any]], path: Path | None = None, steps: ArrayLike | None = None
+) -> Figure:
+    """Each layer's gradient size against step, from a list of what `gradient_sizes` gave at each of `steps`.
+
+    Layers are lines, from dark at the input to light at the output, or if there are many, rows of a heat map.
+    """
+    if not len(sizes) or isinstance(sizes, Mapping) or not all(isinstance(row, Mapping) for row in sizes):
+        raise ValueError("give a list with tn.plots.gradient_sizes(model) from each step")
+    at = np.arange(1, len(sizes) + 1) if steps is None else np.asarray(steps, np.float64)
+    if at.shape != (len(sizes),):
+        raise ValueError(f"steps has the shape {at.shape}, but there are {len(sizes)} measurements")
+    names = list(dict.fromkeys(name for row in sorted(sizes, key=len, reverse=True) for name in row))
+    if len(names) > MOST_LAYERS:
+        raise ValueError(
+            f"{len(names)} layers are more than the {MOST_LAYERS} that fit: measure with depth=1"
+        )
+    table = np.array([[float(row.get(name, 0)) for row in sizes] for name in names])  # (layers, steps)
+    labels = [
+        _label(name) + (_first_fault(at, row) if row.any() else " (zero)") for name, row in zip(names, table)
+    ]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        table = np.array([np.exp(_running_mean(np.log(row), reach=len(at) // 100)) for row in table])
+    many = len(names) > MOST_LINES
+    with _figure(10, max(4.8, 1.2 + 0.19 * len(names)), path) as figure:
+        axes = figure.subplots()
+        (_draw_gradient_map if many else _draw_gradient_lines)(axes, at, table, labels)
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+        axes.set_xlabel("step")
+    return figure
+
+
+def _draw_gradient_lines(axes: Axes, steps: Array, table: Array, labels: list[str]) -> None:
+    colours = matplotlib.colormaps["viridis"](np.linspace(0, 0.9, len(table)))
+    marker = "o" if len(steps) <= 30 else ""
+    lines = [
+        axes.plot(steps, row, color=colour, linewidth=2, linestyle=style, marker=marker, markersize=4)[0]
+        for row, colour, style in zip(table, colours, cycle(["-", "--"] if len(table) > 6 else "-"))
+    ]
+    axes.set(ylabel="gradient (root mean square)", yscale="log" if np.isfinite(table).any() else "linear")
+    axes.yaxis.set_major_formatter("{x:.0e}")
+    wide = not np.isfinite(table).any() or np.nanmax(table) > 10 * np.nanmin(table)
+    axes.yaxis.set_minor_formatter("" if wide else "{x:.2g}")
+    axes.grid(axis="y")
+    axes.legend(
+        lines[::-1], labels[::-1], frameon=False, fontsize=11, loc="center left", bbox_to_anchor=(1, 0.5)
+    )
+
+
+def _draw_gradient_map(axes: Axes, steps: Array, table: Array, labels: list[str]) -> None:
+    known = table[np.isfinite(table)] if np.isfinite(table).any() else np.ones(1)
+    scale = LogNorm(known.min() / 1.01, known.max() * 1.01)
+    mesh = axes.pcolormesh(steps, range(len(table)), table, norm=scale, shading="nearest", rasterized=True)
+    axes.set_yticks(range(len(labels)), labels, fontsize=10)
+    axes.tick_params(axis="y", length=0)
+    axes.figure.colorbar(mesh, ax=axes, label="gradient (root mean square)", aspect=30, pad=0.02)
+
+
+def confusion(counts: ArrayLike, labels: Sequence[object] | None = None, path: Path | None = None) -> Figure:
+    """counts[i, j] examples of class i were taken for class j. The colour is their fraction of row i."""
+    table = np.asarray(counts)
+    names = [_label(label) for label in (range(len(table)) if labels is None else labels)]
+    if table.shape != (len(names),) * 2 or not names:
+        raise ValueError(
+            f"counts {table.shape} must have a row and a column for each of {len(names)} classes"
+        )
+    fractions = table / np.maximum(table.sum(1, keepdims=True), 1e-300)
+    named, side = len(names) <= MOST_NAMED, min(max(3.2, 0.55 * len(names)), 12)
+    size, longest = min(12, 62 * side / len(names)), max(map(len, names)) * named
+    turned = 0.65 * size * longest > 72 * side / len(names)
+    margin = 0.0085 * size * longest
+    with _figure(side + margin + 2, side + margin * turned + 1, path) as figure:
+        axes = figure.subplots()
+        image = _draw_map(axes, fractions, None, side)
+        if named:
+            axes.set_xticks(range(len(names)), names, fontsize=size, rotation=90 * turned)
+            axes.set_yticks(range(len(names)), names, fontsize=size)
+        for row, column in np.argwhere(table) if len(names) <= MOST_COUNTED else []:
+            ink = "white" if fractions[row, column] > 0.4 else "black"
+            axes.text(column, row, f"{table[row, column]:g}", ha="center", va="center", color=ink, size=11)
+        axes.set(xlabel="predicted class", ylabel="true class")
+        figure.colorbar(image, cax=axes.inset_axes((1.03, 0, 0.15 / side, 1)), label="fraction of the row")
+    return figure
+
+
 def layers(loss: Value, path: Path | None = None, depth: int | None = None) -> Figure:
     """For each layer behind `loss`: the spread of its output, its fraction of zeros, and its gradient's size.
 
@@ -149,7 +239,7 @@ def layers(loss: Value, path: Path | None = None, depth: int | None = None) -> F
     if len(outputs) > MOST_LAYERS:
         raise ValueError(f"{len(outputs)} layers are more than the {MOST_LAYERS} that fit: try depth=1")
     with no_grad():
-        slopes = gradients(loss, list(outputs))
+        slopes = gradients_of(loss, list(outputs))
     with _figure(12, 1.4 + 0.3 * max(len(outputs), 5), path) as figure:
         arrays = [value.numpy().astype(np.float64) for value in outputs]
         zeros = [100 * np.mean(x == 0) for x in arrays]

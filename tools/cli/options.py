@@ -51,6 +51,9 @@ SaveEvery = Annotated[
     int | None, Option(min=1, metavar="STEPS", help="Save this often, not every 10 seconds.")
 ]
 Plot = Annotated[Path | None, Option(metavar="PICTURE", help="Draw the loss curve: .png, .svg or .pdf.")]
+PlotGradients = Annotated[
+    Path | None, Option(metavar="PICTURE", help="Draw the size of each layer's gradient over the run.")
+]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 BackendChoice = Annotated[
     Backend | None, Option(help="How a step runs.  [default: c, or numpy without a C compiler]")
@@ -62,7 +65,11 @@ Distributed = Annotated[
 
 Encoding = Annotated[str | None, Option(help="Such as utf-8 or cp1252.  [default: detected]")]
 Label = Annotated[
-    str | None, Option(metavar="COLUMN", help="The label column: a name, a position from 1, or 'last'.")
+    str | None,
+    Option(
+        metavar="COLUMN",
+        help="The label column: a name, a position from 1, or 'last'. For nested folders, 1 or 'last'.",
+    ),
 ]
 Ignore = Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave a column out. May be repeated.")]
 Header = Annotated[
@@ -70,3 +77,7 @@ Header = Annotated[
     Option("--header/--no-header", help="Whether the first row names the columns.  [default: detected]"),
 ]
 Decimal = Annotated[Mark | None, Option(help="The decimal mark.  [default: detected]")]
+ChannelsLast = Annotated[
+    bool | None,
+    Option("--channels-last/--channels-first", help="Where an image's channels are.  [default: detected]"),
+]

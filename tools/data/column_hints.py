@@ -11,6 +11,7 @@ from .number_formats import Mark, number
 
 ROWS = 5000  # the most that are looked at
 DWARFS = 20  # times the scale of every other column
+DOUBT = "is on a far larger scale than the others, as a timestamp or an id is, and will drown them out"
 MOST_DWARFING = 3  # columns; four in a row may be a channel, which is standardised by itself
 FEW_CLASSES = 10
 

@@ -1,71 +1,25 @@
-"""Labelled signals from a user's table or .npz file."""
+"""Labelled signals from a user's table."""
 
-from __future__ import annotations
-
-import io
-import zipfile
-import zlib
 from array import array
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ...support.dtypes import Array
 from ..messages import listed, note, quoted
 from . import column_hints
+from .examples import Examples, Layout
 from .number_formats import Mark, marks, number
 from .tables import LABEL_NAMES, MISSING, Row, Table
-from .text_files import MAX_BYTES, read_bytes
 
 LARGEST = float(np.finfo(np.float32).max)
 SURE_LABELS = set(LABEL_NAMES) - {"y"}  # which may be a coordinate
-DWARFS = "is on a far larger scale than the others, as a timestamp or an id is, and will drown them out"
-
-
-@dataclass(frozen=True)
-class Layout:
-    """What the user has said about a file. None leaves it to be found."""
-
-    label: str | None = None  # a column's name, its position from 1, or "last"
-    ignore: tuple[str, ...] = ()
-    header: bool | None = None
-    decimal: Mark | None = None
-    encoding: str | None = None
-
-    def or_as_saved(self, saved: Any) -> Layout:
-        """With what was not said this time taken from `asdict` of the layout that a run began with."""
-        if not isinstance(saved, dict):
-            return self
-        label, encoding = (str(saved[name]) if saved.get(name) else None for name in ("label", "encoding"))
-        return Layout(
-            self.label or label,
-            self.ignore or tuple(texts_or_none(saved.get("ignore")) or ()),
-            saved.get("header") if self.header is None else self.header,
-            self.decimal or (Mark(saved["decimal"]) if saved.get("decimal") else None),
-            self.encoding or encoding,
-        )
-
-
-def texts_or_none(saved: Any) -> list[str] | None:
-    """A list of texts from a checkpoint's notes."""
-    return [str(item) for item in saved] if isinstance(saved, list) else None
-
-
-@dataclass
-class Signals:
-    samples: Array  # float32 (rows, samples), or (rows, channels, length) where the file says so
-    labels: list[str] | None
-    names: list[str] | None = None  # of the sample columns
 
 
 def read_signals(
     path: Path, layout: Layout, samples: int | None = None, names: list[str] | None = None
-) -> Signals:
+) -> Examples:
     """For a trained model, give its number of `samples` and their column `names`. Labels are optional."""
-    if path.suffix.lower() == ".npz":
-        return _read_npz(path, labelled=samples is None)
     table = Table(path, layout.encoding, layout.header)
     ignored = {_find_column(table, name, "--ignore") for name in layout.ignore}
     margin = _margin(table)
@@ -101,12 +55,12 @@ def read_signals(
         guessed = layout.label is None and table.name(label).lower() not in SURE_LABELS
         if guessed and (found := column_hints.likelier_label(labels, mark, x)) is not None:
             _note_likelier_label(table, label, columns[found], len(set(labels)))
-    return Signals(x, labels or None, names)
+    return Examples(x, labels or None, names)
 
 
 def _note_odd_columns(table: Table, columns: list[int], x: Array) -> None:
     """Sample columns that are probably no part of the signal."""
-    doubts = dict.fromkeys(column_hints.dwarfing_columns(x), DWARFS)
+    doubts = dict.fromkeys(column_hints.dwarfing_columns(x), column_hints.DOUBT)
     doubts |= dict.fromkeys(column_hints.row_counters(x)[:1], "counts the rows")
     for index, doubt in doubts.items():
         column = columns[index]
@@ -222,55 +176,3 @@ def _fault(cell: str, mark: Mark) -> str:
         f"{quoted(cell)} is not a number. Fix it; or if this column holds no samples, "
         "name it with --label or --ignore."
     )
-
-
-def _read_npz(path: Path, labelled: bool) -> Signals:
-    arrays = _arrays(path)
-    signals = [name for name, values in arrays.items() if values.ndim in (2, 3)]
-    labels = [name for name, values in arrays.items() if values.ndim == 1]
-    if len(signals) != 1 or not labelled <= len(labels) <= 1 or len(arrays) != 1 + len(labels):
-        found = listed(f"{name} {values.shape}" for name, values in arrays.items()) or "nothing"
-        raise ValueError(
-            f"{path} holds {found}. Save it with np.savez(path, x=signals, y=labels), "
-            "where x is (rows, length) or (rows, channels, length) and y is (rows,)."
-        )
-    x = arrays[signals[0]]
-    if x.dtype.kind not in "biuf" or not x.size:
-        raise ValueError(f"{path}: {quoted(signals[0])} must hold real numbers, but is {x.dtype} {x.shape}.")
-    with np.errstate(over="ignore"):
-        samples = x.astype(np.float32)
-    if not (finite := np.isfinite(samples)).all():
-        index = tuple(map(int, np.unravel_index(finite.argmin(), x.shape)))
-        raise ValueError(f"{path}: {signals[0]}{list(index)} is {x[index]}. Fix it or remove the row.")
-    for column in column_hints.dwarfing_columns(samples) if labelled and x.ndim == 2 else []:
-        note(f"{path}: {signals[0]}[:, {column}] {DWARFS}. If it is no sample, save the array without it.")
-    return Signals(samples, _npz_labels(path, arrays[labels[0]], len(x)) if labels else None)
-
-
-def _npz_labels(path: Path, labels: Array, rows: int) -> list[str]:
-    if len(labels) != rows:
-        raise ValueError(f"{path} has {rows} signals but {len(labels)} labels.")
-    if labels.dtype.kind == "f" and np.isnan(labels).any():
-        raise ValueError(f"{path}: label {np.isnan(labels).argmax()} is nan. Fill it in or remove the row.")
-    return [
-        label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
-        for label in labels
-    ]
-
-
-def _arrays(path: Path) -> dict[str, Array]:
-    data = io.BytesIO(read_bytes(path))
-    try:
-        with zipfile.ZipFile(data) as archive:
-            if sum(member.file_size for member in archive.infolist()) <= MAX_BYTES:
-                return {
-                    name.removesuffix(".npy"): np.lib.format.read_array(
-                        archive.open(name), allow_pickle=False
-                    )
-                    for name in archive.namelist()
-                }
-    except (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(
-            f"{path} cannot be read as .npz ({error}). Save plain arrays of numbers or strings with np.savez."
-        ) from None
-    raise ValueError(f"{path} unpacks to more than the limit of {MAX_BYTES // 10**6} MB. Use a part of it.")

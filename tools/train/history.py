@@ -14,16 +14,22 @@ class History:
     count: int = 0
     train: list[tuple[int, float]] = field(default_factory=list)  # (step, mean loss up to it)
     held_out: list[tuple[int, float]] = field(default_factory=list)
+    gradients: list[tuple[int, dict[str, float]]] = field(default_factory=list)  # (step, size by layer)
 
     @classmethod
     def restore(cls, saved: Any) -> Self:
         """From `vars` of one, as it comes back from JSON."""
         try:
+            saved = {"gradients": [], **saved}  # which an older checkpoint lacks
             kinds = {name: type(value) for name, value in vars(cls()).items()}
             history = cls(**{name: kind(saved[name]) for name, kind in kinds.items()})
             history.train = [(int(step), float(loss)) for step, loss in history.train]
             history.held_out = [(int(step), float(loss)) for step, loss in history.held_out]
-        except (KeyError, TypeError, ValueError):
+            history.gradients = [
+                (int(step), {layer: float(size) for layer, size in sizes.items()})
+                for step, sizes in history.gradients
+            ]
+        except (AttributeError, KeyError, TypeError, ValueError):
             raise ValueError("that checkpoint holds a model, but no run to resume.") from None
         return history
 

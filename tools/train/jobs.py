@@ -13,7 +13,8 @@ from ...models import Model
 from ...support.dtypes import Array
 
 Batches = Callable[[int], tuple[Array, Array]]  # of the step alone, so a resumed run sees the same
-Evaluate = Callable[[bool], dict[str, float]]  # its argument, `thorough`, is True at the end
+# Its argument, `thorough`, is True at the end. Then a classifier adds its "classes" and "confusion".
+Evaluate = Callable[[bool], dict[str, Any]]
 
 MAX_PARAMETERS = 200_000_000
 MAX_ACTIVATIONS = 1_000_000_000  # numbers in one forward pass

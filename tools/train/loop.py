@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +20,11 @@ from .. import ranks
 from ..messages import note
 from ..output_files import locked
 from .checkpointing import Checkpointer
+from .confusion import confusion_text
+from .gradient_meter import EAGER_INTERVAL, GradientMeter
 from .history import History
 from .jobs import Job
-from .reporting import plot_losses, print_result, progress_bar, progress_line, summarize
+from .reporting import draw_plots, print_result, progress_bar, progress_line, summarize
 from .runs import Run
 
 POINTS = 50  # on the curve of a run that has no epochs
@@ -36,6 +38,8 @@ def train_and_report(job: Job, run: Run, as_json: bool, sample: Callable[[], str
     """What a trainer prints: the parameters, the progress, the result, and a language model's sample."""
     summarize(job.model)
     result = train(job, run)
+    if "confusion" in result:
+        note(confusion_text(np.array(result["confusion"]), result["classes"]))
     print_result({**result, "sample": sample()} if sample else result, as_json)
 
 
@@ -43,26 +47,29 @@ def train(job: Job, run: Run) -> dict[str, Any]:
     """Take the job's remaining steps, evaluate it, and return what `--json` prints."""
     started = time.perf_counter()
     job.model.to(run.device).train()
-    with locked(run.out, "--out"), locked(run.plot, "--plot"):
+    with ExitStack() as locks:
+        for option, path in {"--out": run.out, **run.pictures}.items():
+            locks.enter_context(locked(path, option))
         if run.resume:
             _restore(job, run, run.resume)
         with np.errstate(all="ignore"):  # divergence is reported once, with advice
-            _take_steps(job, run, _step(job, run))
+            _take_steps(job, run)
             scores = job.evaluate(True)
-        if not all(map(math.isfinite, scores.values())):
+        if not math.isfinite(scores.get("val_loss", 0)):
             raise ValueError("the model's held-out loss is not finite. Try a lower learning rate.")
-        if run.plot:
-            plot_losses(run.history, run.plot)
+        draw_plots(run, scores)
     history = run.history
     result = {"steps": history.step, "seconds": time.perf_counter() - started, "backend": run.backend_name}
     return {**result, "train_loss": history.loss, **scores}
 
 
-def _step(job: Job, run: Run) -> Callable[[Array, Array], Value | float]:
+def _step(job: Job, run: Run, meter: GradientMeter | None) -> Callable[[Array, Array], Value | float]:
     """From a batch to its loss. The schedule and the clipping are ops too, so they compile with the rest."""
     model, optimizer = job.model, job.model.optimizer
 
     def update() -> None:
+        if meter:
+            meter.measure()
         if job.clip:
             nn.clip_grad_norm(model.parameters(), job.clip)
         optimizer.step()
@@ -94,7 +101,9 @@ def _restore(job: Job, run: Run, path: Path) -> None:
         note(f"It ran on {history.setting}. On {run.setting} it will not continue bit for bit.")
 
 
-def _take_steps(job: Job, run: Run, step: Callable[[Array, Array], Value | float]) -> None:
+def _take_steps(job: Job, run: Run) -> None:
+    meter = GradientMeter(job.model) if run.measures_gradients else None
+    step = _step(job, run, meter)
     history, checkpoints = run.history, Checkpointer(job, run)
     period = job.epoch or max(1, job.steps // POINTS)
     report_period = period * max(1, job.steps // period // REPORTS)
@@ -102,13 +111,17 @@ def _take_steps(job: Job, run: Run, step: Callable[[Array, Array], Value | float
         checkpoints.begin()
         stop = 0
         while history.step < job.steps and not (stop := _agreed(caught)):
+            remaining = job.steps - history.step - 1  # periods are counted from the end, so the last is whole
+            if meter and run.backend == "eager":
+                meter.is_due = remaining % period % EAGER_INTERVAL == 0
             loss = float(step(*job.batch(history.step)))
             history.record(loss)
-            remaining = job.steps - history.step  # periods are counted from the end, so the last is whole
             if not math.isfinite(loss) or history.wild_steps >= (PATIENCE if remaining else 1):
                 raise checkpoints.diverged(loss)
             if remaining % period == 0:
                 history.close_period()
+                if meter:
+                    history.gradients.append((history.step, meter.read()))
             if remaining % report_period == 0:
                 try:
                     _report(job, history)

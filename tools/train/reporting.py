@@ -19,6 +19,7 @@ from ..messages import note
 from ..output_files import PLOT, back_up_unless_marked
 from .history import History
 from .jobs import Job
+from .runs import Run
 
 _SCORES = {
     "train_loss": "train loss {:.4f}",
@@ -84,9 +85,26 @@ def print_result(result: Mapping[str, Any], as_json: bool = False) -> None:
         print(f"\n{result['sample']}", flush=True)
 
 
-def plot_losses(history: History, path: Path) -> None:
-    curves = {"train": history.train, "held out": history.held_out}
-    points = {name: np.reshape(curve, (-1, 2)) for name, curve in curves.items()}
+def draw_plots(run: Run, scores: Mapping[str, Any]) -> None:
+    history = run.history
+    if run.plot:
+        curves = {"train": history.train, "held out": history.held_out}
+        points = {name: np.reshape(curve, (-1, 2)) for name, curve in curves.items()}
+        with _drawing(run.plot):
+            tn.plots.losses({name: (curve[:, 0], curve[:, 1]) for name, curve in points.items()}, run.plot)
+    if run.plot_gradients and not history.gradients:
+        note(f"{run.plot_gradients} is not drawn: no step of this run was taken with --plot-gradients.")
+    elif run.plot_gradients:
+        steps, sizes = zip(*history.gradients)
+        with _drawing(run.plot_gradients):
+            tn.plots.gradients(sizes, run.plot_gradients, steps)
+    if run.plot_confusion:
+        with _drawing(run.plot_confusion):
+            tn.plots.confusion(scores["confusion"], scores["classes"], run.plot_confusion)
+
+
+@contextmanager
+def _drawing(path: Path) -> Iterator[None]:
     back_up_unless_marked(path, PLOT)
-    tn.plots.losses({name: (curve[:, 0], curve[:, 1]) for name, curve in points.items()}, path)
+    yield
     note(f"Drew {path}.")

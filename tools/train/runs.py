@@ -31,6 +31,8 @@ class Run:
     plot: Path | None = None
     save_every: int | None = None  # in steps
     inputs: tuple[Path | None, ...] = ()  # files that must not be overwritten
+    plot_gradients: Path | None = None
+    plot_confusion: Path | None = None
 
     def __post_init__(self) -> None:
         if self.distributed:
@@ -43,13 +45,26 @@ class Run:
         self.out = self.out or self.resume
         if self.save_every and not self.out:
             raise ValueError("--save-every needs a place to save: add --out CHECKPOINT.")
+        self.measures_gradients = self.plot_gradients is not None  # on every rank, so that all round alike
         if ranks.rank():
-            self.out = self.plot = None
+            self.out = self.plot = self.plot_gradients = self.plot_confusion = None
         if self.out:
             require_writable(self.out, "--out", self.inputs)
-        if self.plot:
-            require_writable(self.plot, "--plot", (*self.inputs, self.out, self.resume), PICTURES)
+        taken = [*self.inputs, self.out, self.resume]
+        for option, path in self.pictures.items():
+            require_writable(path, option, taken, PICTURES)
+            taken.append(path)
             importlib.import_module("tinygrad_nu.show.plots")  # without matplotlib, says how to get it
+
+    @property
+    def pictures(self) -> dict[str, Path]:
+        """Those to draw, by their option."""
+        paths = {
+            "--plot": self.plot,
+            "--plot-gradients": self.plot_gradients,
+            "--plot-confusion": self.plot_confusion,
+        }
+        return {option: path for option, path in paths.items() if path}
 
     def _choose_backend(self) -> None:
         self.device, self.backend = str(self.device), self.backend and str(self.backend)

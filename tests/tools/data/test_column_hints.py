@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from tests.tools.trainers import TINY_CNN, refusal, result, succeed
-from tinygrad_nu.tools.data.signal_files import Layout, read_signals
+from tinygrad_nu.tools.data.datasets import Dataset
+from tinygrad_nu.tools.data.examples import Layout
 
 ROWS = 400
 _rng = np.random.default_rng(0)
@@ -30,7 +31,7 @@ def table(tmp_path):
 @pytest.fixture
 def notes(capsys):
     def read(path, **said):
-        read_signals(path, Layout(**said))
+        Dataset(path, Layout(**said)).for_training()
         return capsys.readouterr().err.splitlines()
 
     return read

@@ -6,9 +6,11 @@ import zipfile
 import numpy as np
 import pytest
 
-from tinygrad_nu.tools.data import signal_files, text_files
+from tinygrad_nu.tools.data import array_files, text_files
+from tinygrad_nu.tools.data.datasets import Dataset
+from tinygrad_nu.tools.data.examples import Layout
 from tinygrad_nu.tools.data.number_formats import Mark, number
-from tinygrad_nu.tools.data.signal_files import Layout, read_signals
+from tinygrad_nu.tools.data.signal_files import read_signals
 from tinygrad_nu.tools.data.text_files import read_text
 
 SAMPLES = [[0.5, -1, 1234.5], [2, 0.25, 3]]
@@ -116,7 +118,7 @@ def test_a_trained_model_finds_its_columns_by_name(file):
 
 def test_arrays_keep_their_channels(file):
     x = np.arange(24).reshape(2, 3, 4)
-    signals = read_signals(file(npz(labels=np.array(["é", "b"]), data=x), "data.NPZ"), Layout())
+    signals = Dataset(file(npz(labels=np.array(["é", "b"]), data=x), "data.NPZ"), Layout()).for_training()
     assert (signals.labels, signals.samples.tolist()) == (["é", "b"], x.tolist())
 
 
@@ -124,7 +126,7 @@ def test_arrays_keep_their_channels(file):
     ("content", "message"),
     [
         (npz(x=np.ones((2, 4))), r"holds 'x \(2, 4\)'"),
-        (npz(x=np.ones((2, 4)), y=[1, 2, 3]), "2 signals but 3 labels"),
+        (npz(x=np.ones((2, 4)), y=[1, 2, 3]), "2 examples but 3 labels"),
         (npz(x=[[1, 2], [np.nan, 4]], y=[1, 2]), r"x\[1, 0\] is nan"),
         (npz(x=np.ones((2, 4), complex), y=[1, 2]), "real numbers"),
         (npz(x=np.ones((2, 4)), y=np.array([print, 2], object)), "cannot be read as .npz"),
@@ -134,7 +136,7 @@ def test_arrays_keep_their_channels(file):
 )
 def test_faulty_arrays(file, content, message):
     with pytest.raises(ValueError, match=message):
-        read_signals(file(content, "data.npz"), Layout())
+        Dataset(file(content, "data.npz"), Layout()).for_training()
 
 
 def test_damaged_archives_are_refused_by_name(file, rng):
@@ -145,21 +147,24 @@ def test_damaged_archives_are_refused_by_name(file, rng):
             data = bytearray(whole)
             data[rng.integers(len(data))] = rng.integers(256)
             try:
-                assert read_signals(file(data, "data.npz"), Layout()).samples.tolist() == [[1] * 4] * 2
+                assert (
+                    Dataset(file(data, "data.npz"), Layout()).for_training().samples.tolist()
+                    == [[[1] * 4]] * 2
+                )
             except ValueError as refusal:
                 assert "data.npz" in str(refusal)
 
 
 def test_the_size_limit_holds_before_and_after_unpacking(file, monkeypatch):
     monkeypatch.setattr(text_files, "MAX_BYTES", 1000)
-    monkeypatch.setattr(signal_files, "MAX_BYTES", 1000)
+    monkeypatch.setattr(array_files, "MAX_BYTES", 1000)
     with pytest.raises(ValueError, match="larger than the limit"):
         read_text(file("a" * 1001))
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as packing:
         packing.writestr("x.npy", bytes(5000))
     with pytest.raises(ValueError, match="unpacks to more"):
-        read_signals(file(archive.getvalue(), "data.npz"), Layout())
+        Dataset(file(archive.getvalue(), "data.npz"), Layout()).for_training()
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from tinygrad_nu.tools.data.signal_files import Layout, read_signals
+from tinygrad_nu.tools.data.examples import Layout
+from tinygrad_nu.tools.data.signal_files import read_signals
 
 LABELS = [["0", "1", "2"], ["-1", "1"], ["walk", "run"], ["sit down", "a,b;c", 'say "hi"'], ["#1", "#2"]]
 LABELS += [["বাংলা", "🙂"], ["1.0", "2.0"], ["x", "y"], ["none", "some"]]

@@ -19,8 +19,9 @@ def command(
     device: options.DeviceChoice = options.Device.cpu,
     out: options.Out = None,
     plot: options.Plot = None,
+    plot_gradients: options.PlotGradients = None,
     json: options.Json = False,
 ) -> None:
     """Teach a small ConvNet to tell noisy sines of one cycle from those of two, one signal at a time."""
-    run = Run(backend, device, out=out, plot=plot)
+    run = Run(backend, device, out=out, plot=plot, plot_gradients=plot_gradients)
     train_and_report(demos.sine_job(epochs, lr, samples, seed), run, json)

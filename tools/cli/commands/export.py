@@ -8,10 +8,11 @@ from typer import Argument, Option
 
 from .... import models
 from ....exporting import MARK, MOST_BYTES, contents, write
+from ....models.classifier import Classifier
 from ....models.language import LanguageModel
 from ....nn.checkpoints import read_extra
 from ....support.dtypes import Array
-from ...data.signal_files import texts_or_none
+from ...data.examples import Form, texts_or_none
 from ...messages import note
 from ...output_files import back_up_unless_marked, locked, require_writable
 
@@ -39,7 +40,7 @@ def command(
             f"--length is for language models, and {checkpoint} holds a classifier. Leave it out."
         )
     else:
-        example, metadata = _classifier(model, texts_or_none(read_extra(checkpoint).get("labels")))
+        example, metadata = _classifier(model, read_extra(checkpoint))
     files = contents(model, out, [example], open_batch=out.suffix == ".onnx", metadata=metadata)
     with locked(out, "--out"):
         for path in files:
@@ -50,15 +51,33 @@ def command(
     )
 
 
-def _classifier(model: Any, saved_labels: list[str] | None) -> tuple[Array, dict[str, Any]]:
-    example = np.zeros((1, model.channels, model.length), model.config()["dtype"])
-    is_scaled = isinstance(model, models.SignalClassifier)
-    labels = model.labels if is_scaled else saved_labels or list(map(str, range(model.predict(example).size)))
+def _classifier(model: Any, saved: dict[str, Any]) -> tuple[Array, dict[str, Any]]:
+    example = np.zeros((1, *model.input_shape), model.config()["dtype"])
+    if isinstance(model, Classifier):
+        labels, kind = model.labels, "logit"
+    else:
+        numbers = list(map(str, range(model.predict(example).size)))
+        labels, kind = texts_or_none(saved.get("labels")) or numbers, "score"
     return example, {
-        "input": f"{example.dtype} signals (batch, channels, length), in the training data's units",
-        "output": f"a {'logit' if is_scaled else 'score'} for each label, of which the largest wins",
+        "input": f"{example.dtype} {_input(Form.from_notes(model.input_shape, saved))}",
+        "output": f"a {kind} for each label, of which the largest wins",
         "labels": labels,
     }
+
+
+def _input(form: Form) -> str:
+    """How to prepare what the exported model reads."""
+    units = "in the training data's units"
+    if len(form.shape) == 2:
+        padding = f", padded to {form.shape[1]} by repeating the last sample" * form.padded
+        return f"signals (batch, channels, length), {units}{padding}"
+    channels, rows, columns = form.shape
+    colours = {1: "grey ", 3: "RGB "}.get(channels, "")
+    units = f"with pixels from {form.pixels[0]:.4g} to {form.pixels[1]:.4g}" if form.pixels else units
+    return (
+        f"{colours}images (batch, {channels}, {rows}, {columns}), {units}. "
+        f"Turn an image upright, and stretch it to {rows} rows and {columns} columns with a bilinear filter"
+    )
 
 
 def _language_model(model: LanguageModel, length: int) -> tuple[Array, dict[str, Any]]:

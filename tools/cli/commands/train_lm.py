@@ -58,13 +58,14 @@ def command(
     resume: options.Resume = None,
     save_every: options.SaveEvery = None,
     plot: options.Plot = None,
+    plot_gradients: options.PlotGradients = None,
     json: options.Json = False,
 ) -> None:
     """Train a language model on a text, and measure its loss on the last tenth, which it never trains on.
 
     The preset gives the sizes, steps, batch and learning rate; an option replaces that one of them.
     """
-    run = Run(backend, device, distributed, out, resume, plot, save_every, inputs=(file,))
+    run = Run(backend, device, distributed, out, resume, plot, save_every, (file,), plot_gradients)
     given = invocation.params | {"preset": preset and preset.value, "tokens": tokens and tokens.value}
     recipe, loaded = _plan(run, start, given)
     job, model, prompt = language_job(file, encoding or run.saved.get("encoding"), recipe, loaded, run)

@@ -22,9 +22,10 @@ def command(
     device: options.DeviceChoice = options.Device.cpu,
     out: options.Out = None,
     plot: options.Plot = None,
+    plot_gradients: options.PlotGradients = None,
     json: options.Json = False,
 ) -> None:
     """Teach a small transformer a text of 300 characters, one window at a time, and let it continue it."""
-    run = Run(backend, device, out=out, plot=plot)
+    run = Run(backend, device, out=out, plot=plot, plot_gradients=plot_gradients)
     job, model = demos.text_job(epochs, lr, seed)
     train_and_report(job, run, json, lambda: sample(model, demos.PROMPT, length, seed))
