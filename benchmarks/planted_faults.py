@@ -92,9 +92,10 @@ def plants(op, name, x, rng):
 
     yield Plant("overwrite", "= for +=", replacing(*((op, "forward", f) for op, f in _OVERWRITING.items())))
 
-    # No usual cause fits these two, so the right name for them is "unknown".
-    yield Plant("unknown", "times x", with_own_input(lambda r, x, g: r * x))
-    yield Plant("unknown", "extra term", with_own_input(lambda r, x, g: r + tn.sin(x) * g.mean()))
+    # No usual cause fits this one, so the right name for it is "unknown". NumPy hides its formula.
+    yield Plant(
+        "unknown", "extra term", with_own_input(lambda r, x, g: Value((r + tn.sin(x) * g.mean()).numpy()))
+    )
 
 
 def _flipped(x):

@@ -14,7 +14,7 @@ MAY_IMPORT = {  # besides itself and the engine
     "engine": set(),
     "ir": set(),
     "transforms": {"ir"},
-    "check": {"ir", "transforms"},
+    "check": {"ir", "transforms", "show"},
     "show": {"ir", "transforms"},
     "compiler.loops": {"ir"},  # so loops know nothing of C, or of jit
     "compiler": {"ir", "transforms", "compiler.loops"},

@@ -22,8 +22,8 @@ __version__ = "0.1.0"
 __all__ = [
     "linalg", "models", "nn", "plots", "Op", "Value", "composite", "no_grad", "op",
     "categorical", "rand", "randint", "randn", "seed", "gradients",
-    "compare_gradients", "detect_nans", "gradcheck", "draw", "explore", "steps", "to_source", "jit",
-    "export",
+    "check_backward", "compare_gradients", "detect_nans", "gradcheck",
+    "draw", "explore", "steps", "to_source", "jit", "export",
 ]  # fmt: skip
 __all__ += ops.__all__
 __all__ += transforms.__all__
@@ -31,7 +31,7 @@ __all__ += transforms.__all__
 # The graph's readers load on first use, which keeps `import tinygrad_nu` quick.
 _MODULES = {"models": ".models", "plots": ".show.plots"}
 _FUNCTIONS = {
-    **dict.fromkeys(["compare_gradients", "detect_nans", "gradcheck"], ".check"),
+    **dict.fromkeys(["check_backward", "compare_gradients", "detect_nans", "gradcheck"], ".check"),
     "draw": ".show.graph.drawing",
     "explore": ".show.explorer",
     "steps": ".show.steps",
@@ -50,7 +50,7 @@ _ELSEWHERE = {
 
 if TYPE_CHECKING:
     from . import models
-    from .check import compare_gradients, detect_nans, gradcheck
+    from .check import check_backward, compare_gradients, detect_nans, gradcheck
     from .compiler import jit
     from .exporting import export
     from .show import plots

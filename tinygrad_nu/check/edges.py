@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,10 @@ from .. import ops
 from ..backward import apply_rule
 from ..operation import CONSTANT, Op, constant
 from ..ops.axes import broadcasts_to
+from ..ops.tuples import pack
 from ..support import errors
 from ..support.devices import to_host
 from ..support.dtypes import Array
-from ..support.modes import setting
 from ..value import Value
 from .finite_differences import measure, nearby, random_nonzero, steps_for
 
@@ -78,6 +77,17 @@ class Edge:
             return np.full(self.node.shape, np.nan)
         return widened(out) if out.shape == self.node.shape else np.full(self.node.shape, np.nan)
 
+    @cached_property
+    def is_unique(self) -> Array:
+        """False at outputs that are arbitrary, and so have no gradient: two or more vectors of a full SVD."""
+        op = self.node.op
+        if not (op.built_in and op.name == "svd" and self.options["full_matrices"]):
+            return np.ones((), bool)
+        rows, columns = self.x.shape[-2:]
+        rank = min(rows, columns) if abs(rows - columns) > 1 else max(rows, columns)
+        u, vh = np.indices((rows, rows))[1] < rank, np.indices((columns, columns))[0] < rank
+        return pack([u, np.ones(min(rows, columns), bool), vh])
+
     def jvp(self, direction: Array) -> Array:
         """The Jacobian times a direction, by finite differences."""
         derivatives = measure(self.forward, self.x, direction.reshape(1, -1), steps_for(self.x))
@@ -121,19 +131,8 @@ class Edge:
         )
 
 
-@Op
-def _hook(x: Array, *, change: Callable[[Value], Value]) -> Array:
-    """The identity, whose gradient goes through `change`."""
-    return x
-
-
-_hook.rule("x")(lambda g, out, x, change: change(g))
-
-
-def float64_copy(
-    nodes: list[Value], hook: Callable[[Value, Value], Value] | None = None
-) -> dict[Value, Value]:
-    """Linked copies of nodes in backward order. `hook(node, gradient)` overrides each one's gradient."""
+def float64_copy(nodes: list[Value]) -> dict[Value, Value]:
+    """Linked copies of nodes that are in backward order."""
     copies: dict[Value, Value] = {}
     for node in reversed(nodes):
         if any(value in copies for value in node.inputs):
@@ -143,6 +142,5 @@ def float64_copy(
         else:
             copy = Value._wrap(widened(node._array))
         copy.requires_grad = True
-        with setting(recording=True):
-            copies[node] = _hook(copy, change=partial(hook, node)) if hook else copy
+        copies[node] = copy
     return copies

@@ -14,9 +14,13 @@ from typing import Any, get_type_hints
 import numpy as np
 
 from .. import ops
+from ..operation import Op
 from ..ops.axes import along, broadcast_axes, broadcasts_to
 from ..support.dtypes import Array, Shape
+from ..value import Value
+from . import patterns
 from .handwritten.answers import Answer, Contribution, is_round
+from .mutations import DIAGONAL
 from .report import Diagnosis
 from .rules.rule_check import RuleCheck
 
@@ -40,13 +44,27 @@ def searches_for(evidence: type) -> list[Search]:
     return [search for accepted, search in CATALOGUE if issubclass(evidence, accepted)]
 
 
-def unexplained(wrong: WrongGradient) -> Diagnosis:
-    """What can be said when no search finds anything."""
-    if wrong.given.shape != wrong.shape:
-        return Diagnosis("unknown", f"it has shape {wrong.given.shape} in place of {wrong.shape}")
+def unexplained(wrong: WrongGradient, op: Op) -> Diagnosis:
+    """What can be said of the gradient through `op` when no search finds anything."""
+    given, expected = wrong.given, wrong.expected
+    if given.shape != wrong.shape:
+        return Diagnosis("shape", patterns.wrong_shape(given.shape, wrong.shape))
     if not wrong.is_finite:
-        return Diagnosis("unknown", "it holds NaN or infinity where the right gradient is finite")
-    return Diagnosis("unknown", "it matches none of the usual mistakes")
+        hint = "it holds NaN or infinity where the right gradient is finite"
+        return Diagnosis("unknown", f"{hint}: look for a division by 0, a log of 0, or 0 times infinity")
+    if expected is None or wrong.close.all():
+        return Diagnosis("unknown", "it matches none of the usual mistakes")
+    hint = patterns.differences(given, expected, wrong.close)
+    if _selects(op):
+        for axes in _axis_sets(wrong.shape):
+            if np.allclose(given.sum(axes), expected.sum(axes), 1e-4, 1e-5 * np.abs(expected).max()):
+                where = f"all the gradient arrives, but at the wrong positions along {_in_words(axes)}"
+                return Diagnosis("index", f"{where}. It belongs to the entries that {op.name} read: {hint}")
+    return Diagnosis("unknown", hint)
+
+
+def _selects(op: Op) -> bool:
+    return op.built_in and op.name in ("gather", "getitem", "take_along_axis", "im2col", "max", "min")
 
 
 # A term or a factor of the chain rule is missing
@@ -73,7 +91,7 @@ def lost_branch(wrong: Contribution) -> Findings:
     for chosen in choices:
         lost = list(itertools.compress(uses, chosen))
         if 0 < len(lost) < count and answer.is_given(answer.expected - parts[chosen].sum(0)):
-            tensor = "it" if wrong.is_direct else f"on the way here, {wrong.edge.input.name or 'a value'}"
+            tensor = "it" if wrong.is_direct else f"on the way here, {answer.names[wrong.edge.input]}"
             places = " and ".join(list(dict.fromkeys(str(use.edge) for use in lost))[:3])
             places += f" ({len(lost)} of those uses)" if len(lost) > 1 else ""
             hint = f"{tensor} is used {count} times, and the gradient that comes back through {places}"
@@ -147,11 +165,12 @@ def wrong_shape(wrong: WrongGradient) -> Findings:
     if given.size == math.prod(shape) and wrong.is_right(given.reshape(shape)):
         ones = tuple(axis for axis, size in enumerate(given.shape) if size == 1)
         if ones and given.ndim > len(shape):
-            yield _missing_sum(ones, given.shape, symptom)
+            hint = f"{symptom}, with the right entries: sum over the extra axes without keepdims=True"
+            yield Diagnosis("broadcast", hint, axes=ones)
         if ones and sorted(given.shape) == sorted(shape):
             yield Diagnosis("transpose", f"{symptom}: it is the transpose of the right gradient")
         hint = f"{symptom}, with the right entries: reshape it, or sum with keepdims=True"
-        yield Diagnosis("unknown", hint)
+        yield Diagnosis("shape", hint)
 
 
 @mistake
@@ -287,7 +306,8 @@ def wrong_axis(wrong: WrongEdge) -> Findings:
     for axes, total in sums.items():
         if total.size == x.size and wrong.is_right(total.reshape(x.shape)):
             for other in (other for other in sums if other != axes and wrong.is_given(sums[other])):
-                yield _missing_sum(axes, terms.shape, f"it sums over {_in_words(other)}")
+                hint = f"it sums over {_in_words(other)} of {terms.shape} in place of {_in_words(axes)}"
+                yield Diagnosis("broadcast", hint, axes=axes)
 
 
 # The formula is wrong
@@ -302,7 +322,8 @@ def transposed_operands(wrong: WrongEdge) -> Findings:
     # One who wrote the rule knows its inputs by the op's names, and one who only called the op by their own.
     has_wrong_rule = isinstance(wrong, RuleCheck)
     for at, value in enumerate(edge.node.inputs):
-        names.append((not has_wrong_rule and value.name) or edge.node.op.signature.input_name(at))
+        known = isinstance(wrong, Contribution) and wrong.answer.names.get(value)
+        names.append(known or edge.node.op.signature.input_name(at))
     matrices = [i for i, array in enumerate(arguments) if array.ndim > 1]
     results = []
     for chosen in _subsets(matrices):
@@ -314,8 +335,7 @@ def transposed_operands(wrong: WrongEdge) -> Findings:
         gradient = edge.summed(result)
         if gradient.shape == wrong.shape and (wrong.is_right if has_wrong_rule else wrong.is_given)(gradient):
             if len(changed) > 2 and (changed[0], changed[-1]) == (names[0], "the result"):
-                hint = "it does along the rows what belongs along the columns, or the reverse"
-                yield Diagnosis("unknown", hint)
+                return  # it has rows for columns, which the formula shows better
             hint = f"a transpose of {' and of '.join(changed)} is missing, or is one too many"
             yield Diagnosis("transpose", hint)
 
@@ -331,7 +351,64 @@ def untransposed_jacobian(wrong: WrongEdge) -> Findings:
 def skipped_op(wrong: WrongEdge) -> Findings:
     if wrong.shape == wrong.upstream.shape and wrong.is_given(wrong.upstream):
         hint = f"it is the upstream gradient unchanged: {wrong.edge.node.op.name}'s own derivative is missing"
-        yield Diagnosis("unknown", hint)
+        yield Diagnosis("term", hint)
+
+
+@mistake
+def diagonal_only(wrong: RuleCheck) -> Findings:
+    if wrong.shape == wrong.upstream.shape and wrong.expected is not None:
+        diagonal = np.reshape([column[at] for at, column in wrong.columns.items()], wrong.shape)
+        if diagonal.any() and wrong.is_given(diagonal * wrong.upstream):
+            yield Diagnosis(
+                "diagonal", f"{DIAGONAL}. Each input acts on several outputs, whose effects add up"
+            )
+
+
+@mistake
+def another_derivative(wrong: WrongEdge) -> Findings:
+    """An elementwise function is given the rule of another, or is itself applied to the gradient."""
+    edge, op = wrong.edge, wrong.edge.node.op
+    if len(edge.arrays) > 1 or edge.out.shape != edge.x.shape or edge.x.size < 3:
+        return
+    moved = edge.forward(edge.x + np.eye(1, edge.x.size).reshape(edge.x.shape))
+    if np.any((moved != edge.out).flat[1:]):  # one input acts on other outputs
+        return
+    g, out, x = map(Value._wrap, (wrong.upstream, edge.out, edge.x))
+    for other in (ops.sigmoid, ops.tanh):
+        if other.name != op.name and any(
+            wrong.is_given(other.rules["x"](g, y, x)._array) for y in (out, other(x))
+        ):
+            yield Diagnosis(
+                "operator", f"it has the derivative of {other.name} in place of that of {op.name}"
+            )
+    if wrong.is_given(edge.forward(wrong.upstream)):
+        yield Diagnosis("operator", f"it applies {op.name} to the upstream gradient, and not its derivative")
+
+
+@mistake
+def averaged_repeats(wrong: Contribution) -> Findings:
+    """The rule of an op that only copies, applied to ones, counts how often each entry was read."""
+    counts = wrong.edge.gradient(np.ones(wrong.upstream.shape))
+    if _selects(wrong.edge.node.op) and wrong.is_given(wrong.gradient / np.maximum(counts, 1)):
+        hint = "an entry that is read more than once gets the mean of its contributions in place of their sum"
+        yield Diagnosis("operator", hint)
+
+
+@mistake
+def skipped_slices(wrong: Contribution) -> Findings:
+    """Some slices of the upstream gradient are left out, as by a loop that stops early."""
+    shape, answer = wrong.upstream.shape, wrong.answer
+    if shape == wrong.shape or answer.given.shape != answer.shape or not answer.is_finite:
+        return
+    for axis in (axis for axis, size in enumerate(shape) if 1 < size <= 16):
+        index: Array = np.indices(shape, sparse=True)[axis]
+        slices = (wrong.edge.gradient(wrong.upstream * (index == i)) for i in range(shape[axis]))
+        parts = np.array([wrong.effect(part).ravel() for part in slices])
+        if np.isfinite(parts).all():
+            lost = np.flatnonzero(np.linalg.lstsq(parts.T, (answer.expected - answer.given).ravel())[0] > 0.5)
+            if wrong.is_right_for(wrong.upstream * ~np.isin(index, lost)):
+                where = f"{lost.tolist()} along axis {axis} of the upstream gradient {shape}"
+                yield Diagnosis("index", f"it leaves out {where}: check the range of a loop or a slice")
 
 
 def _missing_sum(axes: Shape, shape: Shape, symptom: str) -> Diagnosis:

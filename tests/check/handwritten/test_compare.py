@@ -56,7 +56,7 @@ MISTAKES = [
     ("logits", lambda a, d: (a["hot"] - a["p"]) / 6, "sign", {"head", "h", "z", *BELOW_Z}),
     ("head", lambda a, d: d["logits"].T @ a["h"], "transpose", set()),
     ("z", lambda a, d: 1 - np.tanh(a["z"]) ** 2, "upstream", BELOW_Z),
-    ("z", lambda a, d: d["h"] * (1 - a["z"] ** 2), "unknown", BELOW_Z),
+    ("z", lambda a, d: d["h"] * (1 - a["z"] ** 2), "operand", BELOW_Z),
     ("z", lambda a, d: d["h"] * np.nan, "unknown", BELOW_Z),
     ("z", lambda a, d: 0 * d["h"], "zero", BELOW_Z),
     ("b", lambda a, d: d["z"], "broadcast", set()),
@@ -198,3 +198,47 @@ def test_a_leaf_that_was_updated_since_is_graded_as_it_was_read():
     w.data = Value([5.0, 7.0])
     assert tn.compare_gradients(loss, {w: [2.0, 4.0]})
     assert not tn.compare_gradients(loss, {w: [10.0, 14.0]})
+
+
+def test_tensors_go_by_their_variables_in_a_table():
+    bias = Value(np.zeros((1, 3)), requires_grad=True)
+    shifted = np.arange(6.0).reshape(2, 3) + bias
+    squares = shifted**2
+    report = tn.compare_gradients(
+        squares.sum(), {squares: np.ones((2, 3)), shifted: shifted.numpy(), bias: [[3.0, 5.0, 7.0]]}
+    )
+    assert repr(report).splitlines()[-4:] == [
+        "tensor   shape   max error  verdict",
+        "squares  (2, 3)  0          right",
+        "shifted  (2, 3)  5          fault: factor",
+        "bias     (1, 3)  7          wrong as a result",
+    ]
+    assert report._repr_html_().count("<tr") == 4
+
+
+def test_a_name_stays_text_in_a_notebook():
+    x, w = (Value([1.0, 2.0, n], True, f"<img {{{n}}} src=`x`>") for n in (3, 4))
+    report = tn.compare_gradients((x * w).sum(), {x: x.numpy(), w: [9.0, -4.0, 0.1]})
+    assert [fault.cause for fault in report.faults] == ["unknown", "operand"]
+    assert "<img" not in report._repr_html_() and "&lt;img {3}" in report._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda d: d * [[1], [1], [1.7]], "they are at [2] along axis 0"),
+        (lambda d: d * [[0.3], [1.4], [1.7]], "a factor that is constant along axis 1"),
+        (lambda d: d + np.arange(1, 5), "a term that is constant along axis 0"),
+        (lambda d: d * (np.arange(12).reshape(3, 4) % 5 > 0), "no gradient reached them"),
+        (lambda d: d + 1e-4 * np.arange(12).reshape(3, 4) ** 2, "the error is only"),
+        (lambda d: np.roll(d, 1), "the right numbers in the wrong places"),
+        (lambda d: np.zeros((5, 3, 4)), "sum over the axes that the tensor lacks"),
+        (lambda d: np.ones((4, 3)), "in another order"),
+    ],
+)
+def test_an_unrecognised_mistake_gets_its_pattern_and_the_right_formula(change, words, rng):
+    x, w, g = rng.normal(size=(3, 3, 4))
+    x = Value(x, requires_grad=True)
+    y = x * Value(w, name="w")
+    (fault,) = tn.compare_gradients(y, {x: change(g * w)}, g).faults
+    assert words in fault.hint and fault.formula == "dx = dy * w"

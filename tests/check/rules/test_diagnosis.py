@@ -29,7 +29,7 @@ OPS = {
             ("transpose", lambda g, out, x, w: g @ w.T),
             ("transpose", lambda g, out, x, w: w.T @ g.T),
             ("upstream", lambda g, out, x, w: w),
-            ("unknown", lambda g, out, x, w: g @ x),
+            ("operand", lambda g, out, x, w: g @ x),
         ],
     ),
     "weight": (
@@ -90,7 +90,7 @@ OPS = {
             ("broadcast", lambda g, out, x, a: (g * a).sum(0)),
             ("broadcast", lambda g, out, x, a: (g * a).sum(2)[-1]),
             ("upstream", lambda g, out, x, a: a.sum((0, 2))),
-            ("unknown", lambda g, out, x, a: g.sum((0, 2))),
+            ("term", lambda g, out, x, a: g.sum((0, 2))),
         ],
     ),
     "lookup": (
@@ -122,7 +122,7 @@ OPS = {
         lambda x, a: a * x,
         [(4, 1), (4, 3)],
         lambda g, out, x, a: (g * a).sum(1, keepdims=True),
-        [("unknown", lambda g, out, x, a: (g * a).sum(1))],
+        [("shape", lambda g, out, x, a: (g * a).sum(1))],
     ),
     "faint": (
         lambda x: 1e-9 * np.sin(x),
@@ -142,7 +142,7 @@ OPS = {
         lambda g, out, x, w: windows(g, w, 7, lambda at, part: at.add(part)),
         [
             ("overwrite", lambda g, out, x, w: windows(g, w, 7, lambda at, part: at.set(part))),
-            ("unknown", lambda g, out, x, w: windows(g, w[::-1], 7, lambda at, part: at.add(part))),
+            ("index", lambda g, out, x, w: windows(g, w[::-1], 7, lambda at, part: at.add(part))),
         ],
     ),
     "upsample": (
@@ -156,10 +156,10 @@ OPS = {
         [(4, 4)],
         lambda g, out, x: out * (g - (g * out).sum(-1, keepdims=True)),
         [
-            ("unknown", lambda g, out, x: g * out * (1 - out)),
-            ("unknown", lambda g, out, x: g * out),
-            ("unknown", lambda g, out, x: out * (g - (g * out).sum())),
-            ("unknown", lambda g, out, x: out * (g - (g * out).sum(0))),
+            ("diagonal", lambda g, out, x: g * out * (1 - out)),
+            ("branch", lambda g, out, x: g * out),
+            ("axis", lambda g, out, x: out * (g - (g * out).sum())),
+            ("axis", lambda g, out, x: out * (g - (g * out).sum(0))),
             ("upstream", lambda g, out, x: out * (1 - out.sum(-1, keepdims=True))),
             ("sign", lambda g, out, x: out * ((g * out).sum(-1, keepdims=True) - g)),
         ],
@@ -171,7 +171,7 @@ OPS = {
         [
             ("factor", lambda g, out, x, y: g * 2 * (x - y)),
             ("upstream", lambda g, out, x, y: (x - y) / 3),
-            ("unknown", lambda g, out, x, y: g * x / 3),
+            ("term", lambda g, out, x, y: g * x / 3),
         ],
     ),
     "solve": (
@@ -184,13 +184,13 @@ OPS = {
         lambda x: np.sin(x),
         [()],
         lambda g, out, x: g * tn.cos(x),
-        [("unknown", lambda g, out, x: g * tn.sin(x)), ("factor", lambda g, out, x: g * tn.cos(x) * 1.001)],
+        [("operator", lambda g, out, x: g * tn.sin(x)), ("factor", lambda g, out, x: g * tn.cos(x) * 1.001)],
     ),
     "float32 inside": (
         lambda x: np.tanh(x.astype(np.float32)),
         [(3, 4)],
         lambda g, out, x: g * (1 - out**2),
-        [("sign", lambda g, out, x: g * (out**2 - 1)), ("unknown", lambda g, out, x: g * (1 - x**2))],
+        [("sign", lambda g, out, x: g * (out**2 - 1)), ("operand", lambda g, out, x: g * (1 - x**2))],
     ),
     "sort": (
         lambda x: np.sort(x),

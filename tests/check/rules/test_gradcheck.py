@@ -92,7 +92,7 @@ def test_one_wrong_entry_in_a_large_tensor_is_found(rng):
     x[37, 151] = 3.0
     wrong = declare(sine, x=lambda g, out, x: g * tn.abs(tn.cos(x)))
     (fault,) = tn.gradcheck(wrong, x).faults
-    assert (fault.cause, fault.worst.at) == ("unknown", (37, 151))
+    assert (fault.cause, fault.worst.at) == ("term", (37, 151))
     assert fault.worst.got == pytest.approx(-fault.worst.expected)
 
 
@@ -220,7 +220,7 @@ def test_a_fault_is_found_at_the_order_where_it_first_counts():
 )
 def test_a_rule_that_cannot_run_is_a_fault_and_not_a_crash(rules, words):
     (fault,) = tn.gradcheck(declare(sine, **rules), [1.0, 2.0]).faults
-    assert fault.cause == "unknown" and words in fault.hint
+    assert fault.cause == ("shape" if "shape" in words else "unknown") and words in fault.hint
 
 
 def test_a_forward_that_is_not_repeatable_is_noted(rng):
@@ -262,3 +262,16 @@ def test_a_composite_is_blamed_for_its_own_rule_and_not_for_the_ops_inside():
     assert found(tn.gradcheck(twice, [1.0, 2.0])) == [("sine", "x", "sign")]
     twice.rule("x")(lambda g, out, x: g * tn.cos(x))
     assert found(tn.gradcheck(twice, [1.0, 2.0])) == [("twice", "x", "factor")]
+
+
+@pytest.mark.parametrize("shape", [(5, 3), (2, 2, 4)])
+def test_the_arbitrary_vectors_of_a_full_svd_are_no_fault(shape, rng, monkeypatch):
+    def f(a):
+        u, s, vh = tn.linalg.svd(a)
+        return u[..., :2] ** 2, s, vh[..., :2, :] ** 2
+
+    a = rng.normal(size=shape)
+    assert tn.gradcheck(f, a, order=2 if len(shape) == 2 else 1)
+    op = tn.linalg.svd(Value(a, requires_grad=True)).S.inputs[0].op
+    monkeypatch.setitem(op.rules, "a", lambda *args, right=op.rules["a"], **options: -right(*args, **options))
+    assert found(tn.gradcheck(f, a)) == [("svd", "a", "sign")]

@@ -11,6 +11,19 @@ from tests.check import unseen_ops, unseen_ops_second
 
 SETS = {"first": unseen_ops.CASES, "second": unseen_ops_second.CASES}
 NUMBERS = {case.forward: number for cases in SETS.values() for number, case in enumerate(cases)}
+# A mistake inside a formula, such as the sign or the loss of one of its terms, has the label "unknown".
+OF_FORMULAS = (
+    "sign",
+    "branch",
+    "operand",
+    "operator",
+    "exponent",
+    "term",
+    "diagonal",
+    "axis",
+    "shape",
+    "index",
+)
 CASES = [case for cases in SETS.values() for case in cases]
 
 
@@ -43,6 +56,9 @@ def measure(cases, seeds):
                 if len(said) < len(faults):
                     outcomes["right rule", "blamed"] += 1
                 verdict = said[0] if said else "missed"
+                if cause == "unknown" and verdict in OF_FORMULAS:
+                    outcomes[cause, "explained"] += 1
+                    continue
                 named = "right" if verdict == cause else "wrong"
                 outcomes[cause, verdict if verdict in ("missed", "unknown") else named] += 1
                 if verdict != cause:

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ...support.dtypes import Array
+from ...value import Value
 from ..edges import Edge
 
 
 class Answer:
     """A hand-written gradient, the right one, and how far apart rounding can put them."""
 
-    def __init__(self, given: Array, expected: Array, rtol: float, atol: float) -> None:
+    def __init__(
+        self, given: Array, expected: Array, rtol: float, atol: float, names: Mapping[Value, str]
+    ) -> None:
+        self.names = names  # of the graph's tensors
         self.given, self.expected, self.rtol, self.atol = given, expected, rtol, atol
         self.shape, self.is_finite = expected.shape, bool(np.isfinite(given).all())
         self.is_zero = given.shape == self.shape and not given.any()
@@ -30,6 +34,33 @@ class Answer:
 
     def _close(self, a: Array, b: Array) -> bool:
         return a.shape == b.shape and np.allclose(a, b, self.rtol, self.atol, equal_nan=True)
+
+    @cached_property
+    def _slack(self) -> float:
+        """A thousandth of the error, since whoever makes a large mistake may also leave out an eps."""
+        sizes = [self.given, self.expected]
+        if self.given.shape == self.shape:
+            sizes.append(self.given - self.expected)
+        return (
+            1e-3 * min(float(np.linalg.norm(x.ravel())) for x in sizes) * (np.count_nonzero(self.given) > 2)
+        )
+
+    def is_explained_by(self, gradient: Array) -> bool:
+        if gradient.shape != self.given.shape:
+            return False
+        return bool(np.linalg.norm((gradient - self.given).ravel()) <= self._slack) or self.is_given(gradient)
+
+    def multiple_of(self, gradient: Array) -> float | None:
+        """The given gradient over this one, if it is a multiple of it, with too many entries for chance."""
+        if gradient.shape != self.given.shape or np.count_nonzero(self.given) < 3:
+            return None
+        factor = float(np.vdot(self.given, gradient) / np.vdot(gradient * 1.0, gradient))
+        return factor if 1e-6 < abs(factor) < 1e6 and self.is_explained_by(factor * gradient) else None
+
+    @property
+    def close(self) -> Array:
+        """Which entries are right."""
+        return np.asarray(np.isclose(self.given, self.expected, self.rtol, self.atol, equal_nan=True))
 
     def factor(self) -> float | None:
         """The given gradient over the right one, if it is a multiple of it."""

@@ -1,12 +1,15 @@
 """`compare_gradients`: grade a backward pass that was written by hand, one tensor at a time."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ... import ops
 from ...backward import backpropagate, first_upstream, gradients, topological_order
 from ...support import errors
 from ...support.devices import to_host
@@ -14,13 +17,17 @@ from ...support.dtypes import Array
 from ...support.modes import setting
 from ...value import Value, as_value
 from ..edges import Edge, float64_copy, widened
-from ..finite_differences import random_nonzero
+from ..formula_search import make_mistake
+from ..formulas import Formula
 from ..mistakes import searches_for, unexplained
-from ..report import Diagnosis, Entry, Fault, Report
+from ..report import Diagnosis, Entry, Fault, Report, Row, Verdict
 from .answers import Answer, Contribution
+from .derivation import Derivations
+from .passes import Gradient, largest
 
 _EFFORT = 4e7  # entries to push through rules in search of one mistake, where a call counts as _CALL of them
 _CALL = 2000
+_OF_LAYOUT = ("unknown", "shape", "axis", "broadcast", "transpose")  # what a misshapen upstream may cause too
 
 
 def compare_gradients(loss: Value, mine: Mapping[Value, Any], upstream: Any = None) -> Report:
@@ -35,73 +42,95 @@ def compare_gradients(loss: Value, mine: Mapping[Value, Any], upstream: Any = No
     ([('h', 'factor', 2.0)], ['x'])
     """
     with setting(observers=(), recording=False), np.errstate(all="ignore"):
-        return _Grader(loss, _read(loss, mine), first_upstream(loss, upstream)).report()
+        return Grader(loss, _read(loss, mine), first_upstream(loss, upstream)).report()
 
 
-class _Grader:
+class Grader:
+    """Two backward passes side by side: the right one, and one that takes the answers at their word."""
+
     def __init__(self, loss: Value, answers: dict[Value, Array], upstream: Value) -> None:
-        self.answers, self.upstream = answers, Value._wrap(widened(upstream._array))
-        self.names: dict[Value, str] = {}  # of the graded values, in backward order
+        self.answers, self.rng = answers, np.random.default_rng(0)
+        self.errors: dict[Value, float | None] = {}  # of the graded values, in backward order
         self.passed: set[Value] = set()
         self.witnesses: set[Value] = set()  # right, and far enough from 0 to vouch for the gradients above
-        self.faults: dict[Value, tuple[Fault, Value]] = {}  # each with the tensor in whose gradient it began
-        self.ungradable: set[Value] = set()  # below a gradient so wrong that nothing can be computed from it
+        self.faults: dict[Value, tuple[Diagnosis, Entry | None]] = {}
+        self.unusable: set[Value] = set()  # answers so wrong that nothing can be computed from them
 
         self.uses: dict[Value, list[Edge]] = {loss: []}  # the edges that contribute to each node's gradient
-        as_computed = {loss: upstream}
         for step in backpropagate(loss, upstream, answers):
             self.uses.setdefault(step.input, []).append(Edge.of(step.node, step.position))
-            as_computed[step.input] = step.total
         self.nodes = [node for node in reversed(topological_order(loss)) if node in self.uses]
         self.epsilon = max(np.finfo(node.dtype).eps for node in self.nodes)
+        self.derivations = Derivations(loss, self.uses)
+        self.names = self.derivations.names
 
-        self.right = self._backward(lambda node, gradient: gradient)
-        # Perturbing every gradient on the way shows how large the terms are that cancel in each.
-        rng = np.random.default_rng(0)
-        perturbed = self._backward(lambda node, g: g * (1 + 1e-6 * random_nonzero(rng, node.shape)))
-        self.scale = {value: 1e6 * _largest(perturbed[value] - self.right[value]) for value in answers}
-        self.rounding = {v: _largest(widened(as_computed[v]._array) - self.right[v]) for v in answers}
-        self._backward(self._grade)
+        self.right = right = {loss: Gradient.of(loss, widened(upstream._array), self.rng)}
+        implied = dict(right)
+        self.gradients = {loss: right[loss].exact}
+        for node in self.nodes:
+            if uses := self.uses[node]:
+                right[node] = implied[node] = Gradient.arriving(uses, right, self.rng)
+            if any(implied[edge.node] is not right[edge.node] for edge in uses):
+                implied[node] = Gradient.arriving(uses, implied, self.rng)
+            if node in answers:
+                implied[node] = self._grade(node, right[node], implied[node])
+            self.gradients[node] = implied[node].exact
 
-    def _backward(self, override: Callable[[Value, Array], Array]) -> dict[Value, Array]:
-        """A float64 backward pass in which any node's gradient can be overridden."""
-        self.gradients: dict[Value, Array] = {}
-
-        def hook(node: Value, gradient: Value) -> Value:
-            self.gradients[node] = np.asarray(override(node, gradient._array))
-            return Value._wrap(self.gradients[node])
-
-        for _ in backpropagate(float64_copy(self.nodes, hook)[self.nodes[0]], self.upstream):
-            pass
-        return self.gradients
-
-    def _grade(self, value: Value, implied: Array) -> Array:
-        """Grade one tensor. `implied` is its right gradient if the answers so far are taken at their word."""
-        if value not in self.answers:
-            return implied
-        self.names[value], right = _name(value, self.uses[value]), self._answer(value, self.right[value])
-        if right.is_given(right.expected):
+    def _grade(self, value: Value, right: Gradient, implied: Gradient) -> Gradient:
+        """Grade one tensor, and return the gradient that the later answers should follow from."""
+        answer = self._answer(value, right)
+        given, is_usable = answer.given, answer.given.shape == value.shape and answer.is_finite
+        self.errors[value] = largest(given - right.exact) if is_usable else None
+        if answer.is_given(right.exact):
             self.passed.add(value)
-            if _largest(right.expected) > 10 * right.atol:
+            if largest(right.exact) > 10 * answer.atol:
                 self.witnesses.add(value)
-            return right.expected
+            return right
         answer = self._answer(value, implied)
-        if answer.is_given(implied):
+        if answer.is_given(implied.exact):
             return implied
-        found = self._diagnose(value, answer)
-        if found.cause != "unknown" or value not in self.ungradable:
-            edge = found.edge or next(iter(self.uses[value]), None)
-            node, place = (edge.node, edge.input) if edge else (value, value)
-            worst = Entry.worst(answer.given, implied)
-            self.faults[value] = found.fault(node, self.names[value], worst=worst), place
-        if answer.given.shape == value.shape and answer.is_finite:
-            return answer.given
-        self.ungradable.update(topological_order(value))
+        is_blind = any(edge.node in self.unusable for node in self._route(value) for edge in self.uses[node])
+        if is_usable or not is_blind:
+            found = self._diagnose(value, answer)
+            if not (is_blind and found.cause in _OF_LAYOUT):
+                self.faults[value] = found, Entry.worst(given, implied.exact)
+        if is_usable:
+            return Gradient.of(value, given, self.rng)
+        self.unusable.add(value)
         return implied
 
     def _diagnose(self, value: Value, answer: Answer) -> Diagnosis:
-        """Search the gradient as a whole, then each contribution on the way to it, the nearest first."""
+        """The catalogue of mistakes, then the mutations of the formula, then what the entries show."""
         route = self._route(value)
+        found = self._search_catalogue(value, route, answer)
+        if found or not self.uses[value]:
+            return found or unexplained(answer, value.op)
+        given, right = answer.given, answer.expected
+        symptom = f"it has shape {given.shape} in place of {right.shape}"
+        if given.shape != right.shape and given.squeeze().shape == right.squeeze().shape:
+            answer = Answer(given.reshape(right.shape), right, answer.rtol, answer.atol, self.names)
+            found = self._diagnose(value, answer)
+            return found._replace(hint=f"{symptom}, and apart from that, {found.hint}")
+        others = {x: widened(array) for x, array in self.answers.items() if array.dtype.kind == "f"}
+        near = self.derivations.near(value, {self.nodes[0]: self.gradients[self.nodes[0]]} | others)
+        formula = self.derivations.formula(route, self.gradients, near)
+        if answer.is_finite and (found := make_mistake(formula, near, answer)):
+            return found if given.shape == right.shape else found._replace(hint=f"{symptom}: {found.hint}")
+        return self._unexplained(value, formula, answer)
+
+    def _unexplained(self, value: Value, formula: Formula, answer: Answer) -> Diagnosis:
+        """Of several uses, the one with the longest rule is the likeliest to be wrong."""
+        uses = self.uses[value]
+        edge = max(uses, key=lambda edge: sum(term.edge is edge for term in formula.terms))
+        found = unexplained(answer, edge.node.op)
+        if len(places := list(dict.fromkeys(map(str, uses)))) > 1:
+            doubt = f"It is a sum over its uses, {' and '.join(places[:4])}, and any of them may be wrong"
+            found = found._replace(hint=f"{found.hint}. {doubt}")
+        text = f"{self.derivations.gradient(value, answer.expected)} = {formula.result}"
+        return found._replace(edge=edge, formula=None if "(...)" in text or found.cause == "index" else text)
+
+    def _search_catalogue(self, value: Value, route: list[Value], answer: Answer) -> Diagnosis | None:
+        """Search the gradient as a whole, then each contribution on the way to it, the nearest first."""
         copies, contributions, cost, effort = float64_copy(route), [], 0, 0
 
         def effect(node: Value, cost: int, change: Array) -> Array:
@@ -130,38 +159,54 @@ class _Grader:
                     if not found.edge and (len(wrong.siblings) > 1 or not wrong.is_direct):
                         found = found._replace(hint=f"through {wrong.edge}, {found.hint}")
                     return found._replace(edge=found.edge or wrong.edge)
-        return unexplained(answer)
+        return None
 
     def report(self) -> Report:
         """A mistake in a tensor that was not handed in shows in each graded one below it. It counts once."""
         sound = {node for value in self.witnesses for node in self._route(value)} if self.faults else set()
+        routes = {value: [x for x in self._route(value) if x not in sound] for value in self.faults}
+        passing = Counter(node for route in routes.values() for node in route)
         first: dict[Value, Fault] = {}
         located: set[Value] = set()  # the tensors whose gradients are known to hold a mistake
         scaled: dict[Value, float] = {}  # those whose gradients, times this factor, would explain a fault
-        for value, (fault, place) in self.faults.items():
-            route = set(self._route(value)) - sound
-            follows = not located.isdisjoint(route if fault.cause == "unknown" else [place])
-            if (factor := {"sign": -1.0, "zero": 0.0}.get(fault.cause, fault.factor)) is not None:
+        for value, (found, worst) in self.faults.items():
+            edge, route = found.edge or next(iter(self.uses[value]), None), set(routes[value])
+            shared = [node for node in routes[value] if passing[node] > 1 and self.uses[node]]
+            if found.cause == "unknown" and shared:  # one mistake is likelier than several
+                edge = self.uses[shared[-1]][0]
+            if (
+                edge
+                and edge.node.op is ops.reshape
+                and edge.input is not value
+                and found.cause not in _OF_LAYOUT
+            ):
+                edge = next(e for x in self._route(value) for e in self.uses[x] if e.node is edge.input)
+            node, place = (edge.node, edge.input) if edge else (value, value)
+            places = route if found.cause == "unknown" else {place}
+            follows = not located.isdisjoint(places)
+            if (factor := {"sign": -1.0, "zero": 0.0}.get(found.cause, found.factor)) is not None:
                 follows |= any(
                     math.isclose(factor, scaled[node], rel_tol=1e-3) for node in route & scaled.keys()
                 )
                 scaled |= dict.fromkeys(route, factor)
             if not follows:
-                first[value] = fault
-            located.add(place)
-        right = [name for value, name in self.names.items() if value in self.passed]
-        others = [
-            name for value, name in self.names.items() if value not in self.passed and value not in first
-        ]
-        return Report(list(first.values()), right, others)
+                first[value] = found.fault(node, self.names[value], worst=worst)
+                if node.scope and node.scope.is_function:  # the user called a loss, not the ops inside it
+                    first[value] = replace(first[value], op=type(node.scope.module).__name__, module="")
+            located |= places
 
-    def _answer(self, value: Value, expected: Array) -> Answer:
+        def verdict(value: Value) -> Verdict:
+            return "right" if value in self.passed else "fault" if value in first else "consequence"
+
+        rows = [Row(self.names[value], value.shape, verdict(value), e) for value, e in self.errors.items()]
+        right, others = ([row.name for row in rows if row.verdict == v] for v in ("right", "consequence"))
+        return Report(list(first.values()), right, others, rows=tuple(rows))
+
+    def _answer(self, value: Value, expected: Gradient) -> Answer:
         given = self.answers[value]
         epsilon = float(max(self.epsilon, np.finfo(given.dtype).eps if given.dtype.kind == "f" else 0))
-        noise = 16 * epsilon * self.scale[value] + 8 * self.rounding[value]
-        if (size := _largest(self.right[value])) > noise:  # an earlier mistake may have scaled everything
-            noise *= _largest(expected) / size
-        return Answer(given.astype(np.float64), expected, float(np.clip(1e3 * epsilon, 1e-6, 1e-2)), noise)
+        rtol = float(np.clip(1e3 * epsilon, 1e-6, 1e-2))
+        return Answer(given.astype(np.float64), expected.exact, rtol, expected.noise(epsilon), self.names)
 
     def _route(self, value: Value) -> list[Value]:
         """The nodes that the gradient passed since the last graded ones, in backward order, to `value`."""
@@ -172,17 +217,6 @@ class _Grader:
                     route.add(node)
                     pending.append(node)
         return [node for node in self.nodes if node in route]
-
-
-def _largest(array: Array) -> float:
-    return float(np.abs(array[np.isfinite(array)]).max(initial=0))
-
-
-def _name(value: Value, uses: list[Edge]) -> str:
-    names = (errors.full_name(value, edge.node.scope) for edge in uses)
-    if name := value.name or next(filter(None, names), None):
-        return name
-    return f"a leaf of shape {value.shape}" if value.is_leaf else f"the {value.op.name} at {value.source}"
 
 
 def _read(loss: Value, mine: Mapping[Value, Any]) -> dict[Value, Array]:

@@ -19,10 +19,12 @@ from ...support.signatures import parameter_names
 from ...value import Value, as_value
 from ..edges import Edge, widened
 from ..finite_differences import random_nonzero
+from ..formula_search import fix_rule
 from ..mistakes import searches_for, unexplained
 from ..report import Diagnosis, Entry, Fault, Report
 from .end_to_end import harmful_cuts, has_needless_nan
 from .float64_trace import Cut, Run, is_tensor
+from .forward_graph import compare_with_forward
 from .rule_check import RuleCheck, check_rule
 
 RuleKey = tuple[Op, str]
@@ -168,7 +170,8 @@ class _Checker:
 
             def rule() -> Value:
                 with setting(origin=(node, edge.position)):
-                    return apply_rule(node.op(*inputs, **edge.options), edge.position, upstream)
+                    g = upstream if edge.is_unique.all() else upstream * edge.is_unique
+                    return apply_rule(node.op(*inputs, **edge.options), edge.position, g)
 
             self.differentiated[key] = not self.check(rule, Run(rule), orders - 1, edge, order + 1)
         return self.differentiated[key]
@@ -187,13 +190,13 @@ _CUTS = {
 def _diagnose(check: RuleCheck) -> Diagnosis:
     """The first cause that fits here and at other inputs too, since one number is a multiple of any other."""
     again = RuleCheck(check.edge.moved(check.rng, 0.2), check.rng)
-    for search in searches_for(RuleCheck):
+    for search in [*searches_for(RuleCheck), fix_rule, compare_with_forward]:
         found = next(search(check), None)
-        if found and (again.passed or any(_same(found, other) for other in search(again))):
+        if found and (found.formula or again.passed or any(_same(found, other) for other in search(again))):
             return found
     if check.error:
         return Diagnosis("unknown", f"the rule raises {type(check.error).__name__}: {check.error}")
-    return unexplained(check)
+    return unexplained(check, check.edge.node.op)
 
 
 def _same(one: Diagnosis, other: Diagnosis) -> bool:

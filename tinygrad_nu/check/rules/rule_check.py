@@ -7,7 +7,7 @@ import numpy as np
 
 from ...support.dtypes import Array
 from ..edges import Edge
-from ..finite_differences import measure, random_nonzero, steps_for
+from ..finite_differences import RTOL, measure, random_nonzero, steps_for
 from ..report import Entry
 
 QUICK_STEP = 1e-5
@@ -26,7 +26,7 @@ class RuleCheck:
         edge, self.checked = self.edge, checked  # True at the entries whose gradients are checked
         count, steps = (12, steps_for(edge.x)) if careful else (2, [QUICK_STEP])
         directions = random_nonzero(self.rng, (count, checked.size)) * checked.ravel()
-        self.measured = measure(edge.forward, edge.x, directions, steps)
+        self.measured = measure(self._unique_outputs, edge.x, directions, steps)
         self.upstream = self.measured.random_upstream(self.rng).reshape(edge.out.shape)
         self.upstreams = [self.upstream]
         self.error: Exception | None = None
@@ -37,6 +37,10 @@ class RuleCheck:
         self.given = edge.summed(self.raw)
         self.has_shape = self.error is None and self.given.shape == self.shape
         self.is_finite = self.has_shape and bool(np.isfinite(self.given[checked]).all())
+
+    def _unique_outputs(self, x: Array) -> Array:
+        out = self.edge.forward(x)
+        return np.where(self.edge.is_unique, out, np.nan) if self.edge.is_unique.ndim else out
 
     def is_right(self, gradient: Array, upstream: Array | None = None) -> bool:
         """Is this the right gradient, for the check's upstream gradient or for another?"""
@@ -98,7 +102,7 @@ class RuleCheck:
             return []
         results = []
         for edge in [self.edge, *(self.edge.redrawn(self.rng) for _ in range(6))]:
-            upstreams = random_nonzero(self.rng, (2, *self.upstream.shape))
+            upstreams = random_nonzero(self.rng, (2, *self.upstream.shape)) * edge.is_unique
             with suppress(Exception):
                 one, other = map(edge.gradient, upstreams)
                 if not np.array_equal(one, other, equal_nan=True):
@@ -140,11 +144,27 @@ class RuleCheck:
             entries = max(np.array_split(entries, 2), key=gap)
         return int(entries[0])
 
-    def worst(self) -> Entry | None:
+    @cached_property
+    def _sampled(self) -> tuple[Array, Array]:
+        """The given gradient and the right one, at the entries whose columns are known. The others are 0."""
         given, expected = np.zeros((2, self.checked.size))
         for i, column in self.columns.items():
             given[i], expected[i] = self.given.flat[i], column @ self.upstream.ravel()
-        return Entry.worst(given.reshape(self.shape), expected.reshape(self.shape)) if self.columns else None
+        return given.reshape(self.shape), expected.reshape(self.shape)
+
+    @property
+    def expected(self) -> Array | None:
+        """The right gradient, unless it is too large to measure entry by entry."""
+        return self._sampled[1] if len(self.columns) == self.checked.size else None
+
+    @property
+    def close(self) -> Array:
+        """Which entries are right, as far as they were measured."""
+        given, expected = self._sampled
+        return np.asarray(np.isclose(given, expected, RTOL, 1e-7 * np.abs(expected).max(initial=0)))
+
+    def worst(self) -> Entry | None:
+        return Entry.worst(*self._sampled) if self.columns else None
 
 
 def check_rule(edge: Edge, rng: np.random.Generator) -> RuleCheck:
