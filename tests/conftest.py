@@ -46,8 +46,8 @@ def _why_no_gpu():
 
 
 @functools.cache
-def _stand_in():
-    spec = importlib.util.spec_from_file_location("cupy", STAND_IN / "cupy.py")
+def _stand_in(name):
+    spec = importlib.util.spec_from_file_location(name, STAND_IN / f"{name}.py")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
@@ -61,9 +61,10 @@ def rng():
 @pytest.fixture
 def stand_in(monkeypatch):
     """The strict imitation of CuPy, which `import cupy` now finds, in subprocesses too."""
-    monkeypatch.setitem(sys.modules, "cupy", _stand_in())
+    for name in ("cupy", "cupyx"):
+        monkeypatch.setitem(sys.modules, name, _stand_in(name))
     monkeypatch.setenv("PYTHONPATH", str(STAND_IN), prepend=os.pathsep)
-    return _stand_in()
+    return _stand_in("cupy")
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ TUNED = [op for op in declared_ops() if op.forward is not op.plain_forward]
 
 def uses_a_tuned_op(case):
     out = case.function(*leaves(case.arguments(np.random.default_rng(0))))
-    return out.op in TUNED or case.name.startswith(("argmax", "argtopk"))
+    return out.op in TUNED or case.name.startswith(("argmax", "argtopk", "floor_divide"))
 
 
 ROWS = list(filter(uses_a_tuned_op, CASES))

@@ -1,6 +1,6 @@
 """Stands in for CuPy where there is no GPU. NumPy does the arithmetic, behind CuPy's restrictions.
 
-An array refuses to become a NumPy array, to meet one, and to do what CuPy 13 cannot. Where CuPy would
+An array refuses to become a NumPy array, to meet one, and to do what CuPy cannot. Where CuPy would
 silently give another answer than NumPy, it raises `AssertionError`.
 """
 
@@ -17,9 +17,10 @@ FUNCTIONS = frozenset(
     nonzero not_equal ones ones_like pad power prod ravel reciprocal remainder reshape right_shift shape sign
     sin size sqrt square squeeze stack std subtract sum swapaxes take take_along_axis tanh transpose var where
     zeros zeros_like arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt ceil cosh hypot log10 log2 rint
-    sinh tan trunc argsort cumprod tril triu""".split()  # noqa: SIM905
+    sinh tan trunc argsort cumprod tril triu copysign fmod""".split()  # noqa: SIM905
 )
 LINALG = frozenset({"cholesky", "det", "eigh", "inv", "pinv", "slogdet", "solve", "svd"})
+LINALG_ERRORS = ["ignore"]  # the last is what `cupyx.errstate` has asked for
 SHARED = frozenset(  # CuPy takes these from NumPy as they are
     """bool_ dtype float16 float32 float64 int8 int16 int32 int64 intp uint8 uint16 uint32 uint64 inf nan
     newaxis pi""".split()  # noqa: SIM905
@@ -29,7 +30,7 @@ METHODS = frozenset(
     reshape squeeze std sum swapaxes take transpose var view""".split()  # noqa: SIM905
 )
 ATTRIBUTES = frozenset({"dtype", "item", "itemsize", "nbytes", "ndim", "shape", "size", "strides", "tolist"})
-_ATOMIC = {"add": ("int32", "uint32", "uint64", "float16", "float32", "float64")}
+_ATOMIC = {"add": ("int32", "int64", "uint32", "uint64", "float16", "float32", "float64")}
 _ATOMIC["maximum"] = _ATOMIC["minimum"] = ("int32", "uint32", "uint64", "float32", "float64")
 _MISSING_OPTIONS = {"casting", "device", "initial", "like", "where"}
 
@@ -53,6 +54,25 @@ def _run(function, arguments, options):
         raise TypeError(f"CuPy's {function.__name__} does not take {', '.join(refused)}")
     with np.errstate(all="ignore"):  # a GPU gives no warnings
         return _wrapped(function(*_unwrapped(arguments), **{k: _unwrapped(v) for k, v in options.items()}))
+
+
+def _linalg(function, arguments, options):
+    if function.__name__ == "solve" and arguments[0].shape[:-1] != arguments[1].shape[:-1]:
+        raise ValueError("CuPy's solve does not broadcast")
+    try:
+        return _run(function, arguments, options)
+    except np.linalg.LinAlgError as error:
+        is_numerical = "Singular" in str(error) or "positive definite" in str(error)
+        assert LINALG_ERRORS[-1] == "raise" or not is_numerical, "CuPy would return invalid numbers"
+        raise
+
+
+def _require_same_answer(name, arguments):
+    kinds = [np.asarray(x).dtype.kind for x in _unwrapped(arguments)]
+    if name in ("floor_divide", "remainder"):
+        assert "f" not in kinds, "CuPy would round the quotient first"
+    if name == "power" and "f" not in kinds:
+        assert np.all(np.asarray(_unwrapped(arguments[1])) >= 0), "CuPy would give 0 or 1"
 
 
 def _indexed(action, subscript):
@@ -81,14 +101,17 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
             return NotImplemented
         if method == "at" and self.dtype.name not in _ATOMIC.get(ufunc.__name__, ()):
             raise TypeError(f"CuPy has no {ufunc.__name__}.at for {self.dtype}")
+        _require_same_answer(ufunc.__name__, inputs)
         result = _run(getattr(ufunc, method), inputs, options)
         return options["out"][0] if "out" in options else result
 
     def __array_function__(self, function, kinds, arguments, options):
         if function.__module__ == "numpy.linalg" and function.__name__ in LINALG:
-            return _run(function, arguments, options)
+            return _linalg(function, arguments, options)
         if function.__name__ not in FUNCTIONS or function.__module__ != "numpy":
             return NotImplemented
+        if function.__name__ == "broadcast_to":
+            assert np.min(arguments[1], initial=0) >= 0, "CuPy would make an array of negative size"
         return __getattr__(function.__name__)(*arguments, **options)
 
     def __getattr__(self, name):

@@ -68,6 +68,57 @@ def test_an_index_out_of_range_does_not_wrap_around(read, device):
         read(Value([1.0, 2.0, 3.0]).to(device))
 
 
+FLOATS = [0.0, -0.0, 1.0, -1.0, 0.1, -0.1, 2.5, -7.0, 1e20, np.inf, -np.inf, np.nan]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", ["floor_divide", "remainder"])
+@pytest.mark.parametrize("x", [np.float32(FLOATS), np.float64(FLOATS), np.array([0, 1, -1, 7, -3])])
+def test_cuda_divides_as_numpy_does(name, x, cuda):
+    got = getattr(tn, name)(Value(x[:, None]).to(cuda), Value(x).to(cuda)).numpy()
+    expected = getattr(np, name)(x[:, None], x)
+    assert_array_equal(got, expected, strict=True)
+    assert_array_equal(np.signbit(got[got == got]), np.signbit(expected[got == got]))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: x.astype(int) ** -1,
+        lambda x: 2 ** -x.astype(int),
+        lambda x: tn.broadcast_to(x[0], (-1, 2)),
+        lambda x: tn.linalg.inv(x),
+        lambda x: tn.linalg.cholesky(-x),
+        lambda x: tn.linalg.solve(x, x),
+        lambda x: tn.linalg.solve_triangular(0 * x, x),
+    ],
+)
+def test_cuda_gives_the_errors_of_the_cpu(call, cuda):
+    def message(device):
+        try:
+            call(Value(np.ones((2, 2))).to(device))
+        except ValueError as error:
+            return type(error), str(error)
+
+    assert message(cuda) == message("cpu") is not None
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int16, np.int64])
+def test_cuda_adds_any_integers_at_indices(dtype, cuda):
+    x = np.array([0, 1, 100], dtype)
+    got = Value(x).to(cuda).at[[2, 2, 0, 2]].add(x[2:])
+    np.add.at(x, [2, 2, 0, 2], x[2])
+    assert_array_equal(got.numpy(), x, strict=True)
+
+
+def test_batches_of_cuda_arrays_stay_there(cuda):
+    import cupy
+
+    pairs = list(nn.batches(cupy.arange(5), np.arange(5), batch_size=2))
+    assert [type(x) for x, _ in pairs] == [cupy.ndarray] * 3
+    assert [x.tolist() for x, _ in pairs] == [y.tolist() for _, y in pairs]
+
+
 def test_cuda_draws_the_same_random_numbers(cuda):
     def draw(device):
         tn.seed(0)

@@ -1,12 +1,11 @@
 """Generated kernels give what the CPU gives eagerly. These need real CuPy, on a GPU or an emulator."""
 
-import warnings
-
 import numpy as np
 import pytest
 
 import tinygrad_nu as tn
 from tests.compiler.graphs import assert_close, table_graph, tangled_graph, with_gradients
+from tests.conftest import EMULATOR_GAPS
 from tests.op_table import CASES
 from tinygrad_nu import nn
 from tinygrad_nu.models import MiniTransformer
@@ -160,8 +159,6 @@ def runs_on_cuda(case, dtype, sizes):
     try:
         function(*(tn.Value(x).to("cuda") for x in arrays))
     except Exception as error:
-        from tests.conftest import EMULATOR_GAPS
-
         if not EMULATOR_GAPS.search(str(error)):
             raise
         return False
@@ -180,16 +177,15 @@ def test_every_op(rng, part, dtype, sizes):
     assert_agrees(*table_graph(cases, rng, dtype, sizes))
 
 
-@pytest.mark.parametrize("shape", [(3, 40_000), (5000, 3), (700, 70), (9, 300, 5)])
+@pytest.mark.parametrize("shape", [(3, 40_000), (5000, 3), (700, 70), (9, 600, 5)])
 def test_long_reductions(shape, rng):
     def function(x):
         axes = [None, *range(x.ndim), (0, x.ndim - 1)]
         results = {f"{f.__name__} {a}": f(x, axis=a) for f in (tn.sum, tn.max) for a in axes}
         return results | {"argmin": x.argmin(0), "count": (x > 0).sum(-1), "any": tn.any(x > 3, axis=0)}
 
-    assert "partial results" in assert_agrees(
-        function, [rng.normal(size=shape).astype(np.float32)]
-    ).source() or (shape == (9, 300, 5))
+    step = assert_agrees(function, [rng.normal(size=shape).astype(np.float32)])
+    assert "partial results" in step.source()
 
 
 def test_repeated_indices(rng):
@@ -267,8 +263,7 @@ def test_each_op_and_result_keeps_its_device():
         return doubled(doubled(x * x).to("cpu") + 1), scale + 1, x * scale, x
 
     step, x = tn.jit(function), tn.Value([1.0, 2.0]).to("cuda")
-    with warnings.catch_warnings(action="ignore"):
-        results = step(x, tn.Value(3.0))
+    results = step(x, tn.Value(3.0))
     assert_has_kernels(step)
     assert seen[-2:] == ["cupy", "numpy"]
     assert [(y.device, y.tolist()) for y in results] == [

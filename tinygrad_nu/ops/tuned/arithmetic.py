@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ...support.devices import device_of, move, to_host
 from ...support.dtypes import Array, Result, Shape, promote
 from ..activations import normal_cdf, relu, sigmoid, tail_polynomial
 from ..arithmetic import power
@@ -34,6 +35,12 @@ def _(*operands: Array, subscripts: str) -> Result:
 
 @tunes(power)
 def _(a: Array, b: Array) -> Array:
+    if (
+        type(b) is not np.ndarray and device_of(b) == "cuda"
+    ):  # where CuPy would give 0, and `float` would wait
+        if a.dtype.kind != "f" and b.dtype.kind == "i" and a.size and (b < 0).any():
+            return move(to_host(a) ** to_host(b), "cuda")  # NumPy's error
+        return a**b
     return a ** float(b) if b.ndim == 0 and a.dtype.kind == "f" else a**b  # a Python 2, 0.5 or -1 is quick
 
 
@@ -41,6 +48,8 @@ def _(a: Array, b: Array) -> Array:
 def _(x: Array, *, shape: int | Shape) -> Array:
     if type(x) is np.ndarray and not x.ndim and type(shape) is tuple and -1 not in shape:
         return np.ndarray(shape, x.dtype, x, strides=(0,) * len(shape))  # the same view, sooner
+    if type(x) is not np.ndarray:
+        shape = np.broadcast_to(False, shape).shape  # CuPy would take a negative size
     return np.broadcast_to(x, shape)
 
 

@@ -21,6 +21,9 @@ def _flat_positions(x: Array, subscript: tuple[Any, ...]) -> Result:
 def _add_flat(out: Array, positions: Array, update: Array, most_repeats: int) -> Array:
     if most_repeats > LONG_SUM and out.dtype == np.float32:
         return _add_flat(out.astype(np.float64), positions, update.astype(np.float64), 0).astype(np.float32)
+    if out.itemsize < 4 and type(out) is not np.ndarray:  # a GPU has no atomic sum so narrow
+        wide = np.float32 if out.dtype.kind == "f" else np.int32
+        return _add_flat(out.astype(wide), positions, update.astype(wide), 0).astype(out.dtype)
     np.add.at(out.reshape(-1), positions.reshape(-1), update.reshape(-1))
     return out
 
