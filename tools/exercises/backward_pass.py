@@ -20,8 +20,6 @@ from .gradient_names import by_tensor, key_of, tensor_of
 from .line_by_line import Failure, Salvage, salvage
 from .submission import FAILURES, Submission, definition
 
-RAISES = "its line raises an error"
-
 
 def grade_backward(exercise: Exercise, submission: Submission, sizes: Shape) -> Findings:
     assert exercise.inputs
@@ -101,7 +99,7 @@ def _compare(forward: ForwardPass, work: Salvage) -> Findings:
         else:
             mine[forward.values[name]] = array
     report = compare_gradients(forward.output, mine, forward.upstream) if mine else findings.report
-    faults = list(report.faults)
+    faults = [replace(fault, formula=None) for fault in report.faults]  # that would give the answer away
     misshapen = {x.name for x, array in mine.items() if array.shape != x.shape}
     skipped = [name for name in forward.asked if name in work.skipped and failed != {None}]
     for error, explanation, name, sources in work.failures:
@@ -117,8 +115,8 @@ def _compare(forward: ForwardPass, work: Salvage) -> Findings:
         if not misshapen.isdisjoint(sources):
             skipped.append(name)
         elif isinstance(error, ValueError | IndexError) and len(users) == 1:
-            hint = f"{RAISES}: {explanation.cause or 'two shapes, or a shape and an axis, do not fit'}"
-            faults.append(Fault(users[0].op.name, name, "unknown", hint, source=users[0].source))
+            hint = f"its line raises an error: {explanation.cause or 'the shapes or axes do not fit'}"
+            faults.append(Fault(users[0].op.name, name, "shape", hint, source=users[0].source))
         elif explanation.cause:
             findings.errors.append(f"  {explanation.cause}.")
     findings.report = replace(report, faults=faults, consequences=report.consequences + skipped)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ...check import Report
 from ...support.dtypes import Shape
-from .backward_pass import RAISES, grade_backward
+from .backward_pass import grade_backward
 from .catalog import Exercise
 from .findings import UNWRITTEN, Check, Findings
 from .forward_pass import EQUAL, SIZES, ForwardPass, make_inputs
@@ -30,7 +30,7 @@ def grade(exercise: Exercise, submission: Submission) -> Findings:
     attempts = [_attempt(exercise, submission, sizes) for sizes in SIZES]
     right = [name for name in attempts[0].report.right if all(name in a.report.right for a in attempts)]
     shown = next((attempt for attempt in attempts if attempt.is_wrong), attempts[0])
-    report = replace(_with_equal_sizes(shown, attempts[-1]), right=right)
+    report = replace(_with_equal_sizes(shown, attempts[-1]), right=right, rows=())  # rows are of one size
     messages = dict.fromkeys(right, "") | dict.fromkeys(shown.unwritten, UNWRITTEN)
     messages |= dict.fromkeys(report.consequences, "wrong as a result of an earlier mistake")
     messages |= {fault.input: repr(fault) for fault in report.faults}
@@ -47,9 +47,7 @@ def _with_equal_sizes(shown: Findings, equal: Findings) -> Report:
     for fault in equal.report.faults if shown is not equal else []:
         known = faults.get(fault.input)
         if fault.cause not in _VAGUE and (known.cause in _VAGUE if known else shown.errors):
-            before = (
-                [known.hint] if known and (known.cause != "unknown" or known.hint.startswith(RAISES)) else []
-            )
+            before = [known.hint] if known and known.cause == "shape" else []
             hint = "\n".join([*before, f"with all sizes {EQUAL[0]}: {fault.hint}"])
             faults[fault.input] = replace(fault, hint=hint, worst=None)
     if lucky := [name for name in faults if name in equal.report.right]:

@@ -41,10 +41,9 @@ def likely_cause(error: BaseException, shapes: dict[str, Shape]) -> str | None:
         return "np.dot does not pair the batch axes of its operands. `@` does"
     if operands := re.search(r"broadcast together with shapes \(([\d,]+)\) \(([\d,]+)\)", str(error)):
         short, long = sorted((tuple(map(int, re.findall(r"\d+", x))) for x in operands.groups()), key=len)
-        for axis in range(1, len(long)):
-            if short == long[:axis] + long[axis + 1 :]:
-                return (
-                    f"{short} lacks axis {axis} of {long}, and broadcasting lines shapes up from the right. "
-                    "Keep that axis with keepdims=True, or put it back with None"
-                )
+        if any(short == long[:axis] + long[axis + 1 :] for axis in range(1, len(long))):
+            return (
+                f"{short} lacks an axis of {long}, and broadcasting lines shapes up from the right. "
+                "Keep that axis with keepdims=True, or put it back with None"
+            )
     return None

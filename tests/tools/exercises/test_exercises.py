@@ -57,7 +57,7 @@ def test_a_solution_passes(graded, name):
         ("matmul", {"d_w": "x.mT @ d_h"}, ("w", "broadcast")),
         ("gather", {"d_table": "np.zeros_like(table); d_table[ids] += d_tokens"}, ("table", "overwrite")),
         ("pooling", {"d_x": SOLUTIONS["pooling"]["d_x"].replace("+=", "=")}, ("x", "overwrite")),
-        ("masked-softmax", {"d_scores": "d_p * p * (1 - p)"}, ("scores", "unknown")),
+        ("masked-softmax", {"d_scores": "d_p * p * (1 - p)"}, ("scores", "diagonal")),
         ("layernorm", {"d_weight": "(d_y * normal).mean((0, 1))"}, ("weight", "factor")),
         ("own-op", {"beta": "out * (x - out)"}, ("beta", "upstream")),
         ("own-op", {"beta": "g * out * (x - out).numpy()"}, ("beta", "branch")),

@@ -86,7 +86,7 @@ def test_a_shape_error_shows_the_line_its_shapes_the_goal_and_the_cause(graded):
             "masked-softmax",
             {"d_scores": "p * (d_p - (d_p * p).sum(-1))"},
             ("masked_softmax", "scores"),
-            "(6, 7) lacks axis",
+            "(6, 7) lacks an axis",
             2,
         ),
         (
@@ -132,6 +132,11 @@ def test_a_line_that_waits_for_an_unwritten_one_is_no_fault(graded, blank):
 def test_an_answer_for_one_set_of_sizes_earns_nothing(graded):
     result = graded("small-loss", solved("small-loss", d_logits="(p - one_hot) / 32"))
     assert result.points == 0 and "right when all sizes are 4" in str(result)
+
+
+def test_an_unrecognised_mistake_does_not_give_the_answer_away(graded):
+    result = graded("chain-rule", solved("chain-rule", d_x="tn.sin(7 * d_z + 3).numpy()"))
+    assert [(fault.cause, fault.formula) for fault in result.report.faults] == [("unknown", None)]
 
 
 def test_what_the_starter_has_right_earns_nothing(graded):
