@@ -19,6 +19,7 @@ from tinygrad_nu.tools.bench.workloads import WORKLOADS
 
 ROOT = Path(__file__).parents[3]
 DOUBLE = "import tinygrad_nu as tn; f = tn.jit(lambda x: x * 2); print(f([21.0]).item(), f.backend)"
+posix = pytest.mark.skipif(os.name != "posix", reason="Windows has no fork and no alarm signal")
 
 
 def python(code, **environment):
@@ -41,6 +42,33 @@ def test_a_hundred_steps_track_eager(backend, name):
     np.testing.assert_allclose(losses(name, backend, 100), losses(name, "eager", 100), rtol=0.01, atol=0.002)
 
 
+@pytest.mark.slow
+def test_a_transformer_trains_in_three_threads_as_it_does_eagerly(c, three_threads):
+    """Small enough to run under emulation."""
+
+    def train(compile):
+        tn.seed(0)
+        model = tn.models.MiniTransformer(7, 5, 8, 2, 16, 1)
+        optimizer = tn.nn.optim.SGD(model.parameters(), 0.1, momentum=0.9)
+
+        @compile
+        def step(ids):
+            optimizer.zero_grad()
+            loss = model.loss(ids[:, :-1], ids[:, 1:])
+            loss.backward()
+            optimizer.step()
+            return loss
+
+        ids = np.random.default_rng(0).integers(0, 7, (6, 6))
+        return [step(ids).item() for _ in range(20)], model.state_dict()
+
+    (found, weights), (wanted, eager_weights) = train(lambda f: tn.jit(f, c)), train(lambda f: f)
+    assert wanted[-1] < wanted[0] / 2
+    np.testing.assert_allclose(found, wanted, rtol=1e-3)
+    for name in weights:
+        np.testing.assert_allclose(weights[name], eager_weights[name], atol=1e-4, err_msg=name)
+
+
 def test_the_same_bits_on_every_run_and_from_several_threads_at_once(c, three_threads):
     alone = losses("cnn64", c, 200)
     with ThreadPoolExecutor(3) as pool:
@@ -54,6 +82,7 @@ def test_one_function_called_from_several_threads(backend):
     assert list(totals) == [50_000 * n * n for n in range(200)]
 
 
+@posix
 def test_threads_survive_a_fork(c):
     code = """
         import os, numpy as np, tinygrad_nu as tn
@@ -68,6 +97,7 @@ def test_threads_survive_a_fork(c):
     assert python(code, TINYGRAD_NU_THREADS=2).stdout == "True 0 True\n"
 
 
+@posix
 def test_ctrl_c_leaves_whole_steps(backend):
     code = f"""
         import signal, numpy as np, tinygrad_nu as tn
@@ -162,7 +192,7 @@ def test_without_numpys_list_of_features_the_baseline_is_built(c):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("compiler", ["clang", f"{sys.executable} -m ziglang cc"], ids=["clang", "zig"])
+@pytest.mark.parametrize("compiler", ["clang", f'"{sys.executable}" -m ziglang cc'], ids=["clang", "zig"])
 def test_other_compilers(monkeypatch, three_threads, compiler):
     if not (shutil.which("clang") if compiler == "clang" else importlib.util.find_spec("ziglang")):
         pytest.skip(f"{compiler} is not installed")

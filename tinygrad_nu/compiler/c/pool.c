@@ -4,14 +4,90 @@
    worker that is asleep, or has no core, delays nothing. Which thread runs a chunk does not affect the result. */
 
 #define _GNU_SOURCE
+#include <stdatomic.h>
+#include <stdint.h>
+
+_Static_assert(sizeof(void *) == 8, "compiled C needs a 64-bit Python");
+
+enum { MOST_THREADS = 64, SPIN_NS = 20000, LINGER_NS = 1000000 };
+enum { STACK_BYTES = 1 << 20 }; /* a product keeps its panel on the stack */
+
+static void *work(void *chunk);
+static void reset(void);
+
+/* What the system provides: a mutex, a condition variable, a clock and threads. */
+#ifdef _WIN32
+#ifndef __clang__
+#error "gcc for Windows does not align vectors on the stack"
+#endif
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+
+typedef struct {
+  SRWLOCK mutex;
+  CONDITION_VARIABLE changed;
+} monitor;
+#define NEW_MONITOR {SRWLOCK_INIT, CONDITION_VARIABLE_INIT}
+
+static void lock(monitor *m) { AcquireSRWLockExclusive(&m->mutex); }
+static void unlock(monitor *m) { ReleaseSRWLockExclusive(&m->mutex); }
+static void sleep_on(monitor *m) { SleepConditionVariableSRW(&m->changed, &m->mutex, INFINITE, 0); }
+static void notify(monitor *m) { WakeConditionVariable(&m->changed); }
+static void yield(void) { SwitchToThread(); }
+
+static int64_t now(void) {
+  LARGE_INTEGER ticks, rate;
+  QueryPerformanceCounter(&ticks), QueryPerformanceFrequency(&rate);
+  return ticks.QuadPart * (1e9 / rate.QuadPart);
+}
+
+static DWORD WINAPI enter(void *chunk) { return work(chunk), 0; }
+
+static void start_worker(void *chunk) {
+  HANDLE thread = CreateThread(0, STACK_BYTES, enter, chunk, STACK_SIZE_PARAM_IS_A_RESERVATION, 0);
+  if (thread) CloseHandle(thread);
+}
+
+static void reset_after_forks(void) {}
+#else
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdatomic.h>
-#include <stdint.h>
 #include <time.h>
 
-enum { MOST_THREADS = 64, SPIN_NS = 20000, LINGER_NS = 1000000 };
+typedef struct {
+  pthread_mutex_t mutex;
+  pthread_cond_t changed;
+} monitor;
+#define NEW_MONITOR {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER}
+
+static void lock(monitor *m) { pthread_mutex_lock(&m->mutex); }
+static void unlock(monitor *m) { pthread_mutex_unlock(&m->mutex); }
+static void sleep_on(monitor *m) { pthread_cond_wait(&m->changed, &m->mutex); }
+static void notify(monitor *m) { pthread_cond_signal(&m->changed); }
+static void yield(void) { sched_yield(); }
+
+static int64_t now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+static void start_worker(void *chunk) {
+  sigset_t all, before; /* signals such as Ctrl-C must go to Python's threads */
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread;
+  pthread_attr_t roomy;
+  pthread_attr_init(&roomy);
+  pthread_attr_setstacksize(&roomy, STACK_BYTES);
+  if (!pthread_create(&thread, &roomy, work, chunk)) pthread_detach(thread);
+  pthread_attr_destroy(&roomy);
+  pthread_sigmask(SIG_SETMASK, &before, 0);
+}
+
+static void reset_after_forks(void) { pthread_atfork(0, 0, reset); }
+#endif
 
 typedef struct {
   void (*kernel)(void **);
@@ -34,8 +110,7 @@ typedef struct {
 typedef struct {
   _Alignas(128) atomic_int value;
   atomic_int sleeping;
-  pthread_mutex_t lock;
-  pthread_cond_t changed;
+  monitor monitor;
 } flag;
 
 static flag offered[MOST_THREADS], unfinished;
@@ -44,30 +119,24 @@ static int workers;
 static const segment *current;
 static int64_t current_phase, current_first, current_end;
 
-static int64_t now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return time.tv_sec * 1000000000LL + time.tv_nsec;
-}
-
 static void await(flag *f, int wanted) {
   for (int64_t start = now(), waited = 0; waited < LINGER_NS; waited = now() - start) {
     for (int i = 0; i < 200; i++)
       if (f->value == wanted) return;
-    if (waited > SPIN_NS) sched_yield();
+    if (waited > SPIN_NS) yield();
   }
-  pthread_mutex_lock(&f->lock);
+  lock(&f->monitor);
   f->sleeping = 1;
-  while (f->value != wanted) pthread_cond_wait(&f->changed, &f->lock);
+  while (f->value != wanted) sleep_on(&f->monitor);
   f->sleeping = 0;
-  pthread_mutex_unlock(&f->lock);
+  unlock(&f->monitor);
 }
 
 static void wake(flag *f) {
   if (!f->sleeping) return;
-  pthread_mutex_lock(&f->lock);
-  pthread_mutex_unlock(&f->lock);
-  pthread_cond_signal(&f->changed);
+  lock(&f->monitor);
+  unlock(&f->monitor);
+  notify(&f->monitor);
 }
 
 static void run_task(const task *t, int64_t step) {
@@ -102,7 +171,7 @@ static void *work(void *chunk) {
 
 /* A forked child has none of its parent's threads, and starts its own. */
 static void reset(void) {
-  const flag fresh = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+  const flag fresh = {.monitor = NEW_MONITOR};
   for (int chunk = 0; chunk < MOST_THREADS; chunk++) offered[chunk] = fresh;
   unfinished = fresh;
   workers = 0, in_use = 0;
@@ -110,25 +179,12 @@ static void reset(void) {
 
 __attribute__((constructor)) static void set_up(void) {
   reset();
-  pthread_atfork(0, 0, reset);
-}
-
-static void start_workers(int64_t chunks) {
-  sigset_t all, before; /* signals such as Ctrl-C must go to Python's threads */
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_attr_t roomy; /* a product keeps its panel on the stack */
-  pthread_attr_init(&roomy);
-  pthread_attr_setstacksize(&roomy, 1 << 20);
-  for (pthread_t thread; workers < chunks - 1;)
-    if (!pthread_create(&thread, &roomy, work, (void *)(intptr_t)++workers)) pthread_detach(thread);
-  pthread_attr_destroy(&roomy);
-  pthread_sigmask(SIG_SETMASK, &before, 0);
+  reset_after_forks();
 }
 
 static void run_together(const segment *s, int64_t phase, int64_t first, int64_t end) {
   const int64_t *starts = s->starts + phase * s->chunks;
-  if (workers < s->chunks - 1) start_workers(s->chunks);
+  while (workers < s->chunks - 1) start_worker((void *)(intptr_t)++workers);
   current = s, current_phase = phase, current_first = first, current_end = end;
   for (int64_t chunk = 1; chunk < s->chunks; chunk++)
     if (starts[chunk] < starts[chunk + 1]) unfinished.value++, offered[chunk].value = 1, wake(&offered[chunk]);

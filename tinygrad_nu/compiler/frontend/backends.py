@@ -7,7 +7,7 @@ from typing import Protocol
 
 from ...support.devices import require_device
 from ...support.dtypes import Array
-from ..c.toolchain import HOW_TO_GET_ONE, find_compiler
+from ..c.toolchain import find_compiler, why_no_compiler
 from ..loops.memory_plan import Workspace
 from .numpy_backend import NumpyRunner
 from .profiling import Cost
@@ -42,8 +42,8 @@ def choose_backend(requested: str | None) -> str:
     if find_compiler():
         return "c"
     if requested:
-        raise RuntimeError(f'the "c" back end needs a C compiler, and none was found: {HOW_TO_GET_ONE}')
-    _notice(f"no C compiler was found, so jit generates NumPy. For more speed, {HOW_TO_GET_ONE}")
+        raise RuntimeError(f'the "c" back end needs a C compiler, but {why_no_compiler()}')
+    _notice(f"jit generates NumPy, which is slower than C, since {why_no_compiler()}")
     return "numpy"
 
 
@@ -52,6 +52,13 @@ def make_runner(trace: Trace, backend: str, may_switch: bool, workspace: Workspa
     if any(tensor.device == "cuda" for tensor in trace.program.tensors()):
         if backend == "c" and not may_switch:
             raise RuntimeError('the "c" back end cannot reach tensors on the GPU: use backend="cuda"')
+        if backend != "numpy" or may_switch:
+            from ..cuda.executable import as_kernels
+
+            try:
+                return NumpyRunner(trace, "cuda", as_kernels(trace.program))
+            except RuntimeError as error:
+                _notice(f"jit calls CuPy for each op, since {str(error).splitlines()[0]}")
         return NumpyRunner(trace, "cuda")
     if backend == "c":
         from ..c.runner import NativeRunner
