@@ -16,6 +16,7 @@ from ..support.devices import require_device
 from ..support.dtypes import Array
 from ..support.errors import hide_library_frames
 from ..support.modes import consult, state
+from ..support.printing import printable
 from ..support.provenance import Scope
 from ..value import Value, as_value
 from .checks import mistake
@@ -317,6 +318,7 @@ class Module:
             own[path].data = new
         return IncompatibleKeys(missing, unexpected)
 
+    @printable
     def __repr__(self) -> str:
         """One line for this module, and one for each inside it."""
         return "\n  ".join(f"{path}: " * bool(path) + _summary(part) for path, part in self.named_modules())

@@ -9,6 +9,7 @@ from ..operation import Op
 from ..ops import matmul
 from ..support.dtypes import Array, Shape
 from ..support.modes import Observer, observing, setting, state
+from ..support.printing import printable
 from ..support.pytrees import tree_leaves
 from ..value import Value
 from .checks import mistake
@@ -35,6 +36,7 @@ class Summary(NamedTuple):
     trainable: int
     multiply_adds: int
 
+    @printable
     def __repr__(self) -> str:
         lines: list[tuple[str, ...]] = [("Module", "Output", "Parameters", "Multiply-adds")]
         for row in self.rows:

@@ -3,7 +3,12 @@
 from .value import Value  # isort: skip (everything else is built on it)
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
+
+# Git for Windows checks out the links to nn/, models/ and tools/ as text files. The folders are one level up.
+if os.path.isfile(os.path.join(__path__[0], "nn")):
+    __path__.append(os.path.dirname(__path__[0]))
 
 from . import linalg, nn
 from . import ops as ops

@@ -1,6 +1,7 @@
 """Part of a model, bfloat16 tensors, and files that are cut into shards."""
 
 import json
+import os
 import sys
 
 import numpy as np
@@ -126,7 +127,8 @@ def index(tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_shards_load_as_one_file_also_through_links_as_in_the_hub_s_cache(index, tmp_path, encoding):
     index.write_text(index.read_text(), encoding)
-    index.with_name("second").symlink_to(index.with_name("second").rename(tmp_path / "blob"))
+    if os.name == "posix":  # on Windows a link takes a privilege
+        index.with_name("second").symlink_to(index.with_name("second").rename(tmp_path / "blob"))
     nn.load(index, layer := nn.Linear(2, 1))
     assert layer([10, 100]).item() == 213
 

@@ -1,7 +1,7 @@
 """Export to ONNX, and run the file in ONNX Runtime."""
 
 import onnx
-import onnxruntime
+import pytest
 
 import tinygrad_nu as tn
 from tests.compiler.graphs import assert_close
@@ -11,6 +11,7 @@ from tinygrad_nu.support.pytrees import tree_leaves
 def load(path):
     """The file as a function from arrays to a list of arrays. It has passed the strictest check."""
     onnx.checker.check_model(path, full_check=True)
+    onnxruntime = pytest.importorskip("onnxruntime", reason="ONNX Runtime has no wheels for this Python yet")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     session = onnxruntime.InferenceSession(path, options)

@@ -14,6 +14,7 @@ from .dtypes import Array, read_only
 from .errors import mistake
 from .lost_gradients import note_conversion
 from .modes import state
+from .printing import printable
 
 if TYPE_CHECKING:
     from ..value import Value
@@ -86,6 +87,7 @@ class Conversions(metaclass=ValueType):
     def __format__(self, spec: str) -> str:
         return format(self._number("format"), spec) if spec else repr(self)
 
+    @printable
     def __repr__(self) -> str:
         value = cast("Value", self)
         parts = [np.array2string(to_host(self._array), separator=", ", prefix="Value(", precision=4)]

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from ...support.printing import printable
 from ...support.provenance import Place, Source
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Profile:
     rows: list[Row]
     seconds: float  # of one whole call
 
+    @printable
     def __repr__(self) -> str:
         total = sum(row.forward + row.backward for row in self.rows) or 1
         table = [("module", "line", "forward ms", "backward ms", "time", "stored MB")]
