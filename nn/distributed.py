@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable
 from functools import cache
@@ -45,7 +46,12 @@ class World:
         self._ranks, self._failing = MPI.COMM_WORLD.Dup(), MPI.COMM_WORLD.Dup()
         self.rank, self.size = self._ranks.rank, self._ranks.size
 
-        threads = _own_cores(self._ranks.Split_type(MPI.COMM_TYPE_SHARED))
+        machine = self._ranks.Split_type(MPI.COMM_TYPE_SHARED)
+        self._waiting_since: float | None = None
+        if machine.size < self.size:
+            threading.Thread(target=self._watch, args=[_timeout()], daemon=True).start()
+
+        threads = _own_cores(machine)
         os.environ.setdefault("TINYGRAD_NU_THREADS", str(min(threads, 8)))  # as `jit` has by default
         for pool in threadpoolctl.ThreadpoolController().lib_controllers:
             pool.set_num_threads(min(threads, pool.num_threads))
@@ -57,12 +63,32 @@ class World:
         """The sum of every rank's array, on every rank."""
         own = np.asarray(numbers, order="C")
         summed = np.empty_like(own)
-        self._ranks.Allreduce(own, summed)
+        self._collective(self._ranks.Allreduce, own, summed)
         return summed
 
     def broadcast(self, array: Any) -> Array:
         """Rank 0's array, on every rank."""
-        return np.asarray(self._ranks.bcast(array))
+        return np.asarray(self._collective(self._ranks.bcast, array))
+
+    def _collective(self, operation: Callable[..., Any], *arguments: Any) -> Any:
+        self._waiting_since = time.monotonic()
+        try:
+            return operation(*arguments)
+        finally:
+            self._waiting_since = None
+
+    def _watch(self, timeout: int) -> None:
+        """A host that loses its power or its network says nothing, and MPI would wait for it for ever."""
+        while (since := self._waiting_since) is None or time.monotonic() - since < timeout:
+            time.sleep(1)
+        print(
+            f"Rank {self.rank} of {self.size} has waited {timeout} s for the others, so it takes a host to "
+            "be lost, and ends. If mpiexec stays, kill it. If a rank is only slow, set TINYGRAD_NU_TIMEOUT "
+            "to more seconds.",
+            file=sys.stderr,
+            flush=True,
+        )
+        os._exit(1)  # no exception reaches the main thread, and MPI_Abort would wait for the lost host too
 
     def fail(self, status: int) -> bool:
         """See to it that no rank waits for this one, which is about to exit. Should it print its error?
@@ -79,6 +105,13 @@ class World:
                 return True
             time.sleep(0.01)
         return self.rank == 0
+
+
+def _timeout() -> int:
+    asked = os.environ.get("TINYGRAD_NU_TIMEOUT") or "1800"
+    if not asked.isdecimal() or not int(asked):
+        raise ValueError(f"TINYGRAD_NU_TIMEOUT must be a whole number of seconds above 0, not {asked!r}")
+    return int(asked)
 
 
 def _own_cores(machine: Any) -> int:
