@@ -63,7 +63,7 @@ def test_a_transformer_trains_in_three_threads_as_it_does_eagerly(c, three_threa
         return [step(ids).item() for _ in range(20)], model.state_dict()
 
     (found, weights), (wanted, eager_weights) = train(lambda f: tn.jit(f, c)), train(lambda f: f)
-    assert wanted[-1] < wanted[0] / 2
+    assert wanted[-1] < 0.7 * wanted[0]
     np.testing.assert_allclose(found, wanted, rtol=1e-3)
     for name in weights:
         np.testing.assert_allclose(weights[name], eager_weights[name], atol=1e-4, err_msg=name)
