@@ -130,12 +130,21 @@ def steps(output: Value, upstream: Any = None, *, tangents: Mapping[Value, Any] 
     >>> [step.rule for step in steps((x**3).named("y"), tangents={x: [1, 0]})]
     ['y_dot += x_dot * x**2 * 3']
     """
+    return _steps(output, upstream, tangents)
+
+
+def _steps(
+    output: Value,
+    upstream: Any,
+    tangents: Mapping[Value, Any] | None,
+    called: Mapping[Value, str] | None = None,
+) -> Steps:
     if not isinstance(output, Value):
         raise TypeError(f"steps takes the Value to backpropagate from, not {type(output).__name__}")
     if not output.requires_grad:
         raise errors.no_graph()
     nodes = topological_order(output)
-    names = {x: Code(name) for x, name in labels([output]).items()}
+    names = {x: Code(name) for x, name in (called or labels([output])).items()}
     graph = Graph(output, names, {code.text for code in names.values()}, tangents is not None)
     if tangents is None:
         first = first_upstream(output, upstream)
@@ -148,7 +157,7 @@ def steps(output: Value, upstream: Any = None, *, tangents: Mapping[Value, Any] 
 
 
 def whole_pass(
-    output: Value, tangents: Mapping[Value, Any] | None = None
+    output: Value, tangents: Mapping[Value, Any] | None = None, names: Mapping[Value, str] | None = None
 ) -> tuple[dict[tuple[Value, int], Step], dict[Value, Array]]:
     """The backward pass from the sum of `output`: its steps, by node and input, and every gradient.
 
@@ -156,7 +165,7 @@ def whole_pass(
     """
     upstream = np.ones(output.shape, output.dtype) if tangents is None else None
     with np.errstate(all="ignore"):
-        found = {(step.node, step.position): step for step in steps(output, upstream, tangents=tangents)}
+        found = {(step.node, step.position): step for step in _steps(output, upstream, tangents, names)}
     first = {output: upstream} if tangents is None else tangents
     totals = {x: leaves.like(x, given, "a tangent") for x, given in first.items()}
     totals |= {step.receiver: step.after for step in found.values()}
