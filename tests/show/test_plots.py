@@ -83,6 +83,7 @@ def test_many_layers_are_a_heat_map_and_faults_are_written_out():
     sizes = [{NOT_MATHS: fault, "dead": 0.0} | {f"w{n}": n for n in range(1, 20)} for fault in (1, np.nan)]
     axes = tn.plots.gradients(sizes).axes[0]
     assert texts(axes.get_yticklabels())[:3] == [f"{NOT_MATHS} (nan at step 2)", "dead (zero)", "w1"]
+    assert "1e+01" in texts(axes.figure.axes[1].get_yticklabels())
     assert_allclose(axes.collections[0].get_array()[2:, 1], range(1, 20))
 
 

@@ -27,6 +27,7 @@ from .layer_outputs import heads_of, is_attention, layer_outputs
 try:
     import matplotlib
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
     from matplotlib.colors import LogNorm, PowerNorm
     from matplotlib.figure import Figure
     from matplotlib.ticker import LogLocator, MaxNLocator
@@ -182,9 +183,7 @@ def _draw_gradient_lines(axes: Axes, steps: Array, table: Array, labels: list[st
         for row, colour, style in zip(table, colours, cycle(["-", "--"] if len(table) > 6 else "-"))
     ]
     axes.set(ylabel="gradient (root mean square)", yscale="log" if np.isfinite(table).any() else "linear")
-    axes.yaxis.set_major_formatter("{x:.0e}")
-    wide = not np.isfinite(table).any() or np.nanmax(table) > 10 * np.nanmin(table)
-    axes.yaxis.set_minor_formatter("" if wide else "{x:.2g}")
+    _label_decades(axes.yaxis, *axes.get_ylim())
     axes.grid(axis="y")
     axes.legend(
         lines[::-1], labels[::-1], frameon=False, fontsize=11, loc="center left", bbox_to_anchor=(1, 0.5)
@@ -197,7 +196,14 @@ def _draw_gradient_map(axes: Axes, steps: Array, table: Array, labels: list[str]
     mesh = axes.pcolormesh(steps, range(len(table)), table, norm=scale, shading="nearest", rasterized=True)
     axes.set_yticks(range(len(labels)), labels, fontsize=10)
     axes.tick_params(axis="y", length=0)
-    axes.figure.colorbar(mesh, ax=axes, label="gradient (root mean square)", aspect=30, pad=0.02)
+    bar = axes.figure.colorbar(mesh, ax=axes, label="gradient (root mean square)", aspect=30, pad=0.02)
+    _label_decades(bar.ax.yaxis, known.min(), known.max())
+
+
+def _label_decades(axis: Axis, low: float, high: float) -> None:
+    """matplotlib's own labels for a log scale are formulas, which are switched off here."""
+    axis.set_major_formatter("{x:.0e}")
+    axis.set_minor_formatter("" if high > 10 * low else "{x:.2g}")
 
 
 def confusion(counts: ArrayLike, labels: Sequence[object] | None = None, path: Path | None = None) -> Figure:

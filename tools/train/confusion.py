@@ -23,7 +23,7 @@ def confusion_text(counts: Array, labels: list[str]) -> str:
     cat    9   1    90%
     dog    .  10   100%
     """
-    names = [_short(label) for label in labels]
+    names = _names(labels)
     numbers = [str(number) for number in range(1, len(names) + 1)]
     numbered = [f"{number:>{len(numbers[-1])}} {name}" for number, name in zip(numbers, names)]
     for heads, rows in ((names, names), (numbers, numbered)):
@@ -58,7 +58,8 @@ def _recall(row: Array, index: int) -> str:
     return f"{100 * row[index] // row.sum()}%" if row.any() else "-"
 
 
-def _short(label: str) -> str:
-    """On one line. Long names often differ only at their ends, so the middle goes."""
-    name = "".join(character if character.isprintable() else " " for character in label)
-    return name if len(name) <= NAME else f"{name[:8]}...{name[11 - NAME :]}"
+def _names(labels: list[str]) -> list[str]:
+    """Each on one line. A long one loses its middle, unless two would then look the same."""
+    names = ["".join(letter if letter.isprintable() else " " for letter in label) for label in labels]
+    short = [name if len(name) <= NAME else f"{name[:8]}...{name[11 - NAME :]}" for name in names]
+    return short if len(set(short)) == len(short) else names

@@ -21,7 +21,7 @@ from ..messages import note
 from ..output_files import locked
 from .checkpointing import Checkpointer
 from .confusion import confusion_text
-from .gradient_meter import EAGER_INTERVAL, GradientMeter
+from .gradient_meter import GradientMeter, GradientProbe
 from .history import History
 from .jobs import Job
 from .reporting import draw_plots, print_result, progress_bar, progress_line, summarize
@@ -102,26 +102,26 @@ def _restore(job: Job, run: Run, path: Path) -> None:
 
 
 def _take_steps(job: Job, run: Run) -> None:
-    meter = GradientMeter(job.model) if run.measures_gradients else None
-    step = _step(job, run, meter)
     history, checkpoints = run.history, Checkpointer(job, run)
     period = job.epoch or max(1, job.steps // POINTS)
     report_period = period * max(1, job.steps // period // REPORTS)
+    meter = None
+    if run.measures_gradients:
+        meter = GradientMeter(job, period, run.backend == "eager") if job.clip else GradientProbe(job)
+    step = _step(job, run, meter if isinstance(meter, GradientMeter) else None)
     with _deferred_signals() as caught, progress_bar(job.steps, history.step) as advance:
         checkpoints.begin()
         stop = 0
         while history.step < job.steps and not (stop := _agreed(caught)):
-            remaining = job.steps - history.step - 1  # periods are counted from the end, so the last is whole
-            if meter and run.backend == "eager":
-                meter.is_due = remaining % period % EAGER_INTERVAL == 0
             loss = float(step(*job.batch(history.step)))
             history.record(loss)
+            remaining = job.steps - history.step  # periods are counted from the end, so the last is whole
             if not math.isfinite(loss) or history.wild_steps >= (PATIENCE if remaining else 1):
                 raise checkpoints.diverged(loss)
             if remaining % period == 0:
                 history.close_period()
-                if meter:
-                    history.gradients.append((history.step, meter.read()))
+            if meter:
+                meter.after_step(history)
             if remaining % report_period == 0:
                 try:
                     _report(job, history)

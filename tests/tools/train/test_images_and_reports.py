@@ -23,6 +23,8 @@ from tinygrad_nu.nn.checkpoints import read_extra
 from tinygrad_nu.tools.train import demos
 from tinygrad_nu.tools.train.confusion import LINE, confusion_text
 from tinygrad_nu.tools.train.history import History
+from tinygrad_nu.tools.train.loop import train
+from tinygrad_nu.tools.train.runs import Run
 
 Image = pytest.importorskip("PIL.Image")
 NUMPY = ["--backend", "numpy"]
@@ -111,16 +113,35 @@ def test_measuring_gradients_leaves_the_run_as_it_was(folder, name, backend, mon
     assert drawn == [(1, 2, 3, 4)]
 
 
-def test_a_trainer_plots_the_mean_size_of_each_layers_gradient(folder):
-    succeed("cnn-seq", 1, 0.05, 2, "--out", "net", "--plot-gradients", "g.svg", *NUMPY)
+def first_layers_size(model):
+    g = np.concatenate([p.grad.numpy().ravel() for p in model.parameters()[:2]])
+    return np.sqrt(np.mean(g**2))
+
+
+def test_a_demo_plots_the_gradient_of_its_next_example(folder):
+    command = ["cnn-seq", 1, 0.05, 2, *NUMPY]
+    assert (
+        result(*command, "--out", "net", "--plot-gradients", "g.svg")["train_loss"]
+        == result(*command)["train_loss"]
+    )
     assert "features.0" in (folder / "g.svg").read_text("utf-8")
-    job, sizes = demos.sine_job(1, 0.05, 2, 0), []
-    for step in range(4):
+    job = demos.sine_job(1, 0.05, 2, 0)
+    for step in range(3):
         job.model.train_step(*job.batch(step))
-        g = np.concatenate([p.grad.numpy().ravel() for p in job.model.features[0].parameters()])
-        sizes.append(np.sqrt(np.mean(g**2)))
-    [(step, saved)] = read_extra("net")["history"]["gradients"]
-    assert (step, saved["features.0"]) == (4, pytest.approx(np.mean(sizes), rel=1e-4))
+    step, saved = read_extra("net")["history"]["gradients"][1]
+    assert (step, saved["features.0"]) == (2, pytest.approx(first_layers_size(job.model), rel=1e-4))
+
+
+def test_a_step_that_clips_records_the_mean_size_before_clipping():
+    job, twin = (demos.sine_job(5, 0.0, 2, 0) for _ in range(2))
+    job.clip, run, sizes = 1e-6, Run("numpy"), []
+    run.measures_gradients = True
+    train(job, run)
+    for step in range(4):
+        twin.model.train_step(*twin.batch(step))
+        sizes.append(first_layers_size(twin.model))
+    assert [step for step, _ in run.history.gradients] == [4, 8, 12, 16, 20]
+    assert_allclose([saved["features.0"] for _, saved in run.history.gradients], np.mean(sizes), rtol=1e-4)
 
 
 def test_a_history_without_gradients_is_restored():

@@ -222,10 +222,14 @@ def test_a_mistake_is_refused_before_training(command, message):
     [
         ["cnn-seq", 1, 0.05, 2],
         ["train-cnn", "signals.csv", "--steps", 3, *TINY_CNN],
+        pytest.param(
+            ["train-cnn", "signals.csv", "--size", 4, "--steps", 3, "--plot-gradients", "g.svg", *TINY_CNN],
+            marks=pytest.mark.slow,
+        ),
         ["train-lm", "text.txt", "--steps", 3, "--dropout", 0.1, *TINY_LM],
         ["train-lm", "text.txt", "--steps", 3, "--preset", "window", *TINY_LM],
     ],
-    ids=["cnn-seq", "train-cnn", "train-lm", "window"],
+    ids=["cnn-seq", "train-cnn", "images", "train-lm", "window"],
 )
 def test_cuda_trains_as_the_cpu_does(cuda, command, backend):
     on_cpu, on_cuda = result(*command, *EAGER), result(*command, "--device", cuda, "--out", "model", *backend)
