@@ -95,6 +95,7 @@ def _convolve(
     positions = window_layout(batch.shape, kernel, stride, padding, dilation).positions
 
     columns = ops.im2col(batch, kernel=kernel, stride=stride, padding=padding, dilation=dilation)
+    columns = columns.named("columns")
     if groups == 1:
         y = weight.reshape(filters, -1) @ columns  # (out, in * K) @ (N, in * K, P) = (N, out, P)
     else:

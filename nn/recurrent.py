@@ -50,7 +50,7 @@ def _lstm(from_x: State, from_h: list[Value], c: Value) -> State:
 class _Gated(Module):
     """What a layer and a cell have in common: the weights of one step, and how they are used."""
 
-    _gates: ClassVar[int]
+    _gates: ClassVar[str]  # a letter for each
     _state_names: ClassVar[tuple[str, ...]] = ("h",)
 
     if TYPE_CHECKING:  # for `weight_ih` and the other weights
@@ -58,7 +58,7 @@ class _Gated(Module):
         def __getattr__(self, name: str) -> Any: ...
 
     def _add_weights(self, suffix: str, width: int, dtype: DTypeLike) -> None:
-        rows = self._gates * self.hidden_size
+        rows = len(self._gates) * self.hidden_size
         shapes: dict[str, tuple[int, ...]] = {
             "weight_ih": (rows, width),
             "weight_hh": (rows, self.hidden_size),
@@ -71,7 +71,7 @@ class _Gated(Module):
     def _by_gate(self, suffix: str) -> list[tuple[Value, Value | None]]:
         """Each gate's rows of a weight and of its bias, if there is one."""
         wholes = (vars(self).get(name + suffix) for name in ("weight", "bias"))
-        n = self._gates
+        n = len(self._gates)
         parts: Any = ([x] * n if x is None or n == 1 else ops.split(x, n) for x in wholes)
         return list(zip(*parts))
 
@@ -86,6 +86,9 @@ class _Gated(Module):
         if not (isinstance(hx, tuple | list) and len(hx) == 2):
             raise mistake("an LSTM's initial state is the pair (h, c)")
         return tuple(hx)
+
+    def _zeros(self, shape: tuple[int, ...], x: Value) -> State:
+        return (filled(0, shape, like=x).named("zeros"),) * len(self._state_names)
 
     def _state_like(self, hx: Any, shape: tuple[int, ...], x: Value, hint: str = "") -> State:
         parts = tuple(cast_like(part, x) for part in self._given(hx) or ())
@@ -150,7 +153,7 @@ class _Recurrent(_Gated):
         count, shape = self.num_layers * len(self._directions), (*x.shape[1:-1], self.hidden_size)
         hint = ": layers x directions come first, with batch_first too"
         given = self._state_like(hx, (count, *shape), x, hint)
-        return list(zip(*given)) or [(filled(0, shape, like=x),) * len(self._state_names)] * count
+        return list(zip(*given)) or [self._zeros(shape, x)] * count
 
     def _scan(self, x: Value, start: State, suffix: str) -> tuple[State, Value]:
         """The last state of one layer in one direction, and its h at every step."""
@@ -161,7 +164,8 @@ class _Recurrent(_Gated):
             state = self._step(from_x, from_h, state)
             return state, state[0]
 
-        from_x = tuple(linear(x, w, b) for w, b in self._by_gate("_ih" + suffix))
+        gates = zip(self._gates, self._by_gate("_ih" + suffix))
+        from_x = tuple(linear(x, w, b).named(f"x_{gate}") for gate, (w, b) in gates)
         return scan(step, start, from_x, reverse=suffix.endswith("_reverse"))
 
 
@@ -179,7 +183,7 @@ class RNN(_OneState):
     acts between layers. Every weight starts uniform in +-1 / sqrt(hidden).
     """
 
-    _gates = 1
+    _gates = "h"
 
     def __init__(
         self,
@@ -206,7 +210,7 @@ class RNN(_OneState):
 class GRU(_OneState):
     """h' = (1 - z) n + z h, with a reset gate r, an update gate z and a candidate n. Shapes are `RNN`'s."""
 
-    _gates = 3
+    _gates = "rzn"
 
     def _step(self, from_x: State, from_h: list[Value], state: State) -> State:
         return _gru(from_x, from_h, state[0])
@@ -215,7 +219,7 @@ class GRU(_OneState):
 class LSTM(_Recurrent):
     """c' = f c + i g and h' = o tanh(c'), with gates i, f and o, and a candidate g. Shapes are `RNN`'s."""
 
-    _gates = 4
+    _gates = "ifgo"
     _state_names = ("h", "c")
 
     def forward(self, x: Any, hx: tuple[Any, Any] | None = None) -> tuple[Value, tuple[Value, Value]]:
@@ -240,7 +244,7 @@ class _Cell(_Gated):
         if x.ndim not in (1, 2) or x.shape[-1] != self.input_size:
             raise mistake(f"x {x.shape} must be one step: (N, {self.input_size}) or ({self.input_size},)")
         shape = (*x.shape[:-1], self.hidden_size)
-        state = self._state_like(hx, shape, x) or (filled(0, shape, like=x),) * len(self._state_names)
+        state = self._state_like(hx, shape, x) or self._zeros(shape, x)
         from_x = tuple(linear(x, w, b) for w, b in self._by_gate("_ih"))
         return self._step(from_x, [linear(state[0], w, b) for w, b in self._by_gate("_hh")], state)
 
@@ -254,7 +258,7 @@ class _OneStateCell(_Cell):
 class RNNCell(_OneStateCell):
     """One step of `RNN`."""
 
-    _gates = 1
+    _gates = "h"
 
     def __init__(
         self,
@@ -275,7 +279,7 @@ class RNNCell(_OneStateCell):
 class GRUCell(_OneStateCell):
     """One step of `GRU`."""
 
-    _gates = 3
+    _gates = "rzn"
 
     def _step(self, from_x: State, from_h: list[Value], state: State) -> State:
         return _gru(from_x, from_h, state[0])
@@ -284,7 +288,7 @@ class GRUCell(_OneStateCell):
 class LSTMCell(_Cell):
     """One step of `LSTM`."""
 
-    _gates = 4
+    _gates = "ifgo"
     _state_names = ("h", "c")
 
     def forward(self, x: Any, hx: tuple[Any, Any] | None = None) -> tuple[Value, Value]:

@@ -15,6 +15,7 @@ from ..ir.python_text import Names, comment
 from ..operation import CONSTANT
 from ..support.provenance import Scope, is_library
 from ..value import Value
+from .derivative_names import derivative_names, original
 from .operands import operand_names
 
 
@@ -33,21 +34,20 @@ def nodes_behind(outputs: Sequence[Value]) -> list[Value]:
     return list(dict.fromkeys(node for output in outputs for node in topological_order(output)))
 
 
-def labels(outputs: Sequence[Value]) -> dict[Value, str]:
-    """What steps and pictures call each node behind `outputs`. Bare numbers have no name."""
-    return unique_labels(preferred_names(outputs))
+def labels(outputs: Sequence[Value], scalar: str = "loss") -> dict[Value, str]:
+    """What steps and pictures call each node behind `outputs`. Bare numbers have no name.
+
+    `scalar` is the name of an output with one entry, if it has no other.
+    """
+    return unique_labels(preferred_names(outputs, scalar))
 
 
-def preferred_names(outputs: Sequence[Value]) -> dict[Value, str]:
+def preferred_names(outputs: Sequence[Value], scalar: str = "loss") -> dict[Value, str]:
     """The `labels`, before those that are the same have been told apart."""
     nodes, tensor = nodes_behind(outputs), cache(Tensor.of)
     program = Program([], [Step.of(node, tensor) for node in nodes if node.inputs], [])
-    wanted = wanted_names(program, outputs, _callers_variables(), _operand_names(nodes))
-    # The last node that the rules made for an input is that input's whole gradient.
-    totals = {node.origin[0].inputs[node.origin[1]]: node for node in nodes if node.origin}
-    for value, total in totals.items():
-        if total.name is None and (name := wanted.get(value, value.name)):
-            wanted[total] = f"∇{name}"
+    wanted = wanted_names(program, outputs, _callers_variables(), _operand_names(nodes), scalar)
+    wanted |= derivative_names(nodes, outputs, wanted)
     return {value: name for value, name in wanted.items() if not is_number(value)}
 
 
@@ -61,7 +61,11 @@ def unique_labels(preferred: Mapping[Value, str]) -> dict[Value, str]:
 
 
 def wanted_names(
-    program: Program, outputs: Sequence[Value], known: Mapping[str, Any], written: Mapping[Value, str] = {}
+    program: Program,
+    outputs: Sequence[Value],
+    known: Mapping[str, Any],
+    written: Mapping[Value, str] = {},
+    scalar: str = "loss",
 ) -> dict[Value, str]:
     """A name for every input and result of the steps. The names are users' text, and need not be unique.
 
@@ -72,7 +76,7 @@ def wanted_names(
     steps, users = program.steps, program.users()
     held = {x: name for name, x in reversed([*known.items()]) if isinstance(x, Value) and _is_word(name)}
     held |= {value: as_name(path) for value, path in parameter_paths(steps).items()}
-    last = {output: "loss" if output.size == 1 else "out" for output in outputs}
+    last = {output: scalar if output.size == 1 else "out" for output in outputs}
     numbered = (f"v{n}" for n in itertools.count(1))
     names: dict[Value, str] = {}
     for step in steps:
@@ -101,8 +105,9 @@ def _operand_names(nodes: Sequence[Value]) -> dict[Value, str]:
     """What the user's source calls each leaf, in the first expression that has a word for it."""
     found: dict[Value, str] = {}
     for node in reversed(nodes):
-        if not node.origin and any(x.is_leaf and not is_number(x) for x in node.inputs):
-            found |= {x: name for x, name in zip(node.inputs, operand_names(node)) if x.is_leaf and name}
+        inputs = [original(x) for x in node.inputs]
+        if not node.origin and any(x.is_leaf and not is_number(x) for x in inputs):
+            found |= {x: name for x, name in zip(inputs, operand_names(node)) if x.is_leaf and name}
     return found
 
 
@@ -150,10 +155,16 @@ def _role(step: Step, position: int) -> str:
 
 def _variable(step: Step, users: Sequence[Step]) -> str | None:
     """`h`, if this is the last op behind the user's `h = ...`."""
-    if step.place.rule or any(user.place.site == step.place.site for user in users):
+    if step.place.rule or any(_is_in_one_call(step, user) for user in users):
         return None
     code, offset = step.place.site
     return _assignments(code).get(offset)
+
+
+def _is_in_one_call(step: Step, user: Step) -> bool:
+    """The very same op from the same place is the next pass of a loop, as in `h = h * w`."""
+    is_again = user.op is step.op and step.output.value._layer_site is None
+    return user.place.site == step.place.site and not is_again
 
 
 @lru_cache(maxsize=64)

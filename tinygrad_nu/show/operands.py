@@ -5,10 +5,11 @@ import linecache
 from functools import lru_cache
 from types import CodeType
 
-from ..support.provenance import Site
+from ..support.provenance import is_library
 from ..value import Value
 
 Span = tuple[int | None, ...]  # first line, last line, first column, last column
+MODULES = ("tn", "np", "F", "tinygrad_nu", "numpy")  # as they are usually imported
 OPERATORS = {
     ast.Add: "add",
     ast.Sub: "subtract",
@@ -19,10 +20,10 @@ OPERATORS = {
 }
 
 
-def span_of(site: Site) -> Span:
-    """Where the expression that was being evaluated lies in its file."""
-    code, offset = site
-    return _spans(code)[offset // 2]
+def place_of(node: Value, in_layer: bool = False) -> tuple[CodeType, Span] | None:
+    """The expression that made a node. Its instruction will not do: that moves as Python warms up."""
+    site = node._layer_site if in_layer else node._site
+    return site and (site[0], _spans(site[0])[site[1] // 2])
 
 
 @lru_cache(maxsize=64)
@@ -32,11 +33,8 @@ def _spans(code: CodeType) -> list[Span]:
 
 def operand_names(node: Value) -> list[str | None]:
     """A word or `None` for the first inputs of a node. There are none unless the user wrote this very op."""
-    if node._site is None:
-        return []
-    source = "".join(linecache.getlines(node._site[0].co_filename))
     operands: list[ast.expr] = []
-    match _expressions(source).get(span_of(node._site)):
+    match _expression(node):
         case ast.BinOp(left, operator, right) | ast.AugAssign(left, operator, right):
             operands = [left, right] if OPERATORS.get(type(operator)) == node.op.name else []
         case ast.Subscript(whole) if node.op.name in ("getitem", "gather"):
@@ -46,11 +44,27 @@ def operand_names(node: Value) -> list[str | None]:
         case ast.Call(ast.Name(function), arguments) if function == node.op.name:
             operands = arguments
         case ast.Call(ast.Attribute(owner, function), arguments) if function == node.op.name:
-            is_module = isinstance(owner, ast.Name) and owner.id in ("tn", "np", "F", "tinygrad_nu", "numpy")
+            is_module = isinstance(owner, ast.Name) and owner.id in MODULES
             is_method = hasattr(Value, function) and len(arguments) < len(node.inputs)
             operands = arguments if is_module else [owner, *arguments] if is_method else []
     is_unpacked = any(isinstance(x, ast.Starred | ast.List | ast.Tuple) for x in operands)
     return [] if is_unpacked or node.op.signature.rest else [_word(x) for x in operands]
+
+
+def called_function(node: Value) -> str | None:
+    """The library function that the user called, if it made this node as one of its ops: `avg_pool2d`."""
+    if node.scope is not None and is_library(type(node.scope.module).__module__):
+        return None
+    match _expression(node):
+        case ast.Call(ast.Attribute(ast.Name(owner), function)) if owner in MODULES:
+            return function
+    return None
+
+
+def _expression(node: Value) -> ast.AST | None:
+    if (place := place_of(node)) is None:
+        return None
+    return _expressions("".join(linecache.getlines(place[0].co_filename))).get(place[1])
 
 
 @lru_cache(maxsize=8)

@@ -4,7 +4,6 @@ import cProfile
 import pstats
 import shutil
 import sys
-from xml.etree import ElementTree
 
 import graphviz
 import numpy as np
@@ -12,36 +11,11 @@ import pytest
 
 import tinygrad_nu as tn
 from tests.show import graphs
+from tests.show.graph.seen import Seen
 from tinygrad_nu import Value, models, nn
 from tinygrad_nu.show import summaries
 from tinygrad_nu.show.explorer import layout
 from tinygrad_nu.show.graph import nodes
-
-SVG = "{http://www.w3.org/2000/svg}"
-
-
-class Seen:
-    """The words and the fill colours of each node, edge and box."""
-
-    def __init__(self, picture):
-        self.root = ElementTree.fromstring(picture.pipe("svg"))
-        self.nodes, self.edges, self.boxes = (self._words(kind) for kind in ("node", "edge", "cluster"))
-
-    def _groups(self, kind):
-        groups = [group for group in self.root.iter(f"{SVG}g") if group.get("class") == kind]
-        return sorted(groups, key=lambda group: group.find(f"{SVG}title").text.zfill(20))
-
-    def _words(self, kind):
-        texts = [[text.text for text in group.iter(f"{SVG}text")] for group in self._groups(kind)]
-        return [[word.replace("\xa0", " ") for word in words] for words in texts]
-
-    def node(self, title):
-        [words] = [words for words in self.nodes if words[0] == title]
-        return words[1:]
-
-    def fills(self, title):
-        group = self._groups("node")[[words[0] for words in self.nodes].index(title)]
-        return {part.get("fill") for part in group}
 
 
 @pytest.fixture(params=["dot", "extra"])
@@ -112,7 +86,7 @@ def test_an_updated_leaf_shows_the_numbers_that_were_used():
 
 def test_the_demo_transformer_fits_a_screen_and_unfolds_by_depth():
     loss = graphs.transformer()
-    seen = Seen(tn.draw(loss, backward=True))
+    seen = Seen(tn.draw(loss, depth=1, backward=True))
     parts = ["blocks.0", "blocks.1", "embeddings =", "head", "index", "loss =", "positions"]
     assert sorted(words[0] for words in seen.nodes) == parts
     _, _, width, height = map(float, seen.root.get("viewBox").split())
@@ -184,7 +158,7 @@ def test_odd_graphs_show_every_node(name):
         new = {x for x in pending.pop().inputs if x.ndim or x.op.name != "constant"} - nodes
         nodes |= new
         pending += new
-    assert len(Seen(tn.draw(value, depth=9, backward=value.requires_grad)).nodes) == len(nodes)
+    assert len(Seen(tn.draw(value, fold=False, backward=value.requires_grad)).nodes) == len(nodes)
 
 
 @pytest.mark.parametrize(
@@ -220,19 +194,20 @@ def residual(x, depth):
     return x
 
 
+def unrepeated(x, count):
+    """No two ops come from one place in the source."""
+    return eval("x" + " * x" * count)
+
+
 def test_too_big_a_graph_is_refused_with_the_way_to_fold_it():
     x = Value(1.0, requires_grad=True)
-    with pytest.raises(ValueError, match=r"800 nodes or more.*in an nn.Module"):
-        tn.draw(residual(x, 400))
-    folded = nn.Sequential(lambda x: residual(x, 400))(x)
-    with pytest.raises(ValueError, match=r"801 nodes or more.*depth=0"):
-        tn.draw(folded, depth=1)
-    assert len(Seen(tn.draw(folded)).nodes) == 2
-    y = x
-    for _ in range(200):
-        y = y * x
+    with pytest.raises(ValueError, match=r"701 nodes or more.*in an nn.Module"):
+        tn.draw(residual(x, 700), fold=False)
+    folded = nn.Sequential(lambda x: residual(x, 700))(x)
+    with pytest.raises(ValueError, match=r"701 nodes or more.*depth=0"):
+        tn.draw(folded, fold=False)
     with pytest.raises(ValueError, match="edges that cross"):
-        tn.draw(y)
+        tn.draw(unrepeated(x, 200), fold=False)
 
 
 @pytest.mark.slow
@@ -266,6 +241,11 @@ def test_the_work_is_linear_in_residual_depth(build):
         (lambda y: tn.draw(y, "graph.jpg"), ValueError, r"\.svg, \.png, \.pdf, \.dot"),
         (lambda y: tn.draw(y, depth=-1), ValueError, "not -1"),
         (lambda y: tn.draw([y, y], backward=True), ValueError, "from one Value"),
+        (lambda y: tn.draw(y, direction="LR"), ValueError, "'right', 'down', 'left', 'up', not 'LR'"),
+        (lambda y: tn.draw(y, backward=True, frames=True), ValueError, "give a path"),
+        (lambda y: tn.draw(y, "pass.svg", frames=True), ValueError, "backward=True or tangents="),
+        (lambda y: tn.draw(y, backward=True, tangents={y: 1}), ValueError, "a picture of each"),
+        (lambda y: tn.draw([y, y], tangents={y: 1}), ValueError, "ends at one Value"),
         (lambda y: tn.draw(y.detach(), backward=True), RuntimeError, "no graph"),
     ],
 )

@@ -9,10 +9,11 @@ from ...ir.python_text import Code, comment
 from ...value import Value
 from ..naming import preferred_names, unique_labels
 from ..notation import formula
-from .grouping import RESHAPES, is_piece
-from .outline import Box, Item, Outline
+from ..operands import called_function, place_of
+from .outline import RESHAPES, Box, Item, Outline
 
 LONGEST_FORMULA, LONGEST_MERGED_FORMULA = 30, 120
+MOST_OPERANDS = 5
 
 
 class Caption(NamedTuple):
@@ -23,12 +24,17 @@ class Caption(NamedTuple):
 
 
 class Captions:
-    def __init__(self, outline: Outline, preferred: dict[Value, str] | None = None) -> None:
-        self.outline = outline
+    def __init__(
+        self, outline: Outline, preferred: dict[Value, str] | None = None, is_condensed: bool = False
+    ) -> None:
+        self.outline, self.is_condensed = outline, is_condensed
         preferred = preferred or preferred_names(outline.outputs)
         self._names = unique_labels(preferred)
         self._short = {node: Code(self._shortened(node, name)) for node, name in self._names.items()}
         self._short |= {node: Code(comment(name)) for node, name in self._local_names(preferred).items()}
+        self._short |= {
+            x: self._short[whole] for x, whole in outline.wholes.items() if x.op.name == "identity"
+        }
 
     def _shortened(self, node: Value, name: str) -> str:
         """The last word of an attribute path, with its numbers: `query`, `blocks.0`."""
@@ -56,7 +62,11 @@ class Captions:
                 continue
             names[node] = name + "′" * seen[box, name] if seen[box, name] < 3 else self._names[node]
             seen[box, name] += 1
-        return names
+        numbered = {preferred[x] for x in names if x.inputs and names[x].endswith("_1")}
+        starts = [x for x in preferred if x.is_leaf and preferred[x] in numbered and x not in names]
+        return names | {
+            x: f"{preferred[x]}_0" for x in starts if x.name is None and x not in outline.parameter_names
+        }
 
     def name(self, node: Value) -> str:
         return self._names.get(node, "constant")
@@ -71,8 +81,14 @@ class Captions:
         beside = [next(x for x in home.outwards() if x.role in ("module", "step")) for home in homes]
         is_needed = result.name is not None or not homes or any(home in box.outwards() for home in beside)
         if box.order or not is_needed or self.name(result) == box.title:
-            return box.title
-        return f"{self._results(box)} = {box.title}(…)"
+            return self._path(box)
+        return f"{self._results(box)} = {self._path(box)}(…)"
+
+    def _path(self, box: Box) -> str:
+        """Where room is short, without the part that the frame around it shows."""
+        outer = next((x for x in list(box.outwards())[1:] if x.role == "module"), box)
+        own = box.title.removeprefix(f"{outer.title}.")
+        return own if self.is_condensed and not own[:1].isdigit() else box.title
 
     def _results(self, box: Box) -> str:
         """The name of the box's result, and of up to two more that have been given one."""
@@ -88,12 +104,14 @@ class Captions:
         name = self.short_name(node)
         if node.is_leaf:
             return Caption("leaf" if node.requires_grad else "data", name, note(shape))
-        text = formula(node, self._operands(node.inputs, None)).text
-        if len(text) > LONGEST_FORMULA:
+        text = self._merged_formula(node, None).text if self.is_condensed else formula(node, self._short).text
+        if len(text) > (LONGEST_MERGED_FORMULA if self.is_condensed else LONGEST_FORMULA):
             text = f"{node.op.name}(…)"
         notes = note("" if text.startswith(f"{node.op.name}(") else node.op.name, shape)
         if node.origin:
-            notes.append(f"from {node.origin[0].op.name}'s rule")
+            at = node.origin[0]  # in forward mode, an op of the rule that was transposed
+            at = at.origin[0] if at.origin and at not in self.outline.home else at
+            notes.append(f"from {at.op.name}'s rule")
         return Caption("backward" if node.origin else "op", f"{name} = {text}", notes)
 
     def _of_box(self, box: Box, shape: str) -> Caption:
@@ -105,25 +123,34 @@ class Captions:
             text = self._merged_formula(result, box).text
             if len(text) > LONGEST_MERGED_FORMULA:
                 text = f"{result.op.name}(…)"
-            notes = note(f"{len(box.nodes)} ops", shape)
+            notes = note(f"{sum(not x.is_leaf for x in box.nodes)} ops", shape)
             return Caption(
                 "backward" if result.origin else "op", f"{self.short_name(result)} = {text}", notes
             )
+        if box.role == "formulas":
+            results = sorted((self.outline.result(x) for x in box.members), key=self._first_row)
+            text = self.of(self.outline.home[results[0]]).title.partition(" = ")[2]
+            return Caption("op", f"{', '.join(map(self.short_name, results))} = {text}, …", note(shape))
         if box.role == "weights":
             return self._of_weights(box)
         if box.role == "step":
-            ops = [item for item in box.members if isinstance(item, Box) or item.inputs]
-            if len(ops) == 1:
-                return Caption("steps", self.of(ops[0]).title, note(box.title, shape))
+            if box.is_one_formula:
+                title = self.of(self.outline.member(result, box)).title
+                return Caption("steps", title, note(box.title, shape))
             return Caption("steps", box.title, note(self._results(box), shape))
         first, *_, last = box.each_step()
         ends = (
-            f"{first.title} to {last.title}"
+            f"{self._path(first)} to {self._path(last)}"
             if box.is_of_blocks
             else f"steps {box.steps[0]} to {box.steps[-1]}"
         )
         differ = any(around.steps_differ for around in (box, box.parent) if around)
         return Caption("steps", box.title, [ends, *note("not all alike" * differ)])
+
+    def _first_row(self, node: Value) -> str:
+        """Where a formula's slice of its weight begins, as text that sorts."""
+        found = re.search(r"\[(\d+):", self._merged_formula(node, self.outline.home[node]).text)
+        return found[1].zfill(12) if found else ""
 
     def _of_weights(self, box: Box) -> Caption:
         leaves = [node for node in box.nodes if node.is_leaf]
@@ -131,16 +158,29 @@ class Captions:
         return Caption("leaf", f"{len(leaves)} weights", owners if len(owners) <= 6 else [*owners[:5], "…"])
 
     def _merged_formula(self, node: Value, box: Box | None) -> Code:
-        """A node in terms of what lies outside the box. Any run of reshapes reads as one."""
-        source, wholes = node, self.outline.wholes
-        if node.inputs[0] in wholes and is_piece(self.outline, node.inputs[0]):
-            return self._short[wholes[node.inputs[0]]].then("[t]")
-        while source.op.name in RESHAPES and (source in wholes or self.outline.home[source] is box):
+        """A node in terms of what lies outside the box. Several reshapes read as one, as does a call."""
+        outline = self.outline
+        if node.inputs[0] in outline.wholes and node.inputs[0] in outline.pieces:
+            return self._short[outline.pieces[node.inputs[0]]].then("[t]")
+        call = [x for x in box.nodes if x.inputs and place_of(x) == place_of(node)] if box else []
+        if len(call) > 1 and call[-1] is node and (function := called_function(node)):
+            made = {*call, *(x for x in box.nodes if x.is_leaf)} if box else set()
+            given = self._operands([x for op in call for x in op.inputs if x not in made], box)
+            return Code(f"{comment(function)}({', '.join(code.text for code in given.values())})")
+        source = node
+        while (
+            box and source.op.name in RESHAPES and (source in outline.wholes or outline.home[source] is box)
+        ):
             source = source.inputs[0]
         operands = self._operands(node.inputs if source is node else [source], box)
-        if source is node or (source is node.inputs[0] and formula(node, operands).text.endswith("T")):
-            return formula(node, operands)  # as `W.T` is
-        return Code(f"reshape({operands[source]})")
+        if source is not node and not (
+            source is node.inputs[0] and formula(node, operands).text.endswith("T")
+        ):
+            return Code(f"reshape({operands[source]})")
+        if len(node.inputs) > MOST_OPERANDS:
+            code = formula(node, operands | dict.fromkeys(node.inputs[1:-1], Code("…")))
+            return code._replace(text=re.sub("(…, )+", "…, ", code.text))
+        return formula(node, operands)
 
     def _operands(self, inputs: Sequence[Value], box: Box | None) -> dict[Value, Code]:
         """Their names; or their formulas, if they lie in `box` or are drawn as the weight that they cut."""

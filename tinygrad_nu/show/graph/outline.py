@@ -14,8 +14,9 @@ from ...value import Value
 from ..naming import as_name, is_number, nodes_behind
 
 # A repetition holds its first step, a middle with the steps between, and its last step. The rest are
-# drawn as one op or leaf: a run of reshapes, the ops of a formula, and many shared weights.
-Role = Literal["module", "repetition", "middle", "step", "reshapes", "formula", "weights"]
+# drawn as one op or leaf: a run of reshapes, the ops of a formula, several formulas alike, many weights.
+Role = Literal["module", "repetition", "middle", "step", "reshapes", "formula", "formulas", "weights"]
+RESHAPES = {"reshape", "swapaxes", "transpose", "moveaxis", "expand_dims", "squeeze"}
 
 
 @dataclass(eq=False, repr=False)
@@ -53,6 +54,14 @@ class Box:
         return len({id(step.module) for step in self.each_step()}) > 1
 
     @property
+    def is_one_formula(self) -> bool:
+        """Is this a step with one op or formula, which its caption can state in full?"""
+        ops = [item for item in self.members if isinstance(item, Box) or item.inputs]
+        return (
+            self.role == "step" and len(ops) == 1 and (isinstance(ops[0], Value) or ops[0].role == "formula")
+        )
+
+    @property
     def parameters(self) -> str:
         """Their count in words, or nothing if there are none."""
         parameters = self.module.named_parameters() if self.module is not None and not self.order else ()
@@ -82,6 +91,17 @@ class Box:
 Item = Value | Box  # what one drawn node can stand for
 
 
+def nodes_of(item: Item) -> list[Value]:
+    return item.nodes if isinstance(item, Box) else [item]
+
+
+def whole_weight(value: Value) -> Value | None:
+    """The leaf that requires a gradient, if this is one, or a slice or a transpose of one."""
+    while len(value.inputs) == 1 and (value.op.name in RESHAPES or value.op.name == "getitem"):
+        value = value.inputs[0]
+    return value if value.is_leaf and value.requires_grad else None
+
+
 def common_box(first: Box, second: Box) -> Box:
     """The innermost box that holds both."""
     outer = set(second.outwards())
@@ -105,8 +125,10 @@ class Outline:
         self.page = Box()
         self.boxes: dict[tuple[Scope, int], Box] = {}
         self.home: dict[Value, Box] = {}
+        self.pieces: dict[Value, Value] = {}  # for a stretch of a sequence that is only cut further, that
         self.wholes: dict[Value, Value] = {}  # for a slice that is drawn as what it was cut from, that
         self.parameter_names: dict[Value, str] = {}
+        self._differentiating: set[Scope] = set()  # their gradients' ops lie inside them, and not beside
         self._place_ops()
         self._place_leaves()
         self._move_inputs_out()
@@ -135,16 +157,35 @@ class Outline:
         """The member of `box` that is the node, or holds it."""
         return next((inner for inner in self.home[node].outwards() if inner.parent is box), node)
 
+    def enclose(self, role: Role, items: Sequence[Item]) -> Box:
+        """Put items that lie side by side into a new box. The boxes around it then need `fill_boxes`."""
+        parent = items[0].parent if isinstance(items[0], Box) else self.home[items[0]]
+        assert parent is not None
+        nodes = [node for item in items for node in nodes_of(item)]
+        box = Box(parent, parent.depth, role=role, members=[*items], nodes=nodes)
+        for item in items:
+            if isinstance(item, Box):
+                item.parent = box
+            else:
+                self.home[item] = box
+        return box
+
     def _place_ops(self) -> None:
         orders: dict[Value, int] = {}
         for node in self.nodes:
             if node.inputs:
                 orders[node] = orders.get(node.origin[0], 0) + 1 if node.origin else 0
-                self.home[node] = self._box(node.scope, orders[node])
+        for node, order in orders.items():  # a call that uses a gradient of its own ops took that gradient
+            for x in node.inputs:
+                if orders.get(x, 0) > order and node.scope and x.scope:
+                    self._differentiating |= set(node.scope.chain()).intersection(x.scope.chain())
+        for node, order in orders.items():
+            self.home[node] = self._box(node.scope, order)
 
     def _box(self, scope: Scope | None, order: int) -> Box:
         if scope is None:
             return self.page
+        order = 0 if scope in self._differentiating else order
         if (scope, order) not in self.boxes:
             parent = self._box(scope.parent, order)
             # A library function such as a loss is one op to its caller, so it opens with the layers.
@@ -181,7 +222,10 @@ class Outline:
             for leaf in data:
                 is_input = is_first and self.home[leaf] not in fed
                 is_named = leaf.name is not None and leaf.op is not CONSTANT
-                if is_input or is_named or leaf.requires_grad:  # the rest are masks, tables and the like
+                is_filled = leaf.size > 1 and not any(
+                    self.arrays[leaf].strides
+                )  # as a layer's first state is
+                if ((is_input or is_named) and not is_filled) or leaf.requires_grad:  # not masks or tables
                     self.home[leaf] = self.page
             if data or not is_first:
                 carries_data.add(node)
