@@ -9,11 +9,19 @@ from numpy.testing import assert_allclose
 import tinygrad_nu as tn
 from tests.show import graphs
 from tinygrad_nu import Value, nn
+from tinygrad_nu.show.explorer import tensors
 
 
 def item(graph, name):
     [found] = [item for item in graph["items"] if item["name"] == name]
     return found
+
+
+def entries(graph, number):
+    """Those of a tensor of finite floats."""
+    parts = np.frombuffer(base64.b64decode(graph["tensors"][number]["entries"]), np.uint8).reshape(-1, 3)
+    exponent, digits = np.divmod(parts @ [65536, 256, 1], 20000)
+    return (digits - 10000) * 10.0 ** (exponent - 400)
 
 
 def test_the_page_holds_each_gradient_and_touches_no_grad(tmp_path):
@@ -24,24 +32,60 @@ def test_the_page_holds_each_gradient_and_touches_no_grad(tmp_path):
     graph = graphs.described(page)
     h = np.tanh([[1.0, -0.3], [-0.3, 0.15]])
     expected = np.array([[1.0, 2.0], [-1.0, 0.5]]).T @ (2 * h * (1 - h**2))
-    assert_allclose(
-        np.array(graph["tensors"][item(graph, "W")["gradient"]]["numbers"], float), expected, 1e-3
-    )
-    assert item(graph, "x")["gradient"] is None
+    assert_allclose(entries(graph, item(graph, "W")["derivative"]), expected.ravel(), 1e-3)
+    assert item(graph, "x")["derivative"] is None
     assert item(graph, "h")["source"][1] == "h = tn.tanh(x @ w + b)"
 
 
-def test_the_demo_transformer_is_under_3_mb():
-    assert len(tn.explore(graphs.transformer()).html.encode()) < 3e6
+def test_the_demo_transformer_is_whole_and_under_3_mb():
+    page = tn.explore(graphs.transformer())
+    assert len(page.html.encode()) < 3e6
+    assert all(tensor["held"] == tensor["size"] for tensor in graphs.described(page)["tensors"])
 
 
-def test_each_head_has_its_own_map(rng):
-    q = Value(rng.normal(size=(2, 3, 5, 4)), requires_grad=True)
-    heads = item(graphs.described(tn.explore(nn.functional.attention(q, q, q))), "attention_weights")["heads"]
-    scores = np.exp(q.numpy()[0] @ q.numpy()[0].mT / 2)
-    weights = scores / scores.sum(-1, keepdims=True)
-    shades = [np.frombuffer(base64.b64decode(head["cells"]), np.int8).reshape(5, 5) for head in heads]
-    assert_allclose(shades, 127 * np.sqrt(weights / weights.max((1, 2), keepdims=True)), atol=0.51)
+def test_large_tensors_share_what_small_ones_and_attention_leave(monkeypatch):
+    monkeypatch.setattr(tensors, "MOST_ENTRIES", 1000)
+    scale, scores = Value([1.0] * 20, requires_grad=True, name="scale"), Value(np.eye(20), name="scores")
+    graph = graphs.described(tn.explore(tn.softmax(scale * scores).named("attention_weights")))
+    held = {x["name"]: graph["tensors"][x["value"]]["held"] for x in graph["items"][1:]}
+    assert (held["scale"], held["attention_weights"]) == (20, 400) and 100 < held["scores"] < 400
+    assert 990 < sum(tensor["held"] for tensor in graph["tensors"]) <= 1000
+
+
+def attending(ids, keys=None):
+    table = nn.Embedding(9, 4)
+    q = (table(np.array(ids)) + table(np.arange(len(ids[0]))))[:, None]  # with positions, and one head
+    k = q if keys is None else table(np.array(keys))[:, None]
+    return nn.functional.attention(q, k, k)
+
+
+@pytest.mark.parametrize(
+    ("ids", "keys", "tokens", "labels"),
+    [
+        ([[7, 2, 7]], None, None, [[["7", "2", "7"]]] * 2),
+        ([[7, 2], [1, 1]], None, "ab", [[["a", "b"]]] * 2),
+        ([[7, 2], [1, 1]], None, [["a", "b"], ["c", 4]], [[["a", "b"], ["c", "4"]]] * 2),
+        ([[7, 2]], [[3, 1]], None, [None, None]),
+        ([[7, 2]], [[3, 1, 5]], "abc", [None, [["a", "b", "c"]]]),
+    ],
+)
+def test_the_labels_of_queries_and_keys(ids, keys, tokens, labels):
+    graph = graphs.described(tn.explore(attending(ids, keys), tokens=tokens))
+    found = item(graph, "attention_weights")["attention"]
+    assert [found["queries"], found["keys"]] == labels
+
+
+@pytest.mark.parametrize(
+    ("tokens", "message"),
+    [
+        ("abc", r"3 tokens cannot label attention weights \(2, 1, 2, 2\)"),
+        ([["a", "b"]] * 3, "for each of 3 sequences"),
+        ([["a"], ["b", "c"]], r"lengths \[1, 2\]"),
+    ],
+)
+def test_tokens_that_do_not_fit_are_refused(tokens, message):
+    with pytest.raises(ValueError, match=message):
+        tn.explore(attending([[7, 2], [1, 1]]), tokens=tokens)
 
 
 @pytest.mark.parametrize("name", graphs.HOSTILE, ids=ascii)
@@ -55,12 +99,14 @@ def test_a_gradient_that_is_a_bare_number():
     x = Value(2.0, requires_grad=True)
     [slope] = tn.gradients(x + 1, [x])
     graph = graphs.described(tn.explore(slope))
-    assert graph["tensors"][graph["items"][graph["output"]]["value"]]["numbers"] == [["1"]]
+    assert entries(graph, graph["items"][graph["output"]]["value"]) == [1]
 
 
 def test_mistakes():
     with pytest.raises(TypeError, match="one Value"):
         tn.explore([graphs.lesson()])
+    with pytest.raises(ValueError, match="no node is"):
+        tn.explore(graphs.lesson(), tokens="abc")
     chain = [Value(1.0, requires_grad=True)]
     for _ in range(5000):
         chain.append(-chain[-1])

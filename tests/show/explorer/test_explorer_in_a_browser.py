@@ -1,193 +1,368 @@
-"""The explorer page, driven in headless Chromium. Every test also fails on a console message or a request."""
+"""The explorer page, driven in headless Chromium in a wide window and a narrow one."""
 
 import itertools
-import shutil
 
 import numpy as np
 import pytest
 
 import tinygrad_nu as tn
 from tests.show import graphs
+from tests.show.explorer import pages
+from tinygrad_nu import Value
+from tinygrad_nu.backward import topological_order
+from tinygrad_nu.show.explorer import tensors
 
 pytestmark = pytest.mark.browser
+one_window = pytest.mark.parametrize("window", [{"width": 1280, "height": 800}], ids=["desktop"])
+
+# The elements that lie wholly in the graph's window, and where.
+IN_VIEW = """selector => {
+    const view = document.getElementById("view").getBoundingClientRect();
+    return [...document.querySelectorAll(selector)].flatMap(made => {
+        const { left, right, top, bottom, width } = made.getBoundingClientRect();
+        if (left < view.left || right > view.right || top < view.top || bottom > view.bottom) return [];
+        return [[made.dataset.name, ...[left + width / 2 - view.x, top - view.y, width].map(Math.round)]];
+    });
+}"""
+# The size on the screen of the smallest text that shows.
+SMALLEST_TEXT = """() => Math.min(...[...document.querySelectorAll("body :not(script, option)")]
+    .filter(x => x.offsetWidth && [...x.childNodes].some(child => child.data?.trim()))
+    .map(x => parseFloat(getComputedStyle(x).fontSize) * (x.closest("#world") ? camera.scale : 1)))"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--no-sandbox"])
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    page = browser.new_page(viewport={"width": 1400, "height": 850}, offline=True)
-    path, complaints, requests = tmp_path / "page.html", [], set()
-    page.on("console", lambda message: complaints.append(message.text))
-    page.on("pageerror", complaints.append)
-    page.on("request", lambda request: requests.add(request.url))
-
-    def visit(value, in_a_notebook=False):
-        explorer = tn.explore(value, path)
-        if in_a_notebook:
-            path.write_text(f"<!DOCTYPE html><meta charset=utf-8>{explorer._repr_html_()}", encoding="utf-8")
-        page.goto(path.as_uri())
-        return page
-
-    yield visit
-    page.close()
-    assert (complaints, requests) == ([], {path.as_uri()})
+def in_view(page, selector=".node"):
+    return {name: tuple(place) for name, *place in page.evaluate(IN_VIEW, selector)}
 
 
 def node(page, name):
     return page.locator(f'.node[data-name="{name}"]')
 
 
-def names(page, selector=".node"):
-    return sorted(page.locator(selector).evaluate_all("nodes => nodes.map(node => node.dataset.name)"))
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
 
 
-def gradient(page, name):
-    return [float(x) for x in node(page, name).locator(".gradient td").all_inner_texts()]
+def find(page, name):
+    page.fill("#search", name)
+    press(page, "Enter", "Escape")
+    assert list(in_view(page, ".selected")) == [name]
 
 
-def test_modules_unfold_and_fold(visit):
-    page = visit(graphs.transformer())
-    folded = names(page)
-    assert {"embedding", "blocks.0", "blocks.1", "head", "cross_entropy"} < set(folded)
-    node(page, "blocks.0").get_by_title("Unfold").click()
-    node(page, "blocks.0.attention").dblclick()
-    assert {f"blocks.0.attention.{part}" for part in ("query", "key", "value")} < set(names(page))
-    page.click("#fit")
-    page.locator('.tab[data-name="blocks.0"]').click()
-    assert names(page) == folded
-    page.click("#unfold-all")
-    assert "blocks.1.attention.query.weight" in names(page)
-    assert not names(page, ".node.module")
-    page.click("#fold-all")
-    assert names(page) == folded
+def derivative(page, name):
+    """The numbers in a node's second row."""
+    text = "".join(node(page, name).locator(".gradient .numbers").all_inner_texts())
+    return [float(x) for x in text.translate(str.maketrans("[],", "   ")).split()]
 
 
-def test_search_finds_a_node_inside_folded_modules(visit):
-    page = visit(graphs.transformer())
-    page.keyboard.press("/")
-    page.keyboard.type("Attention_Weights")
-    assert page.inner_text("#panel h2") == "2 matches"
-    assert names(page, ".match") == ["blocks.0", "blocks.1"]
-    page.keyboard.press("Enter")
-    assert names(page, ".selected") == ["attention_weights"]
-    frame = node(page, "attention_weights").bounding_box()
-    assert 0 < frame["x"] < 800 and 50 < frame["y"] < 750
-    assert page.locator(".heads figure").all_inner_texts() == [f"head {n}" for n in range(4)]
+def section(page, title):
+    return page.locator("#panel .tensor", has=page.locator("h3", has_text=title))
+
+
+def point_at(page, cells, shape, index):
+    cells.scroll_into_view_if_needed()
+    frame, (down, across) = cells.bounding_box(), (np.array(index) + 0.5) / shape
+    cells.hover(position={"x": frame["width"] * across, "y": frame["height"] * down})
+
+
+def drag(page, across, down):
+    page.mouse.move(60, 300)
+    page.mouse.down()
+    page.mouse.move(60 + across, 300 + down, steps=3)
+    page.mouse.up()
+
+
+# The pass
+
+
+def test_gradients_fill_in_step_by_step_and_the_panel_labels_both(visit):
+    page, h = visit("lesson"), np.tanh([1.0, -0.3, -0.3, 0.15])
+    assert page.is_disabled("#previous")
+    page.click("#next")
+    press(page, "ArrowRight")
+    assert derivative(page, "h") == pytest.approx(h, 1e-3)
+    node(page, "h").click()
+    for title, expected in [("Gradient so far, 1 of 2", h), ("Gradient at the end", 2 * h)]:
+        shown = section(page, title).locator("td").all_inner_texts()
+        assert np.array(shown, float) == pytest.approx(expected, 1e-3)
+    press(page, "ArrowRight")
+    assert derivative(page, "h") == pytest.approx(2 * h, 1e-3)
+    node(page, "h").click()
+    assert section(page, "Gradient").count() == 1
+    page.get_by_role("button", name="dv2 += dh * (1 - h**2)").click()
+    assert page.inner_text("#counter") == "step 4 / 7"
+    press(page, "End")
+    assert page.is_disabled("#next")
+    find(page, "b")
+    assert derivative(page, "b") == pytest.approx((2 * h * (1 - h**2)).reshape(2, 2).sum(0), 1e-3)
+    page.click("#first")
+    assert derivative(page, "b") == []
+
+
+def test_forward_mode_carries_tangents_down_the_graph(visit):
+    page, along = visit("forward mode"), np.cos([0.5, 1.0]) * [1, -1]
+    assert (derivative(page, "x"), derivative(page, "h")) == ([1, -1], [])
+    page.click("#next")
+    assert derivative(page, "h") == pytest.approx(along, 1e-3)
+    assert "to the tangent of h" in page.inner_text("#panel")
+    press(page, "End")
+    find(page, "y")
+    assert derivative(page, "y") == pytest.approx(along * [2, 3] + [1, -1], 1e-3)
+    find(page, "w")
+    assert "no tangent" in node(page, "w").inner_text()
+
+
+@pytest.mark.parametrize(
+    "keys", [["ArrowRight", "ArrowLeft"], ["ArrowRight"] * 12 + ["Home"]], ids=["back", "start"]
+)
+def test_undoing_the_steps_returns_to_the_opening_view(visit, keys):
+    page = visit("transformer")
+    opening = in_view(page)
+    press(page, *keys)
+    assert in_view(page) == opening and len(opening) >= 2
+
+
+def test_following_keeps_the_receiver_of_every_step_in_view(visit):
+    seen = visit("transformer").evaluate(f"""() => steps.map(() => {{
+        document.getElementById("next").click();
+        return ({IN_VIEW})(".receiver").map(([name]) => name).join();
+    }})""")
+    assert seen == [step.input_name for step in tn.steps(pages.language_model())]
+
+
+def test_the_slider_and_the_counter_agree_after_the_browsers_back(visit):
+    page = visit("lesson")
+    page.locator("#position").fill("3")
+    assert page.inner_text("#counter") == "step 3 / 7"
+    page.goto("about:blank")
+    page.go_back()
+    assert page.inner_text("#counter") == f"step {page.input_value('#position')} / 7"
+
+
+# The numbers
+
+
+def test_any_entry_can_be_read_with_its_index(visit):
+    page = visit("tensors")
+    find(page, "grid")
+    value = section(page, "Value")
+    point_at(page, value.locator(".map"), (20, 20), (17, 12))
+    assert [box.input_value() for box in value.locator("input").all()] == ["0", "17", "12"]
+    assert float(value.locator(".readout").inner_text()) == pytest.approx(pages.GRID[0, 17, 12], 1e-3)
+    value.locator("input").first.fill("1")
+    value.locator(".map").press("ArrowDown")
+    assert float(value.locator(".here").inner_text()) == pytest.approx(pages.GRID[1, 18, 12], 1e-3)
+    find(page, "vector")
+    assert section(page, "Value").locator(".vector div").last.text_content() == "[7]1"
+    find(page, "tall")
+    assert section(page, "Value").locator(".map").bounding_box()["width"] >= 32
+
+
+def test_no_number_is_cut_off(visit):
+    page = visit("saturated")
+    press(page, "End")
+    assert derivative(page, "w") == pytest.approx(np.cosh([6, 8, 9, 10]) ** -2, 1e-3)
+    assert page.locator(".numbers").evaluate_all("all => all.every(x => x.scrollWidth <= x.clientWidth)")
+
+
+@one_window
+def test_every_float_keeps_four_digits_and_every_integer_all(visit, rng):
+    edges = [0, 9999.6, 1000, -0.99996, 5e-324, np.finfo(float).min, np.inf, -np.inf, np.nan]
+    floats = np.r_[edges, rng.normal(size=500) * 10.0 ** rng.integers(-300, 300, 500)]
+    read = "range(OUTPUT.value.size).map(at => entryText(OUTPUT.value, at))"
+    shown = np.array(visit(tn.explore(Value(floats))).evaluate(read), float)
+    np.testing.assert_allclose(shown, floats, 5.01e-4)
+    assert visit(tn.explore(Value([50257, -(2**62) - 1]))).evaluate(read) == ["50257", str(-(2**62) - 1)]
+
+
+def test_the_page_says_what_it_left_out(visit, monkeypatch):
+    monkeypatch.setattr(tensors, "MOST_ENTRIES", 700)
+    page = visit(tn.explore(pages.tensors()))
+    assert "its limit is 700" in page.inner_text("#panel .left-out")
+    find(page, "grid")
+    value = section(page, "Value")
+    assert "of these 800 entries" in value.locator(".left-out").inner_text()
+    value.locator("input").first.fill("1")
+    assert value.locator(".readout").inner_text() == "left out"
+
+
+def test_an_attention_map_gives_the_tokens_and_weight_of_any_cell(visit):
+    page = visit("transformer")
+    [_, weights] = [x for x in topological_order(pages.language_model()) if x.name == "attention_weights"]
+    page.get_by_role("button", name="Show the attention maps").click()
+    page.get_by_label("Attention layer").select_option(index=1)
+    page.get_by_label("Sequence").fill("1")
+    page.get_by_role("button", name="head 1").click()
+    point_at(page, page.locator(".attention .map"), (12, 12), (7, 2))
+    words, weight = page.inner_text(".attention .readout").split(": weight ")
+    assert words == "query 7 “e” → key 2 “n”"
+    assert float(weight) == pytest.approx(weights.numpy()[1, 1, 7, 2], 1e-3)
+    assert "".join(page.locator(".keys span").all_inner_texts()) == "ton␣ro␣eb␣ot"
+    assert page.locator(".attention .ticks span").last.inner_text() == "1"
+
+
+@one_window
+def test_an_op_cites_the_layers_line_and_the_users(visit):
+    page = visit("transformer")
+    find(page, "attention_weights")
+    layers, users = page.locator("#panel .source").all_inner_texts()
+    assert "softmax(" in layers and "model.loss(ids, ids)" in users
+
+
+# NaN and infinity
+
+
+@pytest.mark.parametrize("kind", ["NaN", "inf", "inf gradient"])
+def test_the_layer_where_trouble_begins_is_marked_and_leads_to_the_op(visit, kind):
+    page = visit(kind)
+    assert page.inner_text("#origin").startswith(f"{kind} begins")
+    find(page, "layer1")
+    assert list(in_view(page, ".node:has(.badge)")) == ["layer1"]
+    page.get_by_role("button", name=f"{kind} begins inside").click()
+    assert list(in_view(page, ".selected, .node.current")) == ["culprit"]
+    page.reload()
+    page.click("#to-origin")
+    assert list(in_view(page, ".selected, .node.current")) == ["culprit"]
+
+
+@one_window
+def test_nan_zero_and_no_gradient_are_told_apart(visit):
+    page = visit("faults")
+    page.click("#last")
+    for name, row, words in [
+        ("bad", "trouble", "NaN"),
+        ("dead", "zero", "all zero"),
+        ("fixed", "waiting", "no gradient"),
+    ]:
+        find(page, name)
+        assert words in node(page, name).locator(f".row.{row}").inner_text()
+    assert visit("transformer").is_hidden("#alarm")
+
+
+# Finding one's way
+
+
+def test_search_puts_the_best_match_first_and_counts(visit):
+    page = visit("transformer")
+    for words, best in [
+        ("attention weights", "attention_weights"),
+        ("layer norm", "blocks.0.attention_norm"),
+        ("blocks 1 query weight", "blocks.1.attention.query.weight"),
+        ("ATTENTION", "blocks.0.attention"),
+    ]:
+        page.fill("#search", words)
+        press(page, "Enter")
+        assert list(in_view(page, ".selected")) == [best]
+    press(page, "Enter", "Enter", "Enter", "Shift+Enter")
+    assert page.inner_text("#found").startswith("3 of ")
+    assert list(in_view(page, ".selected")) == ["attention_weights"]
     page.fill("#search", "nothing like it")
     assert page.inner_text("#panel h2") == "0 matches"
 
 
-def test_a_click_shows_numbers_rule_and_source(visit):
-    page = visit(graphs.lesson())
-    node(page, "h").click()
-    panel = page.inner_text("#panel")
-    for words in ["h = tanh(v2)", "dv2 += dh * (1 - h**2)", "graphs.py:", "h = tn.tanh(x @ w + b)"]:
-        assert words in panel
-    assert f"{np.tanh(1):.4f}" in panel and f"{2 * np.tanh(1):.3f}" in panel
-    page.get_by_text("dv2 += dh").click()
-    assert page.inner_text("#counter") == "step 4 / 7"
+def test_a_deep_model_is_legible_at_every_zoom_and_has_few_elements(visit):
+    page = visit("12 blocks")
+    for act in [
+        lambda: None,
+        lambda: page.click("#unfold-all"),
+        lambda: drag(page, 0, -200),
+        lambda: press(page, "f"),
+    ]:
+        act()
+        assert in_view(page) and page.evaluate(SMALLEST_TEXT) >= 10
+        assert page.locator(".node").count() < 100
+    frame = page.locator("#minimap").bounding_box()
+    page.click("#minimap", position={"x": frame["width"] / 2, "y": frame["height"] - 1})
+    assert "loss" in in_view(page)
 
 
-def test_gradients_fill_in_step_by_step(visit):
-    page = visit(graphs.lesson())
-    h = np.tanh([[1.0, -0.3], [-0.3, 0.15]])
-    assert page.is_disabled("#previous") and gradient(page, "h") == []
-    page.click("#next")
-    page.keyboard.press("ArrowRight")
-    assert gradient(page, "h") == pytest.approx(h.ravel(), 1e-3)
-    assert "1 of 2" in node(page, "h").inner_text()
-    page.keyboard.press("ArrowRight")
-    assert gradient(page, "h") == pytest.approx(2 * h.ravel(), 1e-3)
-    assert (names(page, ".node.current"), page.locator(".edge.done").count()) == (["v3"], 2)
-    page.keyboard.press("ArrowLeft")
-    assert gradient(page, "h") == pytest.approx(h.ravel(), 1e-3)
-    page.keyboard.press("End")
-    assert page.is_disabled("#next")
-    assert gradient(page, "b") == pytest.approx((2 * h * (1 - h**2)).sum(0), 1e-3)
-    page.click("#first")
-    assert gradient(page, "b") == []
-
-
-def test_stepping_follows_the_whole_pass_through_the_modules(visit):
-    loss = graphs.transformer().named("loss")
-    page = visit(loss)
-    visited = page.locator("#next").evaluate("""next => {
-        const names = [];
-        while (!next.disabled) {
-            next.click();
-            names.push(document.querySelector(".node.current").dataset.name);
-        }
-        return names;
-    }""")
-    assert visited == [step.name for step in tn.steps(loss)]
-
-
-def test_nan_zero_and_no_gradient_are_told_apart(visit):
-    page = visit(graphs.faults())
-    page.click("#last")
-    assert "NaN" in node(page, "bad").locator(".trouble").inner_text()
-    assert "all zero" in node(page, "dead").locator(".zero").inner_text()
-    assert "no gradient" in node(page, "fixed").inner_text()
-
-
-def test_pan_and_zoom(visit):
-    page = visit(graphs.lesson())
-    page.click("#fit")
-    start = node(page, "h").bounding_box()
-    page.mouse.move(30, 400)
-    page.mouse.down()
-    page.mouse.move(130, 450, steps=4)
-    page.mouse.up()
-    moved = node(page, "h").bounding_box()
-    assert (moved["x"] - start["x"], moved["y"] - start["y"]) == pytest.approx((100, 50), abs=0.1)
-    page.mouse.wheel(0, 300)
-    page.wait_for_function(
-        "width => document.querySelector('.node').getBoundingClientRect().width < width - 9",
-        arg=start["width"],
-    )
-    page.keyboard.press("f")
-    assert node(page, "h").bounding_box() == pytest.approx(start)
-
-
-@pytest.mark.parametrize("name", [*graphs.ODD, "transformer"])
-def test_no_nodes_overlap_and_every_node_can_be_described(name, visit):
-    page = visit(graphs.ODD.get(name, graphs.transformer)())
+def test_folding_and_resizing_keep_the_place(visit, window):
+    page = visit("transformer")
+    find(page, "blocks.1")
+    folded = in_view(page)
+    node(page, "blocks.1").get_by_title("Unfold").click()
+    page.evaluate("document.querySelector('.tab.selected').click()")  # it may lie beyond a narrow window
+    assert in_view(page) == folded
+    find(page, "attention_weights")
+    place = in_view(page, ".selected")
     page.click("#unfold-all")
-    page.keyboard.press("End")
-    frames = page.locator(".node").evaluate_all(
-        "nodes => nodes.map(node => (node.click(), node.getBoundingClientRect().toJSON()))"
+    assert in_view(page, ".selected") == place
+    page.set_viewport_size({"width": window["width"], "height": 700})
+    page.wait_for_function("camera.height === view.clientHeight")
+    [(x, y, width)], [now] = place.values(), in_view(page, ".selected").values()
+    assert now == pytest.approx((x, y - 40, width), abs=12)
+    page.click("#fold-all")
+    assert "blocks.0" in in_view(page)
+
+
+def test_the_keyboard_alone_reaches_nodes_folds_and_pans(visit):
+    page = visit("transformer")
+    while page.evaluate("document.activeElement.id") != "view":
+        press(page, "Tab")
+    press(page, *["ArrowUp"] * 6, "ArrowDown", "ArrowDown")
+    assert list(in_view(page, ".selected")) == ["embedding"]
+    press(page, "Enter", "ArrowDown")
+    assert list(in_view(page, ".selected")) == ["embedding.weight"]
+    press(page, "ArrowUp", "Enter")
+    [(x, y, width)] = in_view(page, ".node.selected").values()
+    press(page, "Shift+ArrowUp")
+    assert in_view(page, ".selected") == {"embedding": (x, y + 80, width)}
+    assert page.evaluate("document.activeElement.id") == "view"
+    page.press("#last", "Enter")
+    assert page.evaluate("document.activeElement.id") == "last"
+
+
+def test_dragging_scrolling_and_pinching(visit):
+    page = visit("saturated")
+    x, y, width = in_view(page)["w"]
+    drag(page, 12, 30)
+    assert in_view(page)["w"] == (x + 12, y + 30, width)
+    page.mouse.wheel(0, 300)
+    page.wait_for_function("camera.scale < 0.8")
+    narrow, touch = in_view(page)["w"][2], page.context.new_cdp_session(page)
+    for kind, spread in [("touchStart", 60), ("touchMove", 80), ("touchMove", 90), ("touchEnd", 0)]:
+        fingers = [{"x": x + side * spread, "y": 200} for side in (-1, 1) if spread]
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+    assert node(page, "w").bounding_box()["width"] == pytest.approx(1.5 * narrow, abs=2)
+
+
+def test_everything_fits_the_window(visit, window):
+    page = visit("NaN")
+    find(page, "culprit")
+    frames = [
+        x.bounding_box() for x in page.locator(":is(header, #alarm) :is(button, input):visible, aside").all()
+    ]
+    assert all(
+        0 <= at["x"] <= window["width"] - at["width"] and at["y"] + at["height"] <= 800 for at in frames
     )
+    assert page.evaluate("document.documentElement.scrollWidth") == window["width"]
+
+
+@one_window
+@pytest.mark.parametrize("name", [*graphs.ODD, "transformer"])
+def test_no_nodes_overlap_and_everything_can_be_described(name, visit):
+    frames = visit(name).evaluate("""() => {
+        unfoldOnly(boxes);
+        goTo(steps.length);
+        for (const item of items.slice(1)) nodeElement(item), describeItem(item);
+        steps.forEach(describeStep);
+        return nodes.map(node => scene.frames.get(node));
+    }""")
     assert frames
     for a, b in itertools.combinations(frames, 2):
-        assert (
-            a["right"] < b["left"]
-            or b["right"] < a["left"]
-            or a["bottom"] < b["top"]
-            or b["bottom"] < a["top"]
-        )
+        assert abs(a["left"] - b["left"]) > a["width"] or abs(a["top"] - b["top"]) > a["height"]
 
 
-def test_it_works_in_a_notebook_and_names_stay_text(visit):
-    name = " ".join(graphs.HOSTILE)
-    [page] = visit(graphs.named(name), in_a_notebook=True).main_frame.child_frames
+@one_window
+def test_names_and_tokens_stay_text(visit):
+    page, name = visit("hostile"), " ".join(graphs.HOSTILE)
     page.click("#unfold-all")
-    assert page.locator(".node.leaf .title").text_content() == name
     page.click("#next")
     assert page.locator("#panel pre").first.text_content().startswith(f"{name}! = {name}(")
-    page.fill("#search", f"{name}!")
-    page.press("#search", "Enter")
-    assert page.text_content("#panel h2") == f"{name}!"
+    find(page, f"{name}!")
     assert page.evaluate("[window.ran, document.images.length]") == [None, 0]
-
-
-def test_each_column_of_a_tall_tensor_can_be_seen(visit):
-    page = visit(tn.tanh(tn.Value(np.arange(80.0).reshape(40, 2), requires_grad=True, name="tall")))
-    node(page, "tall").click()
-    assert page.locator("aside > canvas").first.bounding_box()["width"] >= 32
+    weights = tn.softmax(Value(np.eye(len(graphs.HOSTILE)), requires_grad=True)).named("attention_weights")
+    page = visit(tn.explore(weights, tokens=graphs.HOSTILE))
+    find(page, "attention_weights")
+    assert page.locator(".keys span").all_text_contents() == [x.replace(" ", "␣") for x in graphs.HOSTILE]
+    assert page.evaluate("[window.ran, document.images.length]") == [None, 0]

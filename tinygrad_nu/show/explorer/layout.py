@@ -13,7 +13,7 @@ import numpy as np
 
 from ..graph.rendering import render
 
-NODE_WIDTH, NODE_HEIGHT = 240, 98
+NODE_WIDTH, NODE_HEIGHT = 264, 98
 POINTS_PER_INCH = 72
 
 

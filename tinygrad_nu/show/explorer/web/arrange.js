@@ -1,9 +1,12 @@
 // Fits Graphviz's layouts of single boxes into each other, for whichever boxes are open.
 
-const graph = JSON.parse(document.getElementById("graph").textContent);
-const { items, steps, tensors } = graph;
-const PAGE = items[0];
-const ROW_GAP = 38, MARGIN = 22, ARROW = 9;
+const ROW_GAP = 34, MARGIN = 22, ARROW = 9;
+
+// The smallest frame that holds some points.
+function bounds(points) {
+  const xs = points.map(([x]) => x), ys = points.map(([, y]) => y), left = Math.min(...xs), top = Math.min(...ys);
+  return { left, top, width: Math.max(...xs) - left, height: Math.max(...ys) - top };
+}
 
 // A map of x that keeps order and shrinks no distance, and that gives each place room for its width.
 function widen(places) {
@@ -94,7 +97,7 @@ function arrange(open) {
   (function visit(box, left, top) {
     for (const edge of box.edges) {
       const points = route(edge, box).map(([x, y]) => [left + x, top + y]);
-      edges.push({ points, steps: edge.steps, fromNode: isNode(edge.tail), toNode: isNode(edge.head) });
+      edges.push({ points, frame: bounds(points), steps: edge.steps, fromNode: isNode(edge.tail), toNode: isNode(edge.head) });
     }
     for (const { role, item, inner, x, y, width, height } of box.places) {
       const frame = { left: left + x - width / 2, top: top + y - height / 2, width, height };
