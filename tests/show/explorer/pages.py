@@ -54,6 +54,13 @@ def lstm():
     return nn.LSTM(2, 3)(np.random.default_rng(0).normal(size=(40, 2)))[0].sum()
 
 
+def rnn():
+    w, h = Value([0.5, 0.9], requires_grad=True, name="W"), Value([0.0, 0.0], name="h")
+    for x in np.linspace(-1, 1, 40):
+        h = tn.tanh(h * w + x)
+    return h.sum()
+
+
 def forward_mode():
     x = Value([0.5, 1.0], requires_grad=True, name="x")
     w = Value([2.0, 3.0], requires_grad=True, name="w")
@@ -66,6 +73,8 @@ GRAPHS = {
     "hostile": lambda: graphs.named(" ".join(graphs.HOSTILE)),
     "transformer": language_model,
     "12 blocks": lambda: language_model(12),
+    "LSTM": lstm,
+    "RNN": rnn,
     "tensors": tensors,
     "saturated": saturated,
     "NaN": lambda: faulty(tn.sqrt),

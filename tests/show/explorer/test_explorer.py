@@ -102,15 +102,11 @@ def test_a_gradient_that_is_a_bare_number():
     assert entries(graph, graph["items"][graph["output"]]["value"]) == [1]
 
 
-def test_mistakes():
+def test_mistakes(monkeypatch):
     with pytest.raises(TypeError, match="one Value"):
         tn.explore([graphs.lesson()])
     with pytest.raises(ValueError, match="no node is"):
         tn.explore(graphs.lesson(), tokens="abc")
-    chain = [Value(1.0, requires_grad=True)]
-    for _ in range(5000):
-        chain.append(-chain[-1])
-    with pytest.raises(ValueError, match="5,001 nodes"):
-        tn.explore(chain[-1])
-    with pytest.raises(ValueError, match=r"701 nodes.*nn.Module"):
-        tn.explore(chain[700])
+    monkeypatch.setattr("tinygrad_nu.show.explorer.page.MOST_NODES", 7)
+    with pytest.raises(ValueError, match="8 nodes, and the limit is 7"):
+        tn.explore(graphs.lesson())

@@ -122,12 +122,14 @@ def test_undoing_the_steps_returns_to_the_opening_view(visit, keys):
     assert in_view(page) == opening and len(opening) >= 2
 
 
-def test_following_keeps_the_receiver_of_every_step_in_view(visit):
-    seen = visit("transformer").evaluate(f"""() => steps.map(() => {{
+@pytest.mark.parametrize("name", ["transformer", "RNN"])
+def test_following_keeps_the_receiver_of_every_step_in_view(visit, name):
+    seen = visit(name).evaluate(f"""() => steps.map(() => {{
         document.getElementById("next").click();
         return ({IN_VIEW})(".receiver").map(([name]) => name).join();
     }})""")
-    assert seen == [step.input_name for step in tn.steps(pages.language_model())]
+    graph = graphs.described(pages.built(name))
+    assert seen == [graph["items"][step["receiver"]]["name"] for step in graph["steps"]]
 
 
 def test_the_slider_and_the_counter_agree_after_the_browsers_back(visit):
@@ -276,6 +278,26 @@ def test_a_deep_model_is_legible_at_every_zoom_and_has_few_elements(visit):
     assert "loss" in in_view(page)
 
 
+def test_a_long_recurrence_opens_folded_and_unfolds_to_any_step(visit):
+    page = visit("LSTM")
+    assert in_view(page)
+    press(page, "f")
+    assert {"before the loop", "step 1", "steps 2 to 39", "step 40"} < set(in_view(page))
+    assert page.locator(".edge").count() < 50
+    find(page, "c_17")
+    assert "in LSTM › step 17" in page.inner_text("#panel")
+
+
+def test_a_shared_weights_edge_shows_for_the_step_that_uses_it(visit):
+    page = visit("RNN")
+    assert page.locator(".edge.loose").count() == 0
+    find(page, "W")
+    assert page.locator(".edge.loose").count() == 1  # to the folded middle
+    page.get_by_role("button", name="* h_19").click()
+    assert (page.locator(".edge.loose.current").count(), list(in_view(page, ".receiver"))) == (1, ["W"])
+    assert "in step 20" in page.inner_text("#panel")
+
+
 def test_folding_and_resizing_keep_the_place(visit, window):
     page = visit("transformer")
     find(page, "blocks.1")
@@ -339,7 +361,7 @@ def test_everything_fits_the_window(visit, window):
 
 
 @one_window
-@pytest.mark.parametrize("name", [*graphs.ODD, "transformer"])
+@pytest.mark.parametrize("name", [*graphs.ODD, "transformer", "RNN"])
 def test_no_nodes_overlap_and_everything_can_be_described(name, visit):
     frames = visit(name).evaluate("""() => {
         unfoldOnly(boxes);

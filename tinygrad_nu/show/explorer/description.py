@@ -10,6 +10,7 @@ from ..graph.captions import Captions
 from ..graph.outline import Box, Item, Outline
 from ..steps import Step, whole_pass
 from . import layout, tensors
+from .loops import Preparations
 from .tokens import attention_labels
 from .wiring import Wiring
 
@@ -19,13 +20,14 @@ class Description:
         self, outline: Outline, tokens: Iterable[object] | None, tangents: Mapping[Value, Any] | None
     ) -> None:
         self.outline, self.captions = outline, Captions(outline)
+        self.names = {node: self._name(node) for node in outline.nodes}
         self.attention = attention_labels(outline, tokens)
-        items: list[Item] = [outline.page, *outline.boxes.values(), *outline.nodes]
+        items: list[Item] = [*outline.page.inwards(), *outline.nodes]
         self.index = {item: n for n, item in enumerate(items)}
         self.output = output = outline.outputs[0]
         self.is_forward = tangents is not None
         has_pass = output.requires_grad or self.is_forward
-        self.steps, self.derivatives = whole_pass(output, tangents) if has_pass else ({}, {})
+        self.steps, self.derivatives = whole_pass(output, tangents, self.names) if has_pass else ({}, {})
         # What a node's derivative is before any step has added to it.
         self.seeds = {x: self.derivatives.get(x) for x in tangents or [output]}
         self.wiring = Wiring(outline, self.index, {use: step.number for use, step in self.steps.items()})
@@ -47,11 +49,16 @@ class Description:
             "tensors": self.tensors.described(),
         }
 
+    def _name(self, node: Value) -> str:
+        """The name on the node, such as h_7, with its whole path if it is the end of one."""
+        whole, short = self.captions.name(node), self.captions.short_name(node)
+        return whole if whole.endswith(short) else short
+
     def _node(self, node: Value) -> dict[str, Any]:
         step = next((self.steps[node, n] for n in range(len(node.inputs)) if (node, n) in self.steps), None)
         return {
             **self.captions.of(node)._asdict(),
-            "name": self.captions.name(node),
+            "name": self.names[node],
             "op": node.op.name,
             "formula": step and step.forward,
             "parent": self.index[self.outline.home[node]],
@@ -65,14 +72,17 @@ class Description:
         }
 
     def _box(self, box: Box) -> dict[str, Any]:
+        result = self.outline.result(box)
+        caption = box.caption if isinstance(box, Preparations) else self.captions.of(box)
+        names = {"reshapes": self.names.get(result), "middle": "".join(caption.notes[:1])}
         return {
-            **self.captions.of(box)._asdict(),
-            "name": box.title,
+            **caption._asdict(),
+            "name": names.get(box.role) or box.title,
             "op": box.kind,
-            "isModule": box.module is not None,
-            "isOpenAtFirst": box.parent is self.outline.page and any(isinstance(x, Box) for x in box.members),
+            "role": box.role,
+            "isOpenAtFirst": _is_open_at_first(box),
             "parent": box.parent and self.index[box.parent],
-            "result": self.index[self.outline.result(box)],
+            "result": self.index[result],
             "layout": self.wiring.inside(box),
         }
 
@@ -89,6 +99,15 @@ class Description:
             "contribution": step.contribution,
             "contributions": step.contributions,
         }
+
+
+def _is_open_at_first(box: Box) -> bool:
+    """The page opens a model to show its layers, and a loop to show its first and last steps."""
+    if box.parent is None:
+        return True
+    if box.role == "module" and box.parent.parent is None:
+        return any(isinstance(part, Box) and part.role != "reshapes" for part in box.members)
+    return box.role == "repetition" and _is_open_at_first(box.parent)
 
 
 def _cited(site: Site | None) -> list[str] | None:

@@ -13,11 +13,13 @@ from typing import Any
 from ...backward import topological_order
 from ...support.atomic_writes import replacing
 from ...value import Value
+from ..graph.grouping import grouped
 from ..graph.outline import Outline
 from ..naming import is_number
 from .description import Description
+from .loops import with_preparations
 
-MOST_NODES = 5000
+MOST_NODES = 50_000
 STYLES = ("page", "graph", "panel")
 SCRIPTS = (
     *("graph", "elements", "entries", "heat_maps", "trouble", "search"),  # the data
@@ -62,7 +64,10 @@ def explore(
             f"this graph is too big to explore: it has {count:,} nodes, and the limit is "
             f"{MOST_NODES:,}. Run fewer steps or layers, or fold its modules with tn.draw(value, depth=1)"
         )
-    graph = json.dumps(Description(Outline([value]), tokens, tangents).whole(), separators=(",", ":"))
+    graph = json.dumps(
+        Description(with_preparations(grouped(Outline([value]))), tokens, tangents).whole(),
+        separators=(",", ":"),
+    )
     text = Template(_asset("page.html")).substitute(
         style="\n".join(_asset(f"{name}.css") for name in STYLES),
         graph=graph.replace("<", "\\u003c"),  # so that no name can end the script element

@@ -3,22 +3,20 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...value import Value
 from ..graph.folding import Edge, Folding
 from ..graph.outline import Box, Item, Outline
 from . import layout
-
-Use = tuple[Value, int]  # a node, and one of its inputs by position
+from .loops import Use, fans
 
 
 class Wiring:
     def __init__(self, outline: Outline, index: Mapping[Item, int], step_numbers: Mapping[Use, int]) -> None:
         self.outline, self.index, self.step_numbers = outline, index, step_numbers
-        self.loose: dict[Use, None] = {}
+        self.loose = dict.fromkeys(fans(outline))
 
     def inside(self, box: Box) -> dict[str, Any]:
         """A value that crosses the box's border gets a place on that border, where its edge continues."""
-        inside, contents = set(box.nodes), Folding(self.outline, box, box.depth).checked()
+        inside, contents = set(box.nodes), Folding(self.outline, box).checked()
         places: dict[tuple[str, Item], int] = {}
 
         def place(role: str, item: Item) -> int:
@@ -35,7 +33,7 @@ class Wiring:
             users = [user for user in dict.fromkeys(self.outline.users[node]) if user not in inside]
             uses = [(user, n) for user in users for n, value in enumerate(user.inputs) if value is node]
             if self._is_drawn(uses):
-                tail = self.outline.visible(node, box.depth)
+                tail = self.outline.member(node, box)
                 edges.append((place("node", tail), place("out", node), Edge(tail, node, node, uses)))
 
         rows, xs, crossings = layout.lay_out(

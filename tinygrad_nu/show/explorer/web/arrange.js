@@ -1,6 +1,6 @@
 // Fits Graphviz's layouts of single boxes into each other, for whichever boxes are open.
 
-const ROW_GAP = 34, MARGIN = 22, ARROW = 9;
+const ROW_GAP = 34, MARGIN = 24, ARROW = 9;
 
 // The smallest frame that holds some points.
 function bounds(points) {

@@ -5,7 +5,7 @@ const MOST_TICKS = 32; // labels on one axis of the map
 
 const root = (weight) => Math.sign(weight) * Math.sqrt(Math.abs(weight)); // keeps the small weights of a long row visible
 const visibly = (token) => token.replaceAll(" ", "␣").replaceAll("\n", "↵").replaceAll("\t", "⇥");
-const layerOf = (node) => (around(node).length ? pathOf(node) : node.name);
+const layerOf = (node) => pathOf(node) || node.name;
 
 function attentionSection(layers) {
   const shown = element("div", "", ...attentionMaps(layers[0]));

@@ -2,7 +2,7 @@
 
 const view = byId("view");
 const SMALLEST = 0.25, LEGIBLE = 0.85, LARGEST = 3; // below LEGIBLE, a node shows only its name
-const PADDING = 16; // pixels kept around what is brought into view
+const PADDING = 8; // pixels kept around what is brought into view
 const camera = { x: 0, y: 0, scale: 1, width: 0, height: 0 };
 
 const middleOf = ({ left, top, width, height }) => [left + width / 2, top + height / 2];
@@ -49,7 +49,7 @@ function settle(x = camera.x, y = camera.y, scale = camera.scale) {
 // The whole graph if it can be read so, and otherwise its beginning.
 function openingView() {
   const scale = clamp(scaleFor(scene), LEGIBLE, 1.25);
-  const [x] = middleOf(scene.frames.get(nearest([scene.width / 2, 0])));
+  const [x] = middleOf(scene.frames.get(nearest([scene.width / 2, -1e9]))); // in the top row
   settle(camera.width / 2 - x * scale, 0, scale);
 }
 
@@ -76,10 +76,10 @@ function returnTo({ item, x, y, scale }) {
   if (!isInView(nearest())) bringIntoView(nearest());
 }
 
-// The frame of a node, or the top left corner of an open box, with room for a tab or a badge.
+// The frame of a node, or the top of an open box, with room for a tab or a badge.
 function headOf(item) {
-  const { left, top } = scene.frames.get(item), { width, height } = graph.nodeSize;
-  return { left, top: top - 14, width, height: height + 28 };
+  const frame = scene.frames.get(item), { width, height } = graph.nodeSize;
+  return { left: middleOf(frame)[0] - width / 2, top: frame.top - 14, width, height: height + 28 };
 }
 
 // Move as little as shows `item` legibly, and `other` with it if there is room.

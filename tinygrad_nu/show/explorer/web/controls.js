@@ -56,7 +56,9 @@ byId("position").oninput = (event) => goTo(Number(event.target.value));
 byId("search").oninput = search;
 byId("search").onkeydown = (event) => {
   if (event.key === "Enter") nextMatch(event.shiftKey ? -1 : 1);
-  if (event.key === "Escape") view.focus();
+  if (event.key !== "Escape") return;
+  event.preventDefault(); // which would empty the box
+  view.focus();
 };
 
 state.unfolded = new Set(atFirst);

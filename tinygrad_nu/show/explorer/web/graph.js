@@ -45,8 +45,9 @@ const currentStep = () => steps[state.position - 1];
 const latestStep = (node) => node.received.findLast((step) => step.number <= state.position);
 const derivativeNow = (node) => latestStep(node)?.after ?? node.seed;
 
-// Where an item lies, in words: the innermost module, and any groups inside that.
+// Where an item lies, in words: the innermost module, and any steps of loops inside that.
 function pathOf(item) {
-  const outer = around(item), module = outer.findIndex((box) => box.isModule);
+  const outer = around(item).filter(({ role }) => role === "module" || role === "step");
+  const module = outer.findIndex(({ role }) => role === "module");
   return outer.slice(0, module < 0 ? undefined : module + 1).map((box) => box.name).reverse().join(" › ");
 }

@@ -10,7 +10,7 @@ function caption(facts) {
 
 // What a node is called from afar: its op says more than a name such as v12. It may break after a dot or underscore.
 function briefName(item, name) {
-  const words = item.layout && item.kind !== "op" ? item.name : /^v\d+$/.test(name) ? item.op : name;
+  const words = item.role === "module" ? item.name : /^v\d+$/.test(name) ? item.op : name;
   return element("span", "", ...words.split(/(?<=[._])/).flatMap((part) => [part, element("wbr")]));
 }
 
@@ -38,11 +38,12 @@ const mouseButton = (title, ...rest) => Object.assign(button(...rest), { title, 
 
 function nodeElement(item) {
   const node = resultOf(item), step = latestStep(node), origin = originIn.get(item);
-  const [name, formula] = item.title.split(/ = (.*)/s), isLong = item.title.length > TITLE_LENGTH;
+  const [name, formula] = item.title.split(/ = (.*)/s), isLong = item.title.length > TITLE_LENGTH - (item.layout ? 5 : 0);
+  const isLayer = item.role === "module", facts = item.notes.flatMap((line) => line.split(" · "));
   const made = element(
     "div", `node ${item.kind}`,
-    element("b", "title", isLong ? name : item.title),
-    element("small", "", caption(isLong && formula ? [formula, shapeText(node.value.shape)] : item.notes.flatMap((line) => line.split(" · ")))),
+    element("b", "title", isLong ? (isLayer ? item.name : name) : item.title),
+    element("small", "", caption(isLong && formula && !isLayer ? [formula, shapeText(node.value.shape)] : facts)),
     tensorRow("value", "", node.value),
     derivativeRow(node),
     element("b", "brief", briefName(item, name)),

@@ -50,7 +50,7 @@ function describeItem(item) {
   const node = resultOf(item), layers = attentions.filter((other) => holds(item, other));
   return [
     element("h2", "", item.name),
-    note([...item.notes, pathOf(item) && `in ${pathOf(item)}`].filter(Boolean).join(" · ")),
+    note([...item.notes.filter((line) => line !== item.name), pathOf(item) && `in ${pathOf(item)}`].filter(Boolean).join(" · ")),
     ...links(origins.filter((origin) => holds(item, origin.node)), originLink),
     item.formula && element("pre", "", item.formula),
     layers.length && attentionSection(layers),

@@ -23,6 +23,12 @@ function fill(layer, things, lookOf, make) {
   painted[layer] = now;
 }
 
+// A tab slides along the top of its box to stay in view.
+function tabFrame({ left, top, width }) {
+  const inset = clamp(windowFrame().left - left, 0, width - graph.nodeSize.width) + 10;
+  return { left: left + inset, top, maxWidth: width - inset - 10 };
+}
+
 function paint() {
   const near = windowFrame(NEARBY), isNear = (frame) => overlap(frame, near);
   const nearby = [...scene.frames.keys()].filter((item) => isNear(scene.frames.get(item)));
@@ -34,12 +40,12 @@ function paint() {
   });
   fill("edges", [...scene.edges, ...loose].filter((edge) => isNear(edge.frame)), edgeState, edgeElement);
   fill("nodes", nearby, (item) => `${framed(item)} ${isOpen(item)} ${latestStep(resultOf(item))?.number}`, (item) => {
-    const frame = scene.frames.get(item), tab = { left: frame.left + 10, top: frame.top, maxWidth: frame.width - 20 };
-    const made = isOpen(item) ? placed(tabElement(item), tab) : placed(nodeElement(item), frame);
+    const made = isOpen(item) ? tabElement(item) : placed(nodeElement(item), scene.frames.get(item));
     Object.assign(made, { id: `item-${item.id}`, role: "treeitem" }).dataset.name = item.name;
     if (item.layout) made.ariaExpanded = isOpen(item);
     return made;
   });
+  for (const box of nearby.filter(isOpen)) placed(painted.nodes.get(box).made, tabFrame(scene.frames.get(box)));
   mark();
   paintMinimap();
 }

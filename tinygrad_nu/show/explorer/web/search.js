@@ -7,7 +7,6 @@ function rank(item, query) {
   const wanted = squeezed(query), op = squeezed(item.op);
   const whole = around(item).some((box) => box.name === item.name) ? "" : item.name; // a layer's result is named after it
   const name = squeezed(whole), own = [squeezed(whole.split(".").at(-1)), name];
-  const words = query.split(/\s+/).map(squeezed), everything = () => squeezed([name, op, pathOf(item)].join("|"));
   return [
     () => whole === query,
     () => own.includes(wanted),
@@ -17,14 +16,16 @@ function rank(item, query) {
     () => own.some((word) => word.startsWith(wanted)),
     () => op.includes(wanted) || own.some((word) => word.includes(wanted)),
     () => name.includes(wanted),
-    () => words.length > 1 && words.every((word) => everything().includes(word)),
   ].findIndex((test) => test());
 }
 
 function matchesOf(query) {
   if (!squeezed(query)) return [];
   const ranked = items.slice(1).map((item) => [item, rank(item, query)]);
-  return ranked.filter(([, place]) => place >= 0).sort((a, b) => a[1] - b[1]).map(([item]) => item);
+  const best = ranked.filter(([, place]) => place >= 0).sort((a, b) => a[1] - b[1]).map(([item]) => item);
+  const words = query.split(/\s+/).map(squeezed); // failing those, each word may be anywhere
+  const hasAll = (item) => words.every((word) => squeezed(`${item.name}|${item.op}|${pathOf(item)}`).includes(word));
+  return best.length ? best : items.slice(1).filter(hasAll);
 }
 
 function search() {

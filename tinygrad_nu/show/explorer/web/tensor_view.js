@@ -9,7 +9,7 @@ function tensorSection(title, tensor) {
   if (trouble) add(element("p", "trouble", trouble, shape.length && `, first at [${indexOf(shape, tensor.firstTrouble).join(", ")}]`));
   if (!size || (zero && size > 1)) add(note(size ? "all zero" : "empty"));
   else if (size === 1) add(element("p", "readout", entryText(tensor, 0)));
-  else add(note(Object.entries(statistics).map((fact) => fact.join(" ")).join(" · ")), ...leftOutNote(tensor), ...entryBrowser(tensor));
+  else add(note(Object.entries(statistics).map((fact) => fact.join("\u00a0")).join(" · ")), ...leftOutNote(tensor), ...entryBrowser(tensor));
   return made;
 }
 

@@ -24,7 +24,7 @@ const origins = [
 const originIn = new Map(origins.toReversed().flatMap((origin) => [origin.node, ...around(origin.node)].map((item) => [item, origin])));
 
 function originText({ node, step, kind }) {
-  const where = around(node).length ? `, in ${pathOf(node)}` : "";
+  const where = pathOf(node) ? `, in ${pathOf(node)}` : "";
   return `${kind} begins ${step ? "in the rule of" : "at"} ${node.title}${where}`;
 }
 
