@@ -12,7 +12,7 @@ from tinygrad_nu.support.devices import require_device
 
 STAND_IN = Path(__file__).parent / "stand_in"
 EMULATOR_GAPS = re.compile(
-    r"EMULATOR GAP: cuBLAS|Failure finding \"lib(nvJitLink|cusolver)|failed inside CUB"
+    r"EMULATOR GAP: cuBLAS|Failure finding \"lib(nvJitLink|cusolver)|cudaErrorInvalidDevice"
 )
 
 

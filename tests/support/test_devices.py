@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_nu as tn
+from tests.op_table import CASES
 from tinygrad_nu import Value, nn
 
 
@@ -109,6 +110,17 @@ def test_cuda_adds_any_integers_at_indices(dtype, cuda):
     got = Value(x).to(cuda).at[[2, 2, 0, 2]].add(x[2:])
     np.add.at(x, [2, 2, 0, 2], x[2])
     assert_array_equal(got.numpy(), x, strict=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", CASES, ids=repr)
+def test_every_op_under_vmap_and_scan_on_cuda(case, cuda, rng):
+    pairs = [np.stack([x, x]) for x in case.arguments(rng)]
+    expected = case.function(*(Value(pair[0]) for pair in pairs)).numpy()
+    values = [Value(pair).to(cuda) for pair in pairs]
+    scanned = tn.scan(lambda count, xs: (count + 1, case.function(*xs)), 0, values)[1]
+    for got in (tn.vmap(case.function)(*values), scanned):
+        assert_allclose(got.numpy(), np.stack([expected, expected]), rtol=1e-7, atol=1e-10, strict=True)
 
 
 def test_batches_of_cuda_arrays_stay_there(cuda):

@@ -1,5 +1,7 @@
 """Generated kernels give what the CPU gives eagerly. These need real CuPy, on a GPU or an emulator."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -14,6 +16,11 @@ widths = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 slow = pytest.mark.slow
 
 
+@functools.cache
+def build_with_nvrtc(cupy, code, options):
+    cupy.cuda.compiler.compile_using_nvrtc(code, options, arch="75")
+
+
 @pytest.fixture(autouse=True)
 def nvrtc(real_cupy, monkeypatch):
     """NVRTC must accept every module that a test generates. It needs no GPU for that."""
@@ -26,7 +33,7 @@ def nvrtc(real_cupy, monkeypatch):
     monkeypatch.setattr(real_cupy, "RawModule", noting)
     yield
     for code, options in modules.items():
-        real_cupy.cuda.compiler.compile_using_nvrtc(code, options, arch="75")
+        build_with_nvrtc(real_cupy, code, options)
 
 
 def assert_has_kernels(step):
@@ -144,7 +151,7 @@ def test_training_follows_the_cpu(make, shape, method, settings):
 
 
 @widths
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=slow) for seed in range(2, 12))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=slow) for seed in range(1, 12))])
 def test_tangled_graphs(seed, dtype):
     assert_agrees(*tangled_graph(seed, dtype))
 

@@ -25,10 +25,11 @@ def with_dense_products(work: list[Work]) -> list[Work]:
 
 
 def matrices(product: Loop) -> tuple[View, View, View]:
-    """Those of out = a @ b, in the order a, b, out."""
+    """Those of out = a @ b, in the order a, b, out. A lone product has no batch axis."""
     (store,) = product.stores
     a, b = (x.view for x in entries(store.value))
-    return a.take_axes([0, 1, 3]), b.take_axes([0, 3, 2]), store.target.view.take_axes([0, 1, 2])
+    out, batch = store.target.view, [0] * (product.shape[0] > 1)
+    return a.take_axes([*batch, 1, 3]), b.take_axes([*batch, 3, 2]), out.take_axes([*batch, 1, 2])
 
 
 def _densely(loop: Loop) -> Iterator[Loop]:
