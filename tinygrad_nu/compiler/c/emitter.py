@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -12,9 +11,7 @@ from ..loops.views import Buffer
 from .blocks import blocks_body
 from .kernels import Kernel
 from .matmul import Products
-from .syntax import Pointers, block
-
-_UNUSUAL = re.compile(r"[^][A-Za-z0-9 _.,:'()<>-]")
+from .syntax import Pointers, block, comment
 
 
 class Task(NamedTuple):
@@ -51,13 +48,8 @@ def emit(phases: list[Phase], vector_bytes: int) -> Emitted:
     functions = [
         "\n".join([*block(f"void kernel{n}(void **p)", list(body)), "\n"]) for body, n in kernels.items()
     ]
-    explained = [_comment(labels[n]) + function for n, function in enumerate(functions)]
+    explained = [comment(labels[n]) + function for n, function in enumerate(functions)]
     return Emitted(head + "".join(functions), head + "".join(explained) + _overview(phases, tasks), tasks)
-
-
-def _comment(text: str) -> str:
-    """Only plain characters stay: a backslash, for one, would join the next line to the comment."""
-    return "".join(f"// {_UNUSUAL.sub('_', line)}\n" for line in text.split("\n"))
 
 
 def _overview(phases: list[Phase], tasks: list[list[list[Task]]]) -> str:
@@ -71,4 +63,4 @@ def _overview(phases: list[Phase], tasks: list[list[list[Task]]]) -> str:
         lines += [
             f"phase {number}, in NumPy: {call.step.op.name} at {call.step.place}" for call in phase.calls
         ]
-    return _comment("\n".join(lines))
+    return comment("\n".join(lines))

@@ -1,6 +1,7 @@
 """How dtypes, numbers, addresses and blocks are written in C. No user's text ever becomes code."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from ..loops import expressions
 from ..loops.expressions import Number
 from ..loops.views import BOOL, Axis, Buffer, DType, View
+
+_UNUSUAL = re.compile(r"[^][A-Za-z0-9 _.,:'()<>-]")
 
 
 def c_type(dtype: DType) -> str:
@@ -68,3 +71,8 @@ def nested(axes: Sequence[Axis], body: list[str]) -> list[str]:
     for axis in reversed(axes):
         body = block(for_header(axis), body)
     return body
+
+
+def comment(text: str) -> str:
+    """Only plain characters stay: a backslash, for one, would join the next line to the comment."""
+    return "".join(f"// {_UNUSUAL.sub('_', line)}\n" for line in text.split("\n"))

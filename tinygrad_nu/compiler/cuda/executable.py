@@ -13,7 +13,7 @@ from ...ir.passes import evaluate
 from ...ir.program import Program
 from ...support.devices import move
 from ...support.dtypes import Array
-from ..c.emitter import _comment
+from ..c.syntax import comment
 from ..frontend.numpy_backend import Built, as_function
 from ..loops.nests import Call, Loop
 from ..loops.views import Buffer, View
@@ -44,7 +44,7 @@ class Executable:
         module = Module()
         parts = [module.add(task) if isinstance(task, list) else task for task in planned.tasks]
         self.code = module.text(commented=False)
-        self.source = module.text(commented=True) + "\n" + _comment("\n".join(map(_describe, parts)))
+        self.source = module.text(commented=True) + "\n" + comment("\n".join(map(_describe, parts)))
         self._built = cupy.RawModule(code=self.code, options=OPTIONS)
         try:
             self._built.compile()

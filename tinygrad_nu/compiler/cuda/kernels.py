@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from .. import c
 from ..c.elementwise import apply
-from ..c.emitter import _comment
-from ..c.syntax import Pointers, block, c_type, identity, literal, position
+from ..c.syntax import Pointers, block, c_type, comment, identity, literal, position
 from ..loops.expressions import Apply, Entry, Expression, Number
 from ..loops.nests import Loop, Store
 from ..loops.views import BOOL, POSITIONS, Axis, Buffer
@@ -70,7 +69,7 @@ class Module:
             "#define digamma_float(x) digamma(x)",
         ]
         for (opening, parameters, *body), name in self._functions.items():
-            origin = _comment(self._labels[name]) if commented and self._labels[name] else ""
+            origin = comment(self._labels[name]) if commented and self._labels[name] else ""
             parts.append("\n" + origin + "\n".join(block(f"{opening} {name}({parameters})", body)))
         return "\n".join(parts) + "\n"
 
