@@ -37,7 +37,7 @@ def torch_run(given: argparse.Namespace) -> dict[str, float]:
 
     data = Dataset(given.folder, Layout())
     examples = data.for_training()
-    test = data.own_test(examples.form)
+    test = data.own_test(examples)
     recipe = default_recipe(examples).changed({"seed": given.seed, "steps": given.steps, "holdout": 0.0})
     job = classifier_job(data, examples, None, recipe, Run("eager"))
     ours, layout = job.model, getattr(torch, given.torch)

@@ -34,12 +34,14 @@ class Dataset:
             )
         return read(None)
 
-    def own_test(self, form: Form) -> Examples | None:
+    def own_test(self, training: Examples) -> Examples | None:
         """The test split, or else the validation split, if it is labelled and beside a training one."""
         for split in (TEST, VALIDATION):
             if split in self.splits and TRAIN in self.splits:
-                examples = self._read(split, form)
-                if examples.labels and all(examples.labels):
+                examples = self._read(split, training.form)
+                # Unlabelled images often lie in a folder of their own, such as test/unknown/.
+                labels = set(examples.labels or [""])
+                if "" not in labels and (len(labels) > 1 or labels <= set(training.labels or ())):
                     unused = split == TEST and VALIDATION in self.splits
                     note(f"{self.path}: testing on its {split} data{', not its validation data' * unused}.")
                     return examples

@@ -131,6 +131,7 @@ def test_every_faulty_picture_is_named(folder, monkeypatch):
             "a b",
             "b",
         ),
+        ("train/a/1.png train/b/1.png test/unknown/1.png", None, "a b", None),
         ("car/1.png train/1.png", None, "car train", None),
         ("train/car/1.png train/train/1.png test/train/1.png", None, "car train", "train"),
         ("cat/2023/1.png dog/2024/1.png", "1", "cat dog", None),
@@ -140,7 +141,7 @@ def test_every_faulty_picture_is_named(folder, monkeypatch):
 def test_classes_and_splits(folder, files, label, training, test):
     data = Dataset(folder(files), Layout(label))
     examples = data.for_training()
-    tested = data.own_test(examples.form)
+    tested = data.own_test(examples)
     assert (examples.labels, tested and tested.labels) == (training.split(), test and [test])
 
 
@@ -260,5 +261,5 @@ def test_an_archive_with_splits(tmp_path, names):
     data = Dataset(tmp_path / "a.npz", Layout())
     examples = data.for_training()
     assert_array_equal(examples.samples, x[:3, None])
-    for test in (data.own_test(examples.form), data.for_model(examples.form)):
+    for test in (data.own_test(examples), data.for_model(examples.form)):
         assert_array_equal(test.samples, x[3:, None])

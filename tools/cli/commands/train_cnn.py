@@ -8,7 +8,7 @@ from typer import Argument, Context, Option
 
 from ....support.dtypes import Array
 from ...data.datasets import Dataset
-from ...data.examples import Form, Layout
+from ...data.examples import Examples, Layout
 from ...messages import note, quoted
 from ...train.classifier_job import SIGNALS, classifier_job, default_recipe
 from ...train.loop import train_and_report
@@ -84,7 +84,7 @@ def command(
         file, layout.or_as_saved(run.saved.get("layout")), saved.channels if saved else channels or 0
     )
     examples = data.for_training()
-    tested = None if not test and (saved.holdout if saved else holdout) else _test(data, test, examples.form)
+    tested = None if not test and (saved.holdout if saved else holdout) else _test(data, test, examples)
     recipe = saved or default_recipe(examples).changed(
         invocation.params | ({"holdout": 0.0} if tested else {})
     )
@@ -103,9 +103,9 @@ def _size(text: str | None) -> tuple[int, int] | None:
     return int(found[1]), int(found[2] or found[1])
 
 
-def _test(data: Dataset, path: Path | None, form: Form) -> tuple[Array, list[str], Path] | None:
+def _test(data: Dataset, path: Path | None, training: Examples) -> tuple[Array, list[str], Path] | None:
     """From --test, or else from the data set's own test split."""
-    examples = Dataset(path, data.layout).for_model(form) if path else data.own_test(form)
+    examples = Dataset(path, data.layout).for_model(training.form) if path else data.own_test(training)
     if examples is None:
         return None
     if not (examples.labels and (examples.files is None or all(examples.labels))):
