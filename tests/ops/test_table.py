@@ -155,9 +155,10 @@ def test_empty_axes(case, rng, costly_device):
     for sizes in [(0,), (0, 2), (0, 2)]:
         arrays = case.arguments(rng, sizes=sizes)
         with warnings.catch_warnings(action="ignore"):  # the mean of nothing is NaN, with a warning
+            warnings.filterwarnings("error", "Out of bound index")  # an IndexError from NumPy 2.3 on
             try:
                 expected = case.reference(*arrays)
-            except (ValueError, IndexError):
+            except (ValueError, IndexError, DeprecationWarning):
                 continue
             values = leaves(arrays, costly_device)
             out = case.function(*values)
