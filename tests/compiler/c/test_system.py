@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 
 import tinygrad_nu as tn
-from tests.compiler.graphs import assert_agrees, every_op, tangled_graph
 from tinygrad_nu.tools.bench.ours import training_step
 from tinygrad_nu.tools.bench.workloads import WORKLOADS
 
@@ -194,6 +193,8 @@ def test_without_numpys_list_of_features_the_baseline_is_built(c):
 @pytest.mark.slow
 @pytest.mark.parametrize("compiler", ["clang", f'"{sys.executable}" -m ziglang cc'], ids=["clang", "zig"])
 def test_other_compilers(monkeypatch, three_threads, compiler):
+    from tests.compiler.graphs import assert_agrees, every_op, tangled_graph  # SciPy crashes under Wine
+
     if not (shutil.which("clang") if compiler == "clang" else importlib.util.find_spec("ziglang")):
         pytest.skip(f"{compiler} is not installed")
     monkeypatch.setenv("CC", compiler)

@@ -1,5 +1,6 @@
 """Choosing a compiler among several, some of which only fail, and what the user is told."""
 
+import math
 import os
 import shlex
 import shutil
@@ -11,6 +12,7 @@ import pytest
 import tinygrad_nu as tn
 from tests.tools.trainers import refusal, tiny_command
 from tinygrad_nu.compiler.c import toolchain
+from tinygrad_nu.compiler.c.elementwise import ELEMENTWISE, Row
 
 XCRUN = "xcrun: error: invalid active developer path"
 posix = pytest.mark.skipif(os.name != "posix", reason="the mock compilers are shell scripts")
@@ -106,8 +108,17 @@ def test_libraries_in_use_survive_being_rebuilt_and_evicted_in_a_folder_of_any_n
     assert len(list(folder.iterdir())) == 1
 
 
-def test_a_position_in_generated_code_has_64_bits(c):
+def test_positions_have_64_bits_and_the_system_has_every_function_of_math(c):
+    rows = [row.code if isinstance(row, Row) else row for row in ELEMENTWISE.values()]
+    pythons = {"tgamma": math.gamma, "log_gamma": math.lgamma, "rint": round, **vars(math)}
+    checks = ["sizeof(long) == 8"]
+    for name in (row for row in rows if row in pythons):
+        x = [1.75] if name == "acosh" else [0.75] * (1 + (name in ("pow", "hypot", "atan2")))
+        for function in {name, name + "f" * (name != "log_gamma")}:
+            operands = ", ".join(f"{number} * one" for number in x)
+            checks.append(f"fabs({function}({operands}) - {pythons[name](*x)}) < 1e-6")
     f = tn.jit(tn.exp, c)
     f([1.0])
-    source = f.source() + "int size(void) { return sizeof(long); }"
-    assert toolchain.load(source).size() == 8
+    cases = "".join(f"if (n == {n}) return {check};\n" for n, check in enumerate(checks))
+    library = toolchain.load(f.source() + f"int holds(int n, int one) {{ {cases} return 0; }}")
+    assert len(checks) > 50 and [check for n, check in enumerate(checks) if not library.holds(n, 1)] == []
