@@ -135,6 +135,11 @@ def as_name(path: str) -> str:
     return f"layer{path}" if path[:1].isdigit() else path
 
 
+def is_numbered(value: Value, name: str) -> bool:
+    """Is it called v1, v2 or the like, for want of a word?"""
+    return value.name is None and name[:1] == "v" and name[1:].isdigit()
+
+
 def is_number(value: Value) -> bool:
     """Was this written as a bare number, so that it belongs in the formula and needs no name?"""
     return value.op is CONSTANT and value.ndim == 0

@@ -144,7 +144,10 @@ def _steps(
     if not output.requires_grad:
         raise errors.no_graph()
     nodes = topological_order(output)
-    names = {x: Code(name) for x, name in (called or labels([output])).items()}
+    names = {
+        x: Code(name)
+        for x, name in (called or labels([output], "loss" if tangents is None else "out")).items()
+    }
     graph = Graph(output, names, {code.text for code in names.values()}, tangents is not None)
     if tangents is None:
         first = first_upstream(output, upstream)

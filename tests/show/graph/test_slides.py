@@ -58,6 +58,16 @@ def test_a_shared_weight_has_one_edge_and_the_gradient_of_all_steps():
     assert [slope] in seen.edges
 
 
+@pytest.mark.parametrize("name", graphs.HOSTILE[:8], ids=ascii)
+def test_names_stay_text_in_a_folded_loop(name):
+    w, h = Value(0.5, requires_grad=True, name=name), Value(1.0)
+    for _ in range(12):
+        h = tn.tanh(h * w)
+    seen = Seen(tn.draw(h, numbers=False))
+    assert seen.node(name) == ["shared by 12 steps"]
+    assert f"h_12 = tanh(h_11 * {name})" in " ".join(seen.nodes[-1])
+
+
 def test_the_middle_tells_of_a_nan_and_of_steps_that_differ():
     h, w = random(3), random(3)
     for t in range(20):
@@ -70,6 +80,8 @@ def test_without_folding_every_step_shows():
     seen = Seen(tn.draw(MODELS["rnn"](8), depth=1, fold=False, numbers=False))
     assert {f"{name}_{t}" for name in "xh" for t in range(1, 9)} < set(seen.names)
     assert len(seen.readers("W_hh")) == 1
+    steps = Seen(tn.draw(MODELS["rnn"](20), fold=False, numbers=False)).names
+    assert {name for name in steps if name[0] in "hv"} == {f"h_{t}" for t in range(21)}
 
 
 def test_a_folded_cell_keeps_the_users_name():

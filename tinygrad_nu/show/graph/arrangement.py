@@ -9,14 +9,13 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from .folding import Edge, Folding
+from .folding import Folding
 from .outline import Box, Item, Outline
 
 SLIDE = 1920, 1080
 COLUMN_GAP, NODE_GAP, MARGIN = 22, 18, 22
 CONNECTOR = 22.0 + COLUMN_GAP
 FRAME, FRAME_TITLE = 22, 34  # what an open box adds to the length, and besides to the breadth
-MOST_ROWS = 24
 CUT_EDGE, CUT_BOX, CUT_STEPS = 100, 40, 200  # how much longer a row may get, to spare one of these
 
 
@@ -63,7 +62,7 @@ class Arranger:
     def straight(self, direction: str) -> Arrangement:
         return self._arranged(direction, [range(len(self.columns))])
 
-    def wrapped(self, enough: float, most_rows: int = MOST_ROWS) -> Arrangement:
+    def wrapped(self, enough: float, most_rows: int) -> Arrangement:
         """In the fewest rows whose scale is `enough`, or else in those with the greatest."""
         best = self.straight("right")
         counts = range(2, min(most_rows, len(self.columns) // 2) + 1)
@@ -142,27 +141,42 @@ def frames_around(outline: Outline, item: Item) -> list[Box]:
     return [box for box in around if box.role != "middle"]
 
 
+def _waits_for(folding: Folding) -> dict[Item, list[Item]]:
+    """Each item's inputs. The leaves of a step wait for the step before, or Graphviz would make stairs."""
+    inputs: dict[Item, list[Item]] = {item: [] for item in folding.items}
+    steps = {
+        item: next(
+            (x for x in frames_around(folding.outline, item) if x.steps and x.role != "repetition"), None
+        )
+        for item in folding.items
+    }
+    carried: dict[Box | None, list[Item]] = defaultdict(list)
+    for edge in folding.edges:
+        inputs[edge.head].append(edge.tail)
+        if steps[edge.tail] and steps[edge.head] and steps[edge.tail] is not steps[edge.head]:
+            carried[steps[edge.head]].append(edge.tail)
+    return {item: found or carried[steps[item]] for item, found in inputs.items()}
+
+
 def _ranks(folding: Folding) -> dict[Item, int]:
     """Each item as early as it can be; but a weight, and what is made of it alone, just before its reader."""
-    entering: dict[Item, list[Edge]] = {item: [] for item in folding.items}
-    for edge in folding.edges:
-        entering[edge.head].append(edge)
+    entering = _waits_for(folding)
     ranks: dict[Item, int] = {}
     readers: dict[Item, set[Item]] = defaultdict(set)
     started, pending = set[Item](), folding.items[::-1]
     while pending:  # a depth-first search, which passes over the cycles that folded gradients may form
         item = pending[-1]
         started.add(item)
-        if waiting := [edge.tail for edge in entering[item] if edge.tail not in started]:
+        if waiting := [x for x in entering[item] if x not in started]:
             pending.append(waiting[0])
         elif pending.pop() not in ranks:
-            before = [edge.tail for edge in entering[item] if edge.tail in ranks]
+            before = [x for x in entering[item] if x in ranks]
             ranks[item] = 1 + max((ranks[x] for x in before), default=-1)
             for x in before:
                 readers[x].add(item)
     loose: set[Item] = set()
     for item in ranks:
-        if all(edge.tail in loose and len(readers[edge.tail]) == 1 for edge in entering[item]):
+        if all(x in loose and len(readers[x]) == 1 for x in entering[item]):
             loose.add(item)
     for item in reversed(ranks):
         if item in loose and readers[item]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...ir.python_text import Code, comment
 from ...value import Value
-from ..naming import preferred_names, unique_labels
+from ..naming import is_numbered, preferred_names, unique_labels
 from ..notation import formula
 from ..operands import called_function, place_of
 from .outline import RESHAPES, Box, Item, Outline
@@ -67,6 +67,9 @@ class Captions:
         return names | {
             x: f"{preferred[x]}_0" for x in starts if x.name is None and x not in outline.parameter_names
         }
+
+    def has_word(self, node: Value) -> bool:
+        return not is_numbered(node, self.name(node))
 
     def name(self, node: Value) -> str:
         return self._names.get(node, "constant")
@@ -163,7 +166,7 @@ class Captions:
         if node.inputs[0] in outline.wholes and node.inputs[0] in outline.pieces:
             return self._short[outline.pieces[node.inputs[0]]].then("[t]")
         call = [x for x in box.nodes if x.inputs and place_of(x) == place_of(node)] if box else []
-        if len(call) > 1 and call[-1] is node and (function := called_function(node)):
+        if len(call) > 1 and call[-1] is node and not node.origin and (function := called_function(node)):
             made = {*call, *(x for x in box.nodes if x.is_leaf)} if box else set()
             given = self._operands([x for op in call for x in op.inputs if x not in made], box)
             return Code(f"{comment(function)}({', '.join(code.text for code in given.values())})")

@@ -59,7 +59,7 @@ class _Builder:
         self.graph = _blank_picture(DIRECTIONS[arrangement.direction])
         output = sheet.outline.outputs[0]
         is_summed = bool(now.steps) and not now.is_forward_mode and output.size != 1
-        for words in note(remark, f"gradients of the sum of {sheet.captions.name(output)}" * is_summed):
+        for words in note(remark, f"gradients of the sum of {sheet.captions.short_name(output)}" * is_summed):
             self.graph.attr(label=f"<{nodes.text(words, 11, nodes.FAINT)}>")
 
         # Graphviz ranks the nodes of a small graph, and of one so long that it runs down a page.
@@ -83,7 +83,7 @@ class _Builder:
             self._order_siblings()
             self._spread()
         if arrangement.row_count > 1:
-            self._stack_rows({head for (_, head), _ in edges})
+            self._stack_rows([ends for ends, _ in edges])
 
     def _edges(self, now: Flow) -> list[tuple[tuple[str, str], dict[str, str]]]:
         """An edge between rows is cut in two, and each half gets a connector with the same letter."""
@@ -100,7 +100,7 @@ class _Builder:
                 leaving, arriving = f"{tail}_out", f"{tail}_in{end.row}"
                 if leaving not in self.places:
                     self.places[leaving] = _Place(start.row, start.rank + 1, shared)
-                    edges.append(((tail, leaving), {key: x for key, x in style.items() if key != "label"}))
+                    edges.append(((tail, leaving), {k: x for k, x in style.items() if k != "label"}))
                 before = _Place(end.row, end.rank - 1, shared)
                 self.places[arriving] = min(self.places.get(arriving, before), before, key=lambda x: x.rank)
                 self.looks[leaving] = self.looks[arriving] = nodes.connector(letter)
@@ -136,7 +136,8 @@ class _Builder:
         siblings: dict[object, list[str]] = {}
         for item in sorted([item for item in self.ids if item in used], key=used.__getitem__):
             result, place = self.sheet.outline.result(item), self.places[self.ids[item]]
-            if result.name and result.inputs:
+            is_op = isinstance(item, Value) or item.role in ("formula", "reshapes")
+            if is_op and result.inputs and self.sheet.captions.has_word(result):
                 siblings.setdefault((place.row, place.rank, *place.frames), []).append(self.ids[item])
         for names in siblings.values():
             is_turned = self.places[names[0]].frames and self.arrangement.direction in ("right", "left")
@@ -151,7 +152,7 @@ class _Builder:
             gaps = max(self.arrangement.ranks.values()) / self.arrangement.row_count + 2
             self.graph.graph_attr["ranksep"] = f"{0.3 + min(max(spare / gaps / 72, 0), 0.5):.2f}"
 
-    def _stack_rows(self, fed: set[str]) -> None:
+    def _stack_rows(self, edges: list[tuple[str, str]]) -> None:
         """Each row starts at an invisible point, and these stand one below another."""
         point = {"shape": "point", "style": "invis", "width": "0"}
         starts = graphviz.Digraph(graph_attr={"rank": "same"}, node_attr=point)
@@ -160,10 +161,16 @@ class _Builder:
             if row:
                 starts.edge(f"row{row - 1}", f"row{row}", style="invis")
         self.graph.subgraph(starts)
+        parts = {
+            name: {name} for name in self.places
+        }  # the connected ones, each of which is tied to its point
+        for tail, head in edges:
+            joined = parts[tail] | parts[head]
+            parts |= dict.fromkeys(joined, joined)
         for name, place in self.places.items():
-            first = min(other.rank for other in self.places.values() if other.row == place.row)
-            if name not in fed and place.rank == first:
-                self.graph.edge(f"row{place.row}", name, style="invis")
+            if place.rank == min(self.places[other].rank for other in parts[name]):
+                first = min(other.rank for other in self.places.values() if other.row == place.row)
+                self.graph.edge(f"row{place.row}", name, style="invis", minlen=str(place.rank - first + 1))
 
     def _stack_boxes(self) -> None:
         """Graphviz sets boxes side by side if their ranks overlap, so a box's leaves wait for its input."""

@@ -148,11 +148,6 @@ class Outline:
     def users_outside(self, node: Value, box: Box) -> list[Value]:
         return [user for user in dict.fromkeys(self.users[node]) if box not in self.home[user].outwards()]
 
-    def visible(self, node: Value, depth: int) -> Item:
-        """The node itself, or the box that hides it when only `depth` levels of boxes are open."""
-        folded = [box for box in self.home[node].outwards() if box.depth > depth]
-        return folded[-1] if folded else node
-
     def member(self, node: Value, box: Box) -> Item:
         """The member of `box` that is the node, or holds it."""
         return next((inner for inner in self.home[node].outwards() if inner.parent is box), node)

@@ -90,14 +90,15 @@ class Sheet:
     def _arrivals(self) -> dict[Value, list[int]]:
         """For each value, the steps that end its contributions: of each edge, or use of a shared weight."""
         found: dict[Value, list[int]] = {node: [] for node in self.outline.nodes}
+        wholes = self.outline.wholes
         for edge in self.folding.edges:
             steps = self.flow.along(edge)
             if edge.tail in self.folding.shared_by:
                 for step in steps:
-                    found[step.receiver].append(step.number)
+                    found[wholes.get(step.receiver, step.receiver)].append(step.number)
             else:
                 for receiver, number in {step.receiver: step.number for step in steps}.items():
-                    found[receiver].append(number)
+                    found[wholes.get(receiver, receiver)].append(number)
         return found
 
     def edge_style(self, edge: Edge, now: Flow) -> dict[str, str]:

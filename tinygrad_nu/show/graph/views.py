@@ -1,13 +1,12 @@
 """Choosing how much of a graph to show: as much as is legible on a 16:9 slide."""
 
-import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from ...value import Value
 from ..derivative_names import original
-from ..naming import preferred_names
+from ..naming import is_numbered, preferred_names
 from . import nodes
 from .arrangement import Arrangement, frames_around
 from .captions import Captions
@@ -17,10 +16,11 @@ from .grouping import condensed, grouped
 from .outline import Box, Outline
 from .sheet import SMALL_NODES, Sheet
 
+MOST_ROWS = 24
 OPENED_LENGTH = 16  # nodes in a chain, at most, after opening more than the outermost module
 MOST_ON_A_SLIDE = 80
 LEGIBLE = 14 / nodes.SMALLEST_FONT  # the scale at which the smallest text is 14 pixels high
-TOLERABLE = 1.1  # a small graph stays in one row down to this scale
+TOLERABLE = 1.1  # down to this scale, a small graph stays in one row, and derivatives keep their numbers
 
 
 class View(NamedTuple):
@@ -38,9 +38,7 @@ class Views:
     def __init__(self, outputs: list[Value], flow: Flow, numbers: bool | None, direction: str | None) -> None:
         self.outputs, self.flow, self.numbers, self.direction = outputs, flow, numbers, direction
         self.names = preferred_names(outputs, "out" if flow.is_forward_mode else "loss")
-        self.nameless = {
-            x for x, name in self.names.items() if x.name is None and re.fullmatch(r"v\d+", name)
-        }
+        self.nameless = {x for x, name in self.names.items() if is_numbered(x, name)}
         self.plain = Captions(self._outline(), self.names)
         self.levels = max(box.depth for box in self.plain.outline.home.values())
 
@@ -77,15 +75,17 @@ class Views:
         return self._outermost(1)
 
     def unfolded(self, depth: int | None) -> View:
-        """Every step, and every op too if Graphviz can lay out so many."""
+        """Every step. Every op too, unless that is more than a slide holds and no `depth` asks for it."""
         opening = Opening(self.levels if depth is None else depth)
-        stepwise = Captions(grouped(self._outline(), reshapes=False), self.names)
-        sheets = [self._sheet(stepwise, opening)]
-        if any(box.role == "repetition" for box in stepwise.outline.page.inwards()):
-            sheets.append(self._sheet(self.by_formula, opening))
-            sheets.append(self._sheet(self.by_formula, opening._replace(steps="none", blocks="none")))
-        sheet = next((sheet for sheet in sheets if sheet.folding.can_be_laid_out), sheets[-1])
-        sheet.folding.checked(self._fitting_depth(opening.depth, stepwise))
+        by_op = Captions(grouped(self._outline(), reshapes=False), self.names)
+        sheet = self._sheet(by_op, opening)
+        has_steps = any(box.steps for box in by_op.outline.page.inwards())
+        if depth is None and has_steps and len(sheet.folding.items) > MOST_ON_A_SLIDE:
+            repetitions = [box for box in by_op.outline.page.inwards() if box.role == "repetition"]
+            level = max(1, min(box.depth for box in repetitions))
+            sheet = self._sheet(self.by_formula, Opening(level, "none", "none"))
+        if not sheet.folding.can_be_laid_out:
+            sheet.folding.checked(self._fitting_depth(opening.depth, by_op))
         return self._arranged(sheet)
 
     def _at(self, depth: int) -> View:
@@ -94,7 +94,8 @@ class Views:
         for sheet in [sheet for sheet in sheets if len(sheet.folding.items) <= MOST_ON_A_SLIDE]:
             if (view := self._arranged(sheet)).arrangement.scale >= LEGIBLE:
                 return view
-        sheets[0].folding.checked(self._fitting_depth(depth, self.by_op))
+        if not sheets[0].folding.can_be_laid_out:
+            sheets[0].folding.checked(self._fitting_depth(depth, self.by_op))
         return View(sheets[0], sheets[0].arranger.straight(self.direction or "down"))
 
     def _outermost(self, depth: int) -> View:
@@ -108,8 +109,11 @@ class Views:
         sheets += self._without_numbers(sheets)
         if not self.flow.derivatives:
             sheets.sort(key=lambda sheet: not sheet.has_open_step)
-        views = []
+        views: list[View] = []
         for sheet in [x for x in sheets if len(x.folding.items) <= MOST_ON_A_SLIDE] or sheets[-1:]:
+            will_do = any(view.sheet.numbers and view.arrangement.scale >= TOLERABLE for view in views)
+            if self.flow.derivatives and will_do and not sheet.numbers:
+                break
             views.append(self._arranged(sheet))
             if views[-1].arrangement.scale >= LEGIBLE:
                 break
@@ -147,11 +151,10 @@ class Views:
         folding = Folding(captions.outline, captions.outline.page, opening)
         return Sheet(captions, folding, self.flow, self.numbers is not False)
 
-    def _arranged(self, sheet: Sheet, enough: float = LEGIBLE, **limit: int) -> View:
-        arranger = sheet.arranger
-        return View(
-            sheet, arranger.straight(self.direction) if self.direction else arranger.wrapped(enough, **limit)
-        )
+    def _arranged(self, sheet: Sheet, enough: float = LEGIBLE, most_rows: int = MOST_ROWS) -> View:
+        if self.direction is not None:
+            return View(sheet, sheet.arranger.straight(self.direction))
+        return View(sheet, sheet.arranger.wrapped(enough, most_rows))
 
     def _fitting_depth(self, below: int, captions: Captions) -> int | None:
         levels = reversed(range(min(below, self.levels)))
