@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tinygrad_nu as tn
+from tests.nn import layer_table
 from tests.show import graphs
 from tinygrad_nu import Value, nn
 from tinygrad_nu.show.explorer import tensors
@@ -93,6 +94,23 @@ def test_names_stay_data(name):
     page = tn.explore(graphs.named(name))
     assert item(graphs.described(page), f"{name}!")["op"] == name
     assert (page.html.count("<script"), page.html.count("</script"), page.html.count("<!--")) == (2, 2, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "case", {case.layer: case for case in layer_table.CASES}.values(), ids=lambda x: x.layer
+)
+def test_every_layer_opens_with_its_whole_pass(case):
+    loss = layer_table.scalar(case.build()(*layer_table.leaves(case.inputs())))
+    assert len(graphs.described(tn.explore(loss))["steps"]) == len(list(tn.steps(loss)))
+
+
+def test_the_middle_of_a_loop_of_independent_steps_keeps_an_edge_each_way():
+    w = Value([1.0, 2.0], requires_grad=True)
+    graph = graphs.described(tn.explore(tn.stack([tn.tanh(w * n).sum() for n in range(9)])))
+    layout, middle = item(graph, "9 steps")["layout"], graph["items"].index(item(graph, "steps 2 to 8"))
+    for end in ("tail", "head"):
+        assert [layout["places"][edge[end]]["item"] for edge in layout["edges"]].count(middle) == 1
 
 
 def test_a_gradient_that_is_a_bare_number():

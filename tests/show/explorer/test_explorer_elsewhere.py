@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -99,6 +100,8 @@ def jupyter(tmp_path):
 def test_inside_jupyter(browser, jupyter):
     with browser.new_page(viewport={"width": 1280, "height": 1000}) as page:
         page.set_default_timeout(120_000)
+        hosts = set()
+        page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
         page.goto(jupyter)
         page.wait_for_selector(".jp-Notebook-ExecutionIndicator[data-status=idle]", state="attached")
         page.locator(".jp-Cell .cm-content").first.press("Control+Enter")
@@ -107,3 +110,4 @@ def test_inside_jupyter(browser, jupyter):
         assert explorer.locator("#panel .source").inner_text() == "h = tn.tanh(w)"
         page.keyboard.press("End")  # the keys reach the explorer, and not the notebook
         assert "8.245e-9" in explorer.locator('.node[data-name="w"]').inner_text()
+        assert hosts <= {"127.0.0.1", None}

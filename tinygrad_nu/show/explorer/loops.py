@@ -65,7 +65,9 @@ def fans(outline: Outline) -> Iterator[Use]:
     for loop in outline.page.inwards():
         if loop.role != "repetition" or len(loop.steps) <= LONGEST_FAN:
             continue
-        inside, (_, *middle, last) = set(loop.nodes), loop.each_step()
+        inside, (first, *middle, last) = set(loop.nodes), loop.each_step()
+        if not set(middle[0].nodes).intersection(x for node in first.nodes for x in outline.users[node]):
+            middle = middle[1:]  # among independent steps, the second keeps the middle joined to the graph
         for step in [*middle, last] if len(loop.shared) > LONGEST_FAN else middle:
             yield from ((x, n) for x in step.nodes for n, value in outline.inputs(x) if value not in inside)
         for node in (node for step in middle for node in step.nodes):

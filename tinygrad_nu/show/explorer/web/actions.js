@@ -55,10 +55,14 @@ function goTo(number, follow = byId("follow").checked) {
   const step = currentStep();
   if (follow && step) {
     resting ??= placeOf();
-    refold(() => { state.followed = [step.giver, step.receiver].flatMap(around); }, placeOf(step.giver));
+    refold(() => {
+      state.followed = [step.giver, step.receiver].flatMap(around);
+    }, placeOf(step.giver));
     bringIntoView(step.receiver, step.giver);
   } else {
-    refold(() => { state.followed = []; }, resting ?? placeOf());
+    refold(() => {
+      state.followed = [];
+    }, resting ?? placeOf());
     resting = null;
   }
   tell(step ? describeStep(step) : describePage());

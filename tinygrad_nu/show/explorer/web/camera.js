@@ -1,17 +1,25 @@
 // Which part of the graph the window shows. A point of the scene is at `camera.x + camera.scale * x` on the screen.
 
 const view = byId("view");
-const SMALLEST = 0.25, LEGIBLE = 0.85, LARGEST = 3; // below LEGIBLE, a node shows only its name
+const SMALLEST = 0.25,
+  LEGIBLE = 0.85,
+  LARGEST = 3; // below LEGIBLE, a node shows only its name
 const PADDING = 8; // pixels kept around what is brought into view
 const camera = { x: 0, y: 0, scale: 1, width: 0, height: 0 };
 
 const middleOf = ({ left, top, width, height }) => [left + width / 2, top + height / 2];
-const overlap = (a, b) => a.left < b.left + b.width && b.left < a.left + a.width && a.top < b.top + b.height && b.top < a.top + a.height;
+const overlap = (a, b) =>
+  a.left < b.left + b.width && b.left < a.left + a.width && a.top < b.top + b.height && b.top < a.top + a.height;
 
 // The part of the scene that the window shows, with a margin in pixels.
 function windowFrame(margin = 0) {
   const { x, y, scale, width, height } = camera;
-  return { left: (-x - margin) / scale, top: (-y - margin) / scale, width: (width + 2 * margin) / scale, height: (height + 2 * margin) / scale };
+  return {
+    left: (-x - margin) / scale,
+    top: (-y - margin) / scale,
+    width: (width + 2 * margin) / scale,
+    height: (height + 2 * margin) / scale,
+  };
 }
 
 const isInView = (item) => overlap(scene.frames.get(item), windowFrame(-PADDING));
@@ -38,7 +46,8 @@ function centreOn([x, y], scale = camera.scale) {
   move(camera.width / 2 - x * scale, camera.height / 2 - y * scale, scale);
 }
 
-const scaleFor = ({ width, height }, padding = 0) => Math.min((camera.width - 2 * padding) / width, (camera.height - 2 * padding) / height);
+const scaleFor = ({ width, height }, padding = 0) =>
+  Math.min((camera.width - 2 * padding) / width, (camera.height - 2 * padding) / height);
 
 // Centre each direction in which the graph fits, and waste no room in the others.
 function settle(x = camera.x, y = camera.y, scale = camera.scale) {
@@ -60,13 +69,17 @@ function fit() {
 
 // The node or folded box nearest to a point.
 function nearest([x, y] = middleOf(windowFrame())) {
-  const distance = (item) => { const [across, down] = middleOf(scene.frames.get(item)); return Math.hypot(across - x, down - y); };
+  const distance = (item) => {
+    const [across, down] = middleOf(scene.frames.get(item));
+    return Math.hypot(across - x, down - y);
+  };
   return [...scene.frames.keys()].filter((item) => !isOpen(item)).reduce((a, b) => (distance(b) < distance(a) ? b : a));
 }
 
 // A place outlives a change of layout: it says where on the screen the top of an item is.
 function placeOf(item = nearest()) {
-  const { left, top, width } = scene.frames.get(shown(item)), { x, y, scale } = camera;
+  const { left, top, width } = scene.frames.get(shown(item)),
+    { x, y, scale } = camera;
   return { item, scale, x: x + (left + width / 2) * scale, y: y + top * scale };
 }
 
@@ -78,24 +91,33 @@ function returnTo({ item, x, y, scale }) {
 
 // The frame of a node, or the top of an open box, with room for a tab or a badge.
 function headOf(item) {
-  const frame = scene.frames.get(item), { width, height } = graph.nodeSize;
+  const frame = scene.frames.get(item),
+    { width, height } = graph.nodeSize;
   return { left: middleOf(frame)[0] - width / 2, top: frame.top - 14, width, height: height + 28 };
 }
 
 // Move as little as shows `item` legibly, and `other` with it if there is room.
 function bringIntoView(item, other = item) {
-  const corners = ({ left, top, width, height }) => [[left, top], [left + width, top + height]];
+  const corners = ({ left, top, width, height }) => [
+    [left, top],
+    [left + width, top + height],
+  ];
   const both = bounds([item, other].map(headOf).flatMap(corners));
   const frame = scaleFor(both, PADDING) >= LEGIBLE ? both : headOf(item);
   const scale = Math.max(Math.min(camera.scale, scaleFor(frame, PADDING)), LEGIBLE);
   if (scale !== camera.scale || !overlap(frame, windowFrame())) return centreOn(middleOf(frame), scale);
-  const within = (at, start, length, room) => clamp(at, PADDING - start * scale, room - PADDING - (start + length) * scale);
-  move(within(camera.x, frame.left, frame.width, camera.width), within(camera.y, frame.top, frame.height, camera.height));
+  const within = (at, start, length, room) =>
+    clamp(at, PADDING - start * scale, room - PADDING - (start + length) * scale);
+  move(
+    within(camera.x, frame.left, frame.width, camera.width),
+    within(camera.y, frame.top, frame.height, camera.height),
+  );
 }
 
 // What was in the middle stays there. A page that opens hidden, as in a notebook, gets its first size later.
 function resized() {
-  const { clientWidth: width, clientHeight: height } = view, middle = camera.width && middleOf(windowFrame());
+  const { clientWidth: width, clientHeight: height } = view,
+    middle = camera.width && middleOf(windowFrame());
   if (!width || !height) return;
   Object.assign(camera, { width, height });
   if (middle) centreOn(middle);

@@ -16,12 +16,27 @@ const buttons = {
   help: () => select(null),
 };
 const press = (id) => () => byId(id).click();
-const walk = (direction) => () => { view.focus(); selectNeighbour(direction); };
+const walk = (direction) => () => {
+  view.focus();
+  selectNeighbour(direction);
+};
 const keys = {
-  Home: press("first"), ArrowLeft: press("previous"), ArrowRight: press("next"), End: press("last"),
-  ArrowUp: walk(-1), ArrowDown: walk(1), Escape: buttons.help, "?": buttons.help, "/": () => byId("search").select(),
-  PageUp: () => pan(0, 0.8 * camera.height), PageDown: () => pan(0, -0.8 * camera.height),
-  f: fit, F: fit, "+": buttons["zoom-in"], "=": buttons["zoom-in"], "-": buttons["zoom-out"],
+  Home: press("first"),
+  ArrowLeft: press("previous"),
+  ArrowRight: press("next"),
+  End: press("last"),
+  ArrowUp: walk(-1),
+  ArrowDown: walk(1),
+  Escape: buttons.help,
+  "?": buttons.help,
+  "/": () => byId("search").select(),
+  PageUp: () => pan(0, 0.8 * camera.height),
+  PageDown: () => pan(0, -0.8 * camera.height),
+  f: fit,
+  F: fit,
+  "+": buttons["zoom-in"],
+  "=": buttons["zoom-in"],
+  "-": buttons["zoom-out"],
 };
 
 // A button that is `disabled` would drop the focus, so these only say that they are.
@@ -50,7 +65,10 @@ document.onkeydown = (event) => {
   event.preventDefault();
   action();
 };
-for (const [id, action] of Object.entries(buttons)) byId(id).onclick = () => { if (byId(id).ariaDisabled !== "true") action(); };
+for (const [id, action] of Object.entries(buttons))
+  byId(id).onclick = () => {
+    if (byId(id).ariaDisabled !== "true") action();
+  };
 byId("position").max = steps.length;
 byId("position").oninput = (event) => goTo(Number(event.target.value));
 byId("search").oninput = search;

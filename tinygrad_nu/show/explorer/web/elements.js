@@ -14,7 +14,10 @@ function element(tag, className, ...children) {
 
 function button(className, action, ...children) {
   const made = element("button", className, ...children);
-  made.onclick = (event) => { event.stopPropagation(); action(); };
+  made.onclick = (event) => {
+    event.stopPropagation();
+    action();
+  };
   return made;
 }
 
@@ -32,7 +35,9 @@ function indexInput(label, count, changed) {
   const input = Object.assign(element("input"), { type: "number", min: 0, max: count - 1, value: 0 });
   input.setAttribute("aria-label", label);
   input.oninput = () => changed(clamp(Math.round(input.value), 0, count - 1));
-  input.onchange = () => { input.value = clamp(Math.round(input.value), 0, count - 1); };
+  input.onchange = () => {
+    input.value = clamp(Math.round(input.value), 0, count - 1);
+  };
   return input;
 }
 

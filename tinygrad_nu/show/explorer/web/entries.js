@@ -9,7 +9,8 @@ function entryAt(tensor, at) {
   if (!tensor.isFloat) return (tensor.words ??= tensor.entries.split(","))[at];
   let code = 0;
   for (let i = 4 * at; i < 4 * at + 4; i++) code = 64 * code + BASE64.indexOf(tensor.entries[i]);
-  const digits = (code % 20000) - 10000, exponent = Math.floor(code / 20000) - 400;
+  const digits = (code % 20000) - 10000,
+    exponent = Math.floor(code / 20000) - 400;
   return exponent === -400 ? digits / 0 : clamp(Number(`${digits}e${exponent}`), -Number.MAX_VALUE, Number.MAX_VALUE);
 }
 
@@ -21,18 +22,20 @@ function written(x) {
 
 function entryText(tensor, at) {
   const text = written(entryAt(tensor, at));
-  return tensor.dtype === "bool" ? { 0: "False", 1: "True" }[text] ?? text : text;
+  return tensor.dtype === "bool" ? ({ 0: "False", 1: "True" }[text] ?? text) : text;
 }
 
 const flatPosition = (shape, index) => index.reduce((at, i, axis) => at * shape[axis] + i, 0);
 const shapeText = (shape) => `(${shape.join(", ")}${shape.length === 1 ? "," : ""})`;
-const indexOf = (shape, at) => shape.map((size, axis) => Math.floor(at / shape.slice(axis + 1).reduce((a, b) => a * b, 1)) % size);
+const indexOf = (shape, at) =>
+  shape.map((size, axis) => Math.floor(at / shape.slice(axis + 1).reduce((a, b) => a * b, 1)) % size);
 
 // All the entries in at most two lines of `width` characters, or null if they do not fit.
 function inTwoLines(tensor, width) {
   const { shape, size } = tensor;
   if (size > 16) return null;
-  const words = range(size).map((at) => entryText(tensor, at)), columns = shape.at(-1);
+  const words = range(size).map((at) => entryText(tensor, at)),
+    columns = shape.at(-1);
   if (!shape.length) return words;
   let ways;
   if (size === columns) {

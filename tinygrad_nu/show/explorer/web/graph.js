@@ -2,11 +2,15 @@
 
 const graph = JSON.parse(document.getElementById("graph").textContent);
 const { items, steps, tensors } = graph;
-const PAGE = items[0], OUTPUT = items[graph.output];
+const PAGE = items[0],
+  OUTPUT = items[graph.output];
 const DERIVATIVE = graph.isForward ? "tangent" : "gradient";
-const nodes = items.filter((item) => !item.layout), boxes = items.filter((item) => item.layout && item !== PAGE);
+const nodes = items.filter((item) => !item.layout),
+  boxes = items.filter((item) => item.layout && item !== PAGE);
 
-items.forEach((item, id) => Object.assign(item, { id, parent: items[item.parent], users: [], rules: [], received: [] }));
+items.forEach((item, id) =>
+  Object.assign(item, { id, parent: items[item.parent], users: [], rules: [], received: [] }),
+);
 for (const box of boxes) box.result = items[box.result];
 for (const node of nodes) {
   for (const key of ["value", "seed", "derivative"]) node[key] = tensors[node[key]];
@@ -49,5 +53,9 @@ const derivativeNow = (node) => latestStep(node)?.after ?? node.seed;
 function pathOf(item) {
   const outer = around(item).filter(({ role }) => role === "module" || role === "step");
   const module = outer.findIndex(({ role }) => role === "module");
-  return outer.slice(0, module < 0 ? undefined : module + 1).map((box) => box.name).reverse().join(" › ");
+  return outer
+    .slice(0, module < 0 ? undefined : module + 1)
+    .map((box) => box.name)
+    .reverse()
+    .join(" › ");
 }

@@ -8,7 +8,8 @@ const shadeOf = (fraction) => (Number.isFinite(fraction) ? Math.round(127 * clam
 const colourOf = (fraction) => graph.colours[shadeOf(fraction)];
 
 function canvasOf(rows, columns, pixelAt) {
-  const image = new ImageData(columns, rows), pixels = new Uint32Array(image.data.buffer);
+  const image = new ImageData(columns, rows),
+    pixels = new Uint32Array(image.data.buffer);
   for (let at = 0; at < pixels.length; at++) pixels[at] = pixelAt(at);
   const canvas = Object.assign(element("canvas"), { width: columns, height: rows });
   canvas.getContext("2d", { willReadFrequently: true }).putImageData(image, 0, 0); // not on the GPU, which is slow to start
@@ -38,7 +39,8 @@ function colourScale(ticks, scaled) {
 
 // A map with a cursor on one cell. The pointer and the arrow keys ask `moved(row, column)` to move it.
 function pointable(rows, columns, moved) {
-  const cursor = element("div", "cursor"), made = element("div", "map", cursor);
+  const cursor = element("div", "cursor"),
+    made = element("div", "map", cursor);
   let at = [0, 0];
   const ask = (row, column) => moved(clamp(row, 0, rows - 1), clamp(column, 0, columns - 1));
   made.tabIndex = 0;

@@ -1,6 +1,8 @@
 // The element for one node or folded box, and the tab of an open box.
 
-const TITLE_LENGTH = 28, NOTE_LENGTH = 38, LINE_LENGTH = 25; // the characters that fit across a node
+const TITLE_LENGTH = 28,
+  NOTE_LENGTH = 38,
+  LINE_LENGTH = 25; // the characters that fit across a node
 
 // As many whole facts as fit. The panel has the rest.
 function caption(facts) {
@@ -8,9 +10,15 @@ function caption(facts) {
   return lines.findLast((line) => line.length <= NOTE_LENGTH) ?? lines[0];
 }
 
+// A layer's path, without the part that the box around it shows.
+function layerName(box) {
+  const outer = `${around(box).find(({ role }) => role === "module")?.name}.`;
+  return box.name.startsWith(outer) ? box.name.slice(outer.length) : box.name;
+}
+
 // What a node is called from afar: its op says more than a name such as v12. It may break after a dot or underscore.
 function briefName(item, name) {
-  const words = item.role === "module" ? item.name : /^v\d+$/.test(name) ? item.op : name;
+  const words = item.role === "module" ? layerName(item) : /^v\d+$/.test(name) ? item.op : name;
   return element("span", "", ...words.split(/(?<=[._])/).flatMap((part) => [part, element("wbr")]));
 }
 
@@ -23,12 +31,16 @@ function tensorRow(role, className, tensor) {
   const { size, statistics, trouble, zero, heat } = tensor;
   if (!size) return row(role, className, ["empty"]);
   if (zero && className === "gradient") return row(role, "zero", [size > 1 ? "all zero" : "0"]);
-  const whole = inTwoLines(tensor, LINE_LENGTH), facts = Object.entries(statistics).slice(0, 2).map((fact) => fact.join(" "));
+  const whole = inTwoLines(tensor, LINE_LENGTH),
+    facts = Object.entries(statistics)
+      .slice(0, 2)
+      .map((fact) => fact.join(" "));
   return row(role, trouble ? "trouble" : className, whole ?? trouble?.split(", ") ?? facts, !whole && thumbnail(heat));
 }
 
 function derivativeRow(node) {
-  const role = graph.isForward ? "tangent" : "grad", now = derivativeNow(node);
+  const role = graph.isForward ? "tangent" : "grad",
+    now = derivativeNow(node);
   if (!node.derivative) return row("", "waiting", [`no ${DERIVATIVE}`]);
   return now ? tensorRow(role, "gradient", now) : row(role, "waiting", ["not yet"]);
 }
@@ -37,18 +49,29 @@ function derivativeRow(node) {
 const mouseButton = (title, ...rest) => Object.assign(button(...rest), { title, tabIndex: -1 });
 
 function nodeElement(item) {
-  const node = resultOf(item), step = latestStep(node), origin = originIn.get(item);
-  const [name, formula] = item.title.split(/ = (.*)/s), isLong = item.title.length > TITLE_LENGTH - (item.layout ? 5 : 0);
-  const isLayer = item.role === "module", facts = item.notes.flatMap((line) => line.split(" · "));
+  const node = resultOf(item),
+    step = latestStep(node),
+    origin = originIn.get(item);
+  const [name, formula] = item.title.split(/ = (.*)/s),
+    isLong = item.title.length > TITLE_LENGTH - (item.layout ? 5 : 0);
+  const isLayer = item.role === "module",
+    facts = item.notes.flatMap((line) => line.split(" · "));
   const made = element(
-    "div", `node ${item.kind}`,
-    element("b", "title", isLong ? (isLayer ? item.name : name) : item.title),
+    "div",
+    `node ${item.kind}`,
+    element("b", "title", isLong ? (isLayer ? layerName(item) : name) : item.title),
     element("small", "", caption(isLong && formula && !isLayer ? [formula, shapeText(node.value.shape)] : facts)),
     tensorRow("value", "", node.value),
     derivativeRow(node),
     element("b", "brief", briefName(item, name)),
     step?.contributions > 1 && element("span", "tally", `${step.contribution} of ${step.contributions} added`),
-    origin && mouseButton("Go to the op", "badge", () => goToOrigin(origin), `${origin.kind} begins ${item.layout ? "inside" : "here"}`),
+    origin &&
+      mouseButton(
+        "Go to the op",
+        "badge",
+        () => goToOrigin(origin),
+        `${origin.kind} begins ${item.layout ? "inside" : "here"}`,
+      ),
     item.layout && mouseButton("Unfold", "unfold", () => toggle(item), "+"),
   );
   made.title = [item.title, ...item.notes].join("\n");
@@ -58,7 +81,13 @@ function nodeElement(item) {
 }
 
 function tabElement(box) {
-  const made = mouseButton(`Fold ${box.name}`, "tab", () => toggle(box), `− ${box.title}`, element("small", "", box.notes.at(-1)));
+  const made = mouseButton(
+    `Fold ${box.name}`,
+    "tab",
+    () => toggle(box),
+    `− ${box.title}`,
+    element("small", "", box.notes.at(-1)),
+  );
   made.classList.toggle("trouble", originIn.has(box));
   return made;
 }

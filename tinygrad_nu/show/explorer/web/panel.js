@@ -4,7 +4,8 @@ const MOST_LINKS = 50;
 const capitalised = (words) => words[0].toUpperCase() + words.slice(1);
 
 function tell(parts) {
-  const panel = byId("panel"), hadFocus = panel.contains(document.activeElement);
+  const panel = byId("panel"),
+    hadFocus = panel.contains(document.activeElement);
   panel.replaceChildren(...parts.filter(Boolean));
   panel.scrollTop = 0;
   if (hadFocus) panel.focus();
@@ -13,11 +14,15 @@ function tell(parts) {
 // A long list shows its beginning, and a button for more.
 function links(things, link) {
   const rest = things.slice(MOST_LINKS);
-  const more = button("link", () => {
-    const next = links(rest, link);
-    more.replaceWith(...next);
-    next[0].focus();
-  }, `… and ${rest.length.toLocaleString("en")} more`);
+  const more = button(
+    "link",
+    () => {
+      const next = links(rest, link);
+      more.replaceWith(...next);
+      next[0].focus();
+    },
+    `… and ${rest.length.toLocaleString("en")} more`,
+  );
   return [...things.slice(0, MOST_LINKS).map(link), ...(rest.length ? [more] : [])];
 }
 
@@ -31,27 +36,40 @@ function itemLink(item) {
 }
 
 function sourceSection({ source, layerSource }) {
-  const cite = (title, line) => (line ? [element("h3", "", title, element("small", "", line[0])), line[1] && element("pre", "source", line[1])] : []);
+  const cite = (title, line) =>
+    line ? [element("h3", "", title, element("small", "", line[0])), line[1] && element("pre", "source", line[1])] : [];
   return [...cite("The layer's line", layerSource), ...cite("Your line", source)];
 }
 
 // The node shows the sum so far. Until that is complete, the panel says which is which.
 function derivativeSections(node) {
-  const step = latestStep(node), now = derivativeNow(node), word = capitalised(DERIVATIVE);
+  const step = latestStep(node),
+    now = derivativeNow(node),
+    word = capitalised(DERIVATIVE);
   if (!node.derivative) return [heading(`No ${DERIVATIVE} reaches here`)];
   if (now === node.derivative && (!step || step === node.received.at(-1))) return [tensorSection(word, now)];
   return [
-    step ? tensorSection(`${word} so far, ${step.contribution} of ${step.contributions} added`, now) : heading(`${word} so far: none yet`),
+    step
+      ? tensorSection(`${word} so far, ${step.contribution} of ${step.contributions} added`, now)
+      : heading(`${word} so far: none yet`),
     tensorSection(`${word} at the end of the pass`, node.derivative),
   ];
 }
 
 function describeItem(item) {
-  const node = resultOf(item), layers = attentions.filter((other) => holds(item, other));
+  const node = resultOf(item),
+    layers = attentions.filter((other) => holds(item, other));
   return [
     element("h2", "", item.name),
-    note([...item.notes.filter((line) => line !== item.name), pathOf(item) && `in ${pathOf(item)}`].filter(Boolean).join(" · ")),
-    ...links(origins.filter((origin) => holds(item, origin.node)), originLink),
+    note(
+      [...item.notes.filter((line) => line !== item.name), pathOf(item) && `in ${pathOf(item)}`]
+        .filter(Boolean)
+        .join(" · "),
+    ),
+    ...links(
+      origins.filter((origin) => holds(item, origin.node)),
+      originLink,
+    ),
     item.formula && element("pre", "", item.formula),
     layers.length && attentionSection(layers),
     ...listed("Its rules", item.rules, ruleLink),
@@ -70,7 +88,9 @@ function describeStep(step) {
   return [
     element("h2", "", `Step ${step.number} of ${steps.length}`),
     pathOf(step.node) && note(`in ${pathOf(step.node)}`),
-    ...origins.filter((origin) => origin.step === step).map((origin) => element("p", "trouble", `The ${origin.kind} begins in this rule.`)),
+    ...origins
+      .filter((origin) => origin.step === step)
+      .map((origin) => element("p", "trouble", `The ${origin.kind} begins in this rule.`)),
     element("pre", "", step.node.formula),
     element("pre", "rule", step.rule),
     step.summedFrom && note(`Σ ${receiver.name} was broadcast, so its gradient is summed from ${step.summedFrom}.`),
@@ -85,7 +105,11 @@ function describeStep(step) {
 function describeMatches(matches) {
   return [
     element("h2", "", counted(matches.length, "match", "matches")),
-    note(matches.length ? "The best come first. Enter goes to the next, and Shift+Enter back." : "Try part of a name, an op or a layer's class."),
+    note(
+      matches.length
+        ? "The best come first. Enter goes to the next, and Shift+Enter back."
+        : "Try part of a name, an op or a layer's class.",
+    ),
     ...links(matches, itemLink),
   ];
 }
@@ -93,14 +117,19 @@ function describeMatches(matches) {
 function describePage() {
   const sum = (key) => tensors.reduce((total, tensor) => total + tensor[key], 0).toLocaleString("en");
   const start = OUTPUT.value.size === 1 ? OUTPUT.name : `the sum of ${OUTPUT.name}`;
-  const pass = `${graph.isForward ? `Forward mode up to ${OUTPUT.name}` : `The backward pass from ${start}`} has ${counted(steps.length, "step")}. `
-    + "Press Next or → to apply one rule, and ← to undo it.";
+  const pass =
+    `${graph.isForward ? `Forward mode up to ${OUTPUT.name}` : `The backward pass from ${start}`} has ${counted(steps.length, "step")}. ` +
+    "Press Next or → to apply one rule, and ← to undo it.";
   return [
     element("h2", "", `The graph of ${OUTPUT.name}`),
     note(`${counted(nodes.length, "node")}. ${steps.length ? pass : `No ${DERIVATIVE} flows through it.`}`),
-    sum("held") !== sum("size") && element("p", "left-out",
-      `Some entries were left out: the page holds ${sum("held")} of ${sum("size")}, and its limit is ${graph.mostEntries.toLocaleString("en")}. `
-      + "Small tensors are whole, and large ones keep their first entries."),
+    sum("held") !== sum("size") &&
+      element(
+        "p",
+        "left-out",
+        `Some entries were left out: the page holds ${sum("held")} of ${sum("size")}, and its limit is ${graph.mostEntries.toLocaleString("en")}. ` +
+          "Small tensors are whole, and large ones keep their first entries.",
+      ),
     attentions.length && button("link", () => tell([attentionSection(attentions)]), "Show the attention maps"),
     byId("legend").content.cloneNode(true),
   ];

@@ -14,15 +14,19 @@ function grip() {
   return [...middleOf(frame), Math.hypot(frame.width, frame.height)];
 }
 
-view.onpointerdown = (event) => { if (!event.button) pointers.set(event.pointerId, pointIn(event)); };
-view.onmousedown = (event) => { // a button in the graph may soon be gone, so the graph itself takes the focus
+view.onpointerdown = (event) => {
+  if (!event.button) pointers.set(event.pointerId, pointIn(event));
+};
+view.onmousedown = (event) => {
+  // a button in the graph may soon be gone, so the graph itself takes the focus
   event.preventDefault();
-  view.focus({ preventScroll: true });
+  view.focus({ preventScroll: true, focusVisible: false });
 };
 view.onpointermove = (event) => {
   if (!event.buttons) pointers.delete(event.pointerId);
   if (!pointers.has(event.pointerId)) return;
-  const from = pointers.get(event.pointerId), to = pointIn(event);
+  const from = pointers.get(event.pointerId),
+    to = pointIn(event);
   if (!view.hasPointerCapture(event.pointerId) && Math.hypot(to[0] - from[0], to[1] - from[1]) < SLIP) return;
   view.setPointerCapture(event.pointerId); // a drag is then no click on a node
   view.classList.add("dragged");

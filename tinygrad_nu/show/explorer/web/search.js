@@ -4,9 +4,11 @@ const squeezed = (text) => text.toLowerCase().replace(/[\s._\-]/g, "");
 
 // How well an item matches: 0 is best, and -1 is not at all.
 function rank(item, query) {
-  const wanted = squeezed(query), op = squeezed(item.op);
+  const wanted = squeezed(query),
+    op = squeezed(item.op);
   const whole = around(item).some((box) => box.name === item.name) ? "" : item.name; // a layer's result is named after it
-  const name = squeezed(whole), own = [squeezed(whole.split(".").at(-1)), name];
+  const name = squeezed(whole),
+    own = [squeezed(whole.split(".").at(-1)), name];
   return [
     () => whole === query,
     () => own.includes(wanted),
@@ -22,7 +24,10 @@ function rank(item, query) {
 function matchesOf(query) {
   if (!squeezed(query)) return [];
   const ranked = items.slice(1).map((item) => [item, rank(item, query)]);
-  const best = ranked.filter(([, place]) => place >= 0).sort((a, b) => a[1] - b[1]).map(([item]) => item);
+  const best = ranked
+    .filter(([, place]) => place >= 0)
+    .sort((a, b) => a[1] - b[1])
+    .map(([item]) => item);
   const words = query.split(/\s+/).map(squeezed); // failing those, each word may be anywhere
   const hasAll = (item) => words.every((word) => squeezed(`${item.name}|${item.op}|${pathOf(item)}`).includes(word));
   return best.length ? best : items.slice(1).filter(hasAll);
@@ -37,7 +42,8 @@ function search() {
 
 // `direction` is 1 or -1.
 function nextMatch(direction) {
-  const { matches, selected } = state, at = matches.indexOf(selected);
+  const { matches, selected } = state,
+    at = matches.indexOf(selected);
   if (matches.length) reveal(matches.at(at < 0 ? Math.min(direction, 0) : (at + direction) % matches.length));
 }
 

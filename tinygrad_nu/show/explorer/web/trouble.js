@@ -21,7 +21,9 @@ const origins = [
 ].filter((origin) => origin.kind);
 
 // The first origin that each item is or holds.
-const originIn = new Map(origins.toReversed().flatMap((origin) => [origin.node, ...around(origin.node)].map((item) => [item, origin])));
+const originIn = new Map(
+  origins.toReversed().flatMap((origin) => [origin.node, ...around(origin.node)].map((item) => [item, origin])),
+);
 
 function originText({ node, step, kind }) {
   const where = pathOf(node) ? `, in ${pathOf(node)}` : "";
@@ -35,9 +37,16 @@ function goToOrigin({ node, step }) {
 
 function showAlarm(number = 0) {
   if (!origins.length) return;
-  const next = () => { goToOrigin(origins[(number + 1) % origins.length]); showAlarm((number + 1) % origins.length); };
+  const next = () => {
+    goToOrigin(origins[(number + 1) % origins.length]);
+    showAlarm((number + 1) % origins.length);
+  };
   byId("alarm").hidden = false;
   byId("origin").textContent = originText(origins[number]);
   byId("to-origin").onclick = () => goToOrigin(origins[number]);
-  Object.assign(byId("next-origin"), { hidden: origins.length < 2, onclick: next, textContent: `${number + 1} of ${origins.length} ›` });
+  Object.assign(byId("next-origin"), {
+    hidden: origins.length < 2,
+    onclick: next,
+    textContent: `${number + 1} of ${origins.length} ›`,
+  });
 }
