@@ -1,11 +1,11 @@
 """Plant each kind of mistake in each built-in rule, over random shapes, and count what the checkers say.
 
-Run it from the repository's root: python -m benchmarks.planted_faults [--rounds N] [--seed N] [--misses]
+Run it from the repository's root: python -m benchmarks.planted_faults [--rounds N] [--most N] [--misses]
 """
 
 import argparse
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack
 from typing import NamedTuple
 from unittest.mock import patch
@@ -149,8 +149,11 @@ class Outcome(NamedTuple):
     report: object
 
 
-def trial(case, rng):
-    """The outcomes for one draw of a case's shapes and entries: first as it is, then with each fault."""
+def trial(case, rng, turns):
+    """The outcomes for one draw of a case's shapes and entries: first as it is, then with each fault.
+
+    `turns` counts down, for each rule, how many more cases are to have faults planted in it.
+    """
     arrays = case.arguments(rng, sizes=SIZES)
     inputs = [Value(array, requires_grad=array.dtype.kind == "f") for array in arrays]
     leaves, out = [x for x in inputs if x.requires_grad], case.function(*inputs)
@@ -176,6 +179,9 @@ def trial(case, rng):
         yield Outcome(checker, case.name, "", "", "", "passed", len(report.faults), report)
 
     for (op, name), x in uses.items():
+        if turns[op, name] <= 0:
+            continue
+        turns[op, name] -= bool(out.size)
         for plant in plants(op, name, x, rng):
             with (
                 patch.dict(op.rules, {name: plant.rule}),
@@ -221,10 +227,11 @@ def _verdict(faults, plant):
     return "unknown" if fault.cause == "unknown" else "wrong"
 
 
-def run(cases, rounds, seed):
-    rng = np.random.default_rng(seed)
+def run(cases, rounds, seed, most=math.inf):
+    """A rule that many cases use gets its faults in the first `most` of them."""
+    rng, turns = np.random.default_rng(seed), defaultdict(lambda: most)
     with np.errstate(all="ignore"):  # a planted rule may take the mean of nothing
-        return [outcome for _ in range(rounds) for case in cases for outcome in trial(case, rng)]
+        return [outcome for _ in range(rounds) for case in cases for outcome in trial(case, rng, turns)]
 
 
 def table(outcomes):
@@ -255,10 +262,11 @@ def table(outcomes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5, help="draws of each case's shapes and entries")
+    parser.add_argument("--most", type=int, default=math.inf, help="cases in which one rule gets faults")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--misses", action="store_true", help="also count the faults not named rightly")
     arguments = parser.parse_args()
-    outcomes = run(CASES, arguments.rounds, arguments.seed)
+    outcomes = run(CASES, arguments.rounds, arguments.seed, arguments.most)
     for checker in ("gradcheck", "compare_gradients"):
         own = [outcome for outcome in outcomes if outcome.checker == checker]
         print(f"{checker}\n\n{table(own)}\n")

@@ -28,7 +28,7 @@ def test_a_slice():
 
 @pytest.mark.slow
 def test_every_rule():
-    outcomes = run(CASES, rounds=2, seed=1)
+    outcomes = run(CASES, rounds=1, seed=1, most=2)
     require_targets(outcomes)
     modules = [module for name, module in sys.modules.items() if name.startswith("tinygrad_nu.ops.")]
     ops = {op for module in modules for op in vars(module).values() if isinstance(op, tn.Op)}

@@ -21,33 +21,60 @@ _SINGLES, _PAIRS, _CALL = 2e8, 5e7, 1000
 
 def make_mistake(formula: Formula, at_hand: Sequence[Term], answer: Answer) -> Diagnosis | None:
     """How the right formula must be changed to give the answer: by one mutation, or else by two."""
-    given, scaled = answer.given, None
+    if not formula.is_short:
+        return None
+    factors = [x for term in formula.terms if term.is_gradient for x in term.args if not x.is_gradient]
+    at_hand = [*at_hand, *[x for x in dict.fromkeys(factors) if x.op][:3]]
     tried: dict[object, Mutation] = {}  # one for each different result
+    if found := _one_mutation(formula, at_hand, answer, tried, _SINGLES):
+        return found
+    if np.count_nonzero(answer.given) < 3:  # so many more tries would match a number or two by chance
+        return None
+    pairs = ((a, b) for at, b in enumerate(tried.values()) for a in itertools.islice(tried.values(), at))
+    for a, b in itertools.islice(pairs, _affordable(formula, _PAIRS)):
+        both = a.changes.keys().isdisjoint(b.changes) and formula.changed(a.changes | b.changes)
+        if both and answer.is_explained_by(_fitted(both, answer)):
+            return _diagnosis([a, b], both)
+    # Whoever starts from another gradient often skips a step, so that gets a whole search of its own.
+    for start in itertools.islice(filter(_changes_upstream, tried.values()), 2):
+        other = Formula(formula.changed(start.changes, keeps_labels=True) or formula.result)
+        if found := _one_mutation(other, at_hand, answer, {}, _PAIRS):
+            return _diagnosis([start])._replace(hint=f"{_in_words(start)}. Also, {found.hint}")
+    return None
 
-    def fitted(term: Term) -> Array:
-        """A formula that lacks a factor may also lack the shape that the factor gave it."""
-        if given.shape == answer.shape and broadcasts_to(term.array.shape, given.shape):
-            return np.broadcast_to(term.array, given.shape)
-        return term.array
 
-    for mutation, mutant in _mutants(formula, at_hand):
-        if answer.is_explained_by(array := fitted(mutant)):
+def _changes_upstream(mutation: Mutation) -> bool:
+    """Does it put one gradient in place of another, everywhere?"""
+    old, new = mutation.term, mutation.edit.recipe
+    is_exchange = mutation.edit.cause == "operand" and isinstance(new, Term) and old in mutation.changes
+    return is_exchange and old.is_gradient and new.is_gradient
+
+
+def _one_mutation(
+    formula: Formula, at_hand: Sequence[Term], answer: Answer, tried: dict[object, Mutation], effort: float
+) -> Diagnosis | None:
+    """One mutation, or other coefficients in one sum, or one mutation and a constant factor."""
+    scaled = None
+    for mutation, mutant in _mutants(formula, at_hand, effort):
+        if answer.is_explained_by(array := _fitted(mutant, answer)):
             return _diagnosis([mutation], mutant)
         if not answer.is_right(array):
             tried.setdefault((array.shape, hash(array.tobytes())), mutation)
-        if not scaled and (factor := answer.multiple_of(array)):
+        may_scale = not scaled and (mutant.array.size > 2 or mutation.edit.cause == "upstream")
+        if may_scale and (factor := answer.multiple_of(array)):
             found = _diagnosis([mutation])
             also = "its sign is wrong" if math.isclose(factor, -1, rel_tol=1e-3) else ""
             scaled = found._replace(hint=f"{found.hint}. Also, {also or f'it is {factor:.4g} times that'}")
-    if weighted := next(_weighted_terms(formula, answer), scaled):
-        return weighted
-    if np.count_nonzero(given) > 2:  # so many tries would match a number or two by chance
-        pairs = ((a, b) for at, b in enumerate(tried.values()) for a in itertools.islice(tried.values(), at))
-        for a, b in itertools.islice(pairs, _affordable(formula, _PAIRS)):
-            both = a.changes.keys().isdisjoint(b.changes) and formula.changed(a.changes | b.changes)
-            if both and answer.is_explained_by(fitted(both)):
-                return _diagnosis([a, b], both)
-    return None
+    return next(_weighted_terms(formula, answer), scaled)
+
+
+def _fitted(term: Term, answer: Answer) -> Array:
+    """A formula that lacks a factor may also lack the shape that the factor gave it."""
+    if term.array.shape != answer.given.shape == answer.shape and broadcasts_to(
+        term.array.shape, answer.shape
+    ):
+        return np.broadcast_to(term.array, answer.shape)
+    return term.array
 
 
 def fix_rule(check: RuleCheck) -> Iterator[Diagnosis]:
@@ -60,11 +87,11 @@ def fix_rule(check: RuleCheck) -> Iterator[Diagnosis]:
     g = Term(check.upstream, is_gradient=True, name="g", source=edge.node)
     out = Term(edge.out, name="out", source=edge.node)
     formula = tidied(rule_formula(edge, g, lambda at: out if at is None else inputs[at]), [])
-    if not formula.result.is_gradient:  # it was computed in NumPy, out of sight
+    if not (formula.is_short and formula.result.is_gradient):  # it may be computed in NumPy, out of sight
         return
     functions = [term for term in formula.terms if len(term.args) == 1 and not term.is_gradient]
     squares = [build((ops.power, x, 2)) for x in inputs[:3]]
-    for mutation, mutant in _mutants(formula, [g, out, *inputs[:6], *functions[:3], *squares]):
+    for mutation, mutant in _mutants(formula, [g, out, *inputs[:6], *functions[:3], *squares], _SINGLES):
         if check.is_right(mutant.array) and np.any(mutant.array):
             yield _as_fix(mutation)
 
@@ -78,8 +105,8 @@ def _as_fix(mutation: Mutation) -> Diagnosis:
     return Diagnosis("term" if edit.cause in ("diagonal", "upstream") else edit.cause, hint)
 
 
-def _mutants(formula: Formula, at_hand: Sequence[Term]) -> Iterator[tuple[Mutation, Term]]:
-    for mutation in itertools.islice(mutations(formula, at_hand), _affordable(formula, _SINGLES)):
+def _mutants(formula: Formula, at_hand: Sequence[Term], effort: float) -> Iterator[tuple[Mutation, Term]]:
+    for mutation in itertools.islice(mutations(formula, at_hand), _affordable(formula, effort)):
         if mutant := formula.changed(mutation.changes):
             yield mutation, mutant
 
@@ -92,7 +119,7 @@ def _diagnosis(made: list[Mutation], mutant: Term | None = None) -> Diagnosis:
     hint = ". Also, ".join(_in_words(mutation) for mutation in made)
     if mutant and len(text := _quoted(mutant)) < 120 and text not in hint:
         hint += f". It equals {text}"
-    edge = next((mutation.term.edge for mutation in made if mutation.term.edge), None)
+    edge = next((x.edge for one in made for x in (one.term, one.edit.part) if x and x.edge), None)
     return Diagnosis(made[0].edit.cause, hint, edge=edge)
 
 

@@ -52,6 +52,14 @@ class Term:
         """Its value, if it is written as a number."""
         return self.array.item() if not (self.op or self.name or self.array.ndim) else None
 
+    def belonging_to(self, edge: Edge) -> Term:
+        """Mark a term that was just built, and those inside it that are new, as parts of an edge's rule."""
+        if self.edge is None:
+            self.edge = edge
+            for arg in self.args:
+                arg.belonging_to(edge)
+        return self
+
     def __str__(self) -> str:
         return self.text()
 
@@ -120,6 +128,11 @@ class Formula:
             else:
                 self.terms.append(stack.pop()[0])
 
+    @property
+    def is_short(self) -> bool:
+        """Is it short enough to search and to quote? A rule with a loop in it may not be."""
+        return len(self.terms) <= 200
+
     def changed(self, changes: Mapping[Term, Recipe], keeps_labels: bool = False) -> Term | None:
         """The result with some terms replaced, or None if that cannot be computed."""
         current: dict[Term, Term] = {}
@@ -164,11 +177,10 @@ class _Writer(Observer):
             self.known[out] = self.term(op.composition(*inputs, **options))
             return
         args = tuple(map(self.term, inputs))
-        term = Term(out._array, op, args, options, any(arg.is_gradient for arg in args))
-        if (recipe := _as_on_a_blackboard(term)) and _same((plain := build(recipe)).array, term.array):
-            term = plain
-        for part in Formula(term).terms:
-            part.edge = part.edge or self.edge
+        term = Term(out._array, op, args, options, any(arg.is_gradient for arg in args), edge=self.edge)
+        with suppress(ValueError):  # it only looks like that form
+            if (recipe := _as_on_a_blackboard(term)) and _same((plain := build(recipe)).array, term.array):
+                term = plain.belonging_to(self.edge)
         self.known[out] = self.shared.setdefault((op, args, repr(options)), term)
 
 
@@ -195,7 +207,7 @@ def transposed(recipe: Recipe) -> Recipe:
 def tidied(result: Term, named: Sequence[Term]) -> Formula:
     """Without what makes no difference at these numbers, and with the `named` tensors where they occur."""
     formula, done = Formula(result), 0
-    while done < len(formula.terms):
+    while done < len(formula.terms) and formula.is_short:
         term, done = formula.terms[done], done + 1
         simpler = []
         if term.kind in _GUARDS and term.source is None:

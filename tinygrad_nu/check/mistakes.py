@@ -19,6 +19,7 @@ from ..ops.axes import along, broadcast_axes, broadcasts_to
 from ..support.dtypes import Array, Shape
 from ..value import Value
 from . import patterns
+from .edges import Edge
 from .handwritten.answers import Answer, Contribution, is_round
 from .mutations import DIAGONAL
 from .report import Diagnosis
@@ -44,23 +45,39 @@ def searches_for(evidence: type) -> list[Search]:
     return [search for accepted, search in CATALOGUE if issubclass(evidence, accepted)]
 
 
-def unexplained(wrong: WrongGradient, op: Op) -> Diagnosis:
-    """What can be said of the gradient through `op` when no search finds anything."""
+def unexplained(wrong: WrongGradient, edge: Edge | None) -> Diagnosis:
+    """What can be said of the gradient through an edge when no search finds anything."""
     given, expected = wrong.given, wrong.expected
     if given.shape != wrong.shape:
         return Diagnosis("shape", patterns.wrong_shape(given.shape, wrong.shape))
+    bad = np.zeros(0, bool) if expected is None else ~wrong.close
+    has_places = expected is not None and expected.any() and bad.any() and not np.isnan(given).any()
+    if has_places and expected is not None and (found := next(_by_place(given, expected, bad, edge), None)):
+        return found._replace(hint=f"{found.hint}: {patterns.differences(given, expected, bad)}")
     if not wrong.is_finite:
         hint = "it holds NaN or infinity where the right gradient is finite"
         return Diagnosis("unknown", f"{hint}: look for a division by 0, a log of 0, or 0 times infinity")
-    if expected is None or wrong.close.all():
+    if expected is None or not bad.any():
         return Diagnosis("unknown", "it matches none of the usual mistakes")
-    hint = patterns.differences(given, expected, wrong.close)
-    if _selects(op):
-        for axes in _axis_sets(wrong.shape):
+    return Diagnosis("unknown", patterns.differences(given, expected, bad))
+
+
+def _by_place(given: Array, expected: Array, bad: Array, edge: Edge | None) -> Findings:
+    """Where the `bad` entries lie may show the kind of mistake, though not the mistake itself."""
+    if edge and _selects(edge.node.op):
+        for axes in _axis_sets(given.shape):
             if np.allclose(given.sum(axes), expected.sum(axes), 1e-4, 1e-5 * np.abs(expected).max()):
-                where = f"all the gradient arrives, but at the wrong positions along {_in_words(axes)}"
-                return Diagnosis("index", f"{where}. It belongs to the entries that {op.name} read: {hint}")
-    return Diagnosis("unknown", hint)
+                hint = f"all the gradient arrives, but at the wrong positions along {_in_words(axes)}"
+                yield Diagnosis("index", f"{hint}. It belongs to the entries that {edge.node.op.name} read")
+        reads = edge.gradient(np.ones(edge.out.shape))
+        if np.all(reads[bad] > 1) and np.any(reads == 1):
+            yield Diagnosis("overwrite", "it is wrong only where an entry is read more than once. Add up all")
+    if bad.sum() > 1 and not expected[bad].any():
+        yield Diagnosis("term", "a mask is missing, since an entry that has no effect gets a gradient of 0")
+    if bad.sum() > 1 and not given[bad].any():
+        yield Diagnosis(
+            "term", "some of the gradient is dropped, as by a mask too many or a loop that stops early"
+        )
 
 
 def _selects(op: Op) -> bool:
@@ -132,6 +149,25 @@ def _miscounts(shapes: list[Shape]) -> Iterator[tuple[float, str]]:
         for (i, n), (j, m) in itertools.permutations(enumerate(shape), 2):
             like = f"like a division by the size of axis {j} of {shape} in place of that of axis {i}"
             yield n / max(m, 1), f"it is {n}/{m} of the right gradient, {like}"
+    if len(shape := shapes[0]) > 2:
+        n, m = math.prod(shape[:-1]), shape[-1]
+        like = f"like a division by the size of the last axis of {shape} in place of the number of rows"
+        yield n / max(m, 1), f"it is {n}/{m} of the right gradient, {like}"
+
+
+@mistake
+def step_too_far(wrong: Answer) -> Findings:
+    """It has been passed back through the op that made its tensor, as if it were for that op's input."""
+    node = wrong.value
+    for at in (at for at, x in enumerate(node.inputs) if x.requires_grad):
+        if np.count_nonzero(wrong.given) > 2 and wrong.is_given(Edge.of(node, at).gradient(wrong.expected)):
+            name = wrong.names[node]
+            hint = (
+                f"it goes one step too far: it includes the derivative of the {node.op.name} that made {name}"
+            )
+            yield Diagnosis(
+                "term", f"{hint}, which belongs in the gradient for {wrong.names[node.inputs[at]]}"
+            )
 
 
 @mistake
@@ -381,6 +417,9 @@ def another_derivative(wrong: WrongEdge) -> Findings:
             yield Diagnosis(
                 "operator", f"it has the derivative of {other.name} in place of that of {op.name}"
             )
+    for name, slope in [("tan", np.cos(edge.x) ** -2), ("arctan", 1 / (1 + edge.x**2))]:
+        if name != op.name and wrong.is_given(wrong.upstream * slope):
+            yield Diagnosis("operator", f"it has the derivative of {name} in place of that of {op.name}")
     if wrong.is_given(edge.forward(wrong.upstream)):
         yield Diagnosis("operator", f"it applies {op.name} to the upstream gradient, and not its derivative")
 

@@ -164,11 +164,15 @@ def product(term: Term, formula: Formula, at_hand: Sequence[Term]) -> Edits:
         return
 
     def forms(x: Term) -> list[tuple[Recipe, str]]:
-        x = x.args[0] if x.kind in ("swapaxes", "transpose") else x
+        x = x.args[0] if (is_transposed := x.kind in ("swapaxes", "transpose")) else x
         reverses = f": .T reverses all {x.array.ndim} axes, and .mT exchanges only the last two"
         reshaped = ops.reshape, x, {"shape": (*x.array.shape[:-2], *x.array.shape[:-3:-1])}
         found = [(x, ""), (transposed(x), ""), (reshaped, ": a reshape does not transpose")]
-        return found + [((ops.transpose, x), reverses)] * (x.array.ndim > 2)
+        if is_transposed and x.array.ndim == 3:  # the same, for the batch as one tall matrix
+            shape = {"shape": (x.array.shape[2], *x.array.shape[:2])}
+            tall = (ops.transpose, (ops.reshape, x, shape), {"axes": (1, 0, 2)})
+            found += [(tall, found[-1][1])]
+        return found[:2] + [((ops.transpose, x), reverses)] * (x.array.ndim > 2) + found[2:]
 
     for (a, one), (b, other) in itertools.product(*map(forms, term.args)):
         yield Edit("transpose", (ops.matmul, a, b), _INSTEAD + (one or other))
@@ -193,7 +197,11 @@ def exponent(term: Term, formula: Formula, at_hand: Sequence[Term]) -> Edits:
 @mutation
 def operand(term: Term, formula: Formula, at_hand: Sequence[Term]) -> Edits:
     """One tensor of the forward pass is read in place of another."""
-    if term.is_gradient or term.source is None or term.edge is None:
+    if term.is_gradient or term.edge is None:
+        return
+    if term.source is None:
+        if term.op and any(user.is_gradient for user, _ in formula.uses[term]):  # a slope
+            yield from (Edit("operand", x, _INSTEAD) for x in at_hand if not (x.op or x.is_gradient))
         return
     node = term.edge.node
     inputs, slope = (
@@ -214,6 +222,9 @@ def operand(term: Term, formula: Formula, at_hand: Sequence[Term]) -> Edits:
     if term.source is node and len(node.inputs) == 1:
         words = _INSTEAD + f", which is the output of {_escaped(node)} already"
         yield Edit("operand", (node.op, term, term.edge.options), words)
+        for other in (x for x in at_hand if not x.is_gradient and x.array.shape == term.edge.x.shape):
+            words = "the slope is taken at the wrong tensor: " + _INSTEAD
+            yield Edit("operand", (node.op, other, term.edge.options), words)
 
 
 @mutation
@@ -267,6 +278,20 @@ def grouping(term: Term, formula: Formula, at_hand: Sequence[Term]) -> Edits:
 
 
 @mutation
+def collapse(term: Term, formula: Formula, at_hand: Sequence[Term]) -> Edits:
+    """One slice of a tensor, or the sum or mean of all, is used for each of them."""
+    shape = term.array.shape
+    if term.source is None or term.array.dtype.kind != "f":
+        return
+    for axis in (axis for axis in range(len(shape))[:4] if shape[axis] > 1):
+        first = Term(term.array.take([0], axis), name=f"{term}[{':, ' * axis}:1]")
+        sums = ((op, term, {"axis": axis, "keepdims": True}) for op in (ops.sum, ops.mean))
+        for recipe, what in zip([first, *sums], ["first slice", "sum", "mean"]):
+            words = f"it uses the {what} of {{old}} along axis {axis} for every slice, but each needs its own"
+            yield Edit("broadcast", (ops.broadcast_to, recipe, {"shape": shape}), words)
+
+
+@mutation
 def surplus(term: Term, formula: Formula, at_hand: Sequence[Term]) -> Edits:
     if term.array.dtype.kind != "f" or (term.kind == "identity" and term is not formula.result):
         return
@@ -283,7 +308,10 @@ def surplus(term: Term, formula: Formula, at_hand: Sequence[Term]) -> Edits:
         yield Edit("broadcast", (ops.sum, term, {"axis": axis}), words)
     for other in (other for other in at_hand if not np.issubdtype(other.array.dtype, np.integer)):
         yield Edit("term", (ops.multiply, term, other), "it has a factor too many: {part} in {new}", other)
-        if term is formula.result:
-            yield Edit("term", (ops.add, term, other), "it has a term too many: {part} is added to it", other)
-        if term is formula.result or term.source is not None:
+        if term is formula.result or (term.is_gradient and term.source is not None):
+            for op in (ops.add, ops.subtract):
+                yield Edit("term", (op, term, other), "it has a term too many: {part} in {new}", other)
+        if term is formula.result and other.is_gradient:
+            yield Edit("upstream", (ops.divide, term, other), "it lacks the upstream gradient {part}", other)
+        elif term is formula.result or term.source is not None:
             yield Edit("term", (ops.divide, term, other), "it has a division too many, by {part}", other)

@@ -20,10 +20,9 @@ def wrong_shape(given: Shape, shape: Shape) -> str:
     return f"{hint}: check which axes are summed over, and that every step of the forward is undone"
 
 
-def differences(given: Array, expected: Array, close: Array) -> str:
-    """Which entries are wrong, and by what pattern. `close` marks those that are right."""
-    wrong = ~close
-    count = f"{wrong.sum()} of its {wrong.size} entries are" if close.any() else "every entry is"
+def differences(given: Array, expected: Array, wrong: Array) -> str:
+    """Which entries are `wrong`, and by what pattern."""
+    count = "every entry is" if wrong.all() else f"{wrong.sum()} of its {wrong.size} entries are"
     return "; ".join([f"{count} wrong", *_places(given, expected, wrong), *_relation(given, expected, wrong)])
 
 
@@ -34,9 +33,9 @@ def _places(given: Array, expected: Array, wrong: Array) -> Iterator[str]:
         if len(indices) <= min(6, size - 1) and (2 * len(indices) <= size or slices[indices].all()):
             yield f"they are at {indices.tolist()} along axis {axis}"
     if not expected[wrong].any():
-        yield "they should be 0: a mask is missing, or the gradient goes to entries that had no effect"
+        yield "they should be 0"
     elif not given[wrong].any():
-        yield "they are 0, so no gradient reached them"
+        yield "they are 0"
     elif given[expected == 0].any():
         yield "some that should be 0 are not"
 
@@ -46,12 +45,18 @@ def _relation(given: Array, expected: Array, wrong: Array) -> Iterator[str]:
     given, expected = given.astype(float), expected.astype(float)
     gap, ratio = given - expected, given / np.where(expected == 0, np.nan, expected)
     size = np.linalg.norm(gap.ravel()) / np.linalg.norm(expected.ravel())
-    if size < 1e-2:
+    if not (expected[wrong].any() and given[wrong].any()):
+        return
+    if wrong.sum() > 2 and not np.any(given % 1) and np.all(expected[wrong] % 1):
+        yield "all its entries are whole numbers, as in an array of integers"
+    elif size < 1e-2:
         yield f"the error is only {size:.1g} of the gradient, as from a wrong eps or an approximation"
     elif np.allclose(given[wrong], -expected[wrong]):
         yield "they have the right size and the wrong sign"
     elif wrong.sum() > 2 and np.allclose(np.sort(given, None), np.sort(expected, None)):
         yield "it has the right numbers in the wrong places"
+    elif wrong.sum() > 2 and np.allclose(gap, gap.flat[0]):
+        yield f"{gap.flat[0]:.4g} is added to each"
     elif axes := _constant_axes(ratio):
         yield f"it is off by a factor that is constant along {axes}: look at what multiplies a whole slice"
     elif axes := _constant_axes(gap):

@@ -36,6 +36,7 @@ HELPERS = {
     "nn": nn,
     "M": lambda x, axis=-1: x.mean(axis, keepdims=True),
     "S": lambda x, axis=-1: x.sum(axis, keepdims=True),
+    "written": lambda ids, rows: scattered(np.zeros((6, 5)), ids, rows, assign),
     "overwrite": lambda table, ids, rows: table.__setitem__(ids, rows),
     **{f.__name__: f for f in (scattered, assign, unwindowed, softmax)},
 }

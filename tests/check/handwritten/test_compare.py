@@ -229,7 +229,7 @@ def test_a_name_stays_text_in_a_notebook():
         (lambda d: d * [[1], [1], [1.7]], "they are at [2] along axis 0"),
         (lambda d: d * [[0.3], [1.4], [1.7]], "a factor that is constant along axis 1"),
         (lambda d: d + np.arange(1, 5), "a term that is constant along axis 0"),
-        (lambda d: d * (np.arange(12).reshape(3, 4) % 5 > 0), "no gradient reached them"),
+        (lambda d: np.trunc(3 * d), "whole numbers"),
         (lambda d: d + 1e-4 * np.arange(12).reshape(3, 4) ** 2, "the error is only"),
         (lambda d: np.roll(d, 1), "the right numbers in the wrong places"),
         (lambda d: np.zeros((5, 3, 4)), "sum over the axes that the tensor lacks"),

@@ -14,16 +14,20 @@ from ...value import Value
 from ..edges import Edge
 
 
+@dataclass(eq=False)
 class Answer:
-    """A hand-written gradient, the right one, and how far apart rounding can put them."""
+    """A hand-written gradient for `value`, the right one, and how far apart rounding can put them."""
 
-    def __init__(
-        self, given: Array, expected: Array, rtol: float, atol: float, names: Mapping[Value, str]
-    ) -> None:
-        self.names = names  # of the graph's tensors
-        self.given, self.expected, self.rtol, self.atol = given, expected, rtol, atol
-        self.shape, self.is_finite = expected.shape, bool(np.isfinite(given).all())
-        self.is_zero = given.shape == self.shape and not given.any()
+    value: Value
+    given: Array
+    expected: Array
+    rtol: float
+    atol: float
+    names: Mapping[Value, str]  # of the graph's tensors
+
+    def __post_init__(self) -> None:
+        self.shape, self.is_finite = self.expected.shape, bool(np.isfinite(self.given).all())
+        self.is_zero = self.given.shape == self.shape and not self.given.any()
         self.upstreams: list[Array] = []  # those on the way to it, the nearest first
 
     def is_given(self, gradient: Array) -> bool:
@@ -33,7 +37,11 @@ class Answer:
         return self._close(gradient, self.expected)
 
     def _close(self, a: Array, b: Array) -> bool:
-        return a.shape == b.shape and np.allclose(a, b, self.rtol, self.atol, equal_nan=True)
+        if a.shape != b.shape or (
+            a.size and abs(a.flat[0] - b.flat[0]) > self.atol + self.rtol * abs(b.flat[0])
+        ):
+            return False  # as most tries are, so it pays to look at one entry first
+        return np.allclose(a, b, self.rtol, self.atol, equal_nan=True)
 
     @cached_property
     def _slack(self) -> float:
@@ -56,6 +64,16 @@ class Answer:
             return None
         factor = float(np.vdot(self.given, gradient) / np.vdot(gradient * 1.0, gradient))
         return factor if 1e-6 < abs(factor) < 1e6 and self.is_explained_by(factor * gradient) else None
+
+    def suspect(self, parts: list[Array]) -> int | None:
+        """Which part of the right gradient does the error clearly vary with? It does with no intact one."""
+        terms, spare = np.reshape(parts, (len(parts), self.expected.size)).T, self.expected.size - len(parts)
+        if self.given.shape != self.shape or spare < 4 or not (self.is_finite and np.isfinite(terms).all()):
+            return None
+        error, inverse = (self.given - self.expected).ravel(), np.linalg.pinv(terms)
+        noise = np.linalg.norm(error - terms @ (inverse @ error)) / math.sqrt(spare)
+        scores = np.nan_to_num(np.abs(inverse @ error) / (noise * np.linalg.norm(inverse, axis=1)))  # t-tests
+        return int(scores.argmax()) if np.count_nonzero(scores > 2) == 1 and scores.max() > 3 else None
 
     @property
     def close(self) -> Array:

@@ -104,12 +104,11 @@ class Grader:
         route = self._route(value)
         found = self._search_catalogue(value, route, answer)
         if found or not self.uses[value]:
-            return found or unexplained(answer, value.op)
+            return found or unexplained(answer, None)
         given, right = answer.given, answer.expected
         symptom = f"it has shape {given.shape} in place of {right.shape}"
         if given.shape != right.shape and given.squeeze().shape == right.squeeze().shape:
-            answer = Answer(given.reshape(right.shape), right, answer.rtol, answer.atol, self.names)
-            found = self._diagnose(value, answer)
+            found = self._diagnose(value, replace(answer, given=given.reshape(right.shape)))
             return found._replace(hint=f"{symptom}, and apart from that, {found.hint}")
         others = {x: widened(array) for x, array in self.answers.items() if array.dtype.kind == "f"}
         near = self.derivations.near(value, {self.nodes[0]: self.gradients[self.nodes[0]]} | others)
@@ -119,15 +118,20 @@ class Grader:
         return self._unexplained(value, formula, answer)
 
     def _unexplained(self, value: Value, formula: Formula, answer: Answer) -> Diagnosis:
-        """Of several uses, the one with the longest rule is the likeliest to be wrong."""
+        """Of several uses, blame the one that the error points to, or else the one with the longest rule."""
         uses = self.uses[value]
-        edge = max(uses, key=lambda edge: sum(term.edge is edge for term in formula.terms))
-        found = unexplained(answer, edge.node.op)
+        at = answer.suspect([edge.gradient(self.gradients[edge.node]) for edge in uses])
+        longest = max(uses, key=lambda edge: sum(term.edge is edge for term in formula.terms))
+        edge = longest if at is None else uses[at]
+        found = unexplained(answer, edge if len(uses) == 1 else None)
         if len(places := list(dict.fromkeys(map(str, uses)))) > 1:
             doubt = f"It is a sum over its uses, {' and '.join(places[:4])}, and any of them may be wrong"
             found = found._replace(hint=f"{found.hint}. {doubt}")
-        text = f"{self.derivations.gradient(value, answer.expected)} = {formula.result}"
-        return found._replace(edge=edge, formula=None if "(...)" in text or found.cause == "index" else text)
+        if formula.is_short and found.cause in ("unknown", "shape") and "(...)" not in str(formula.result):
+            found = found._replace(
+                formula=f"{self.derivations.gradient(value, answer.expected)} = {formula.result}"
+            )
+        return found._replace(edge=edge)
 
     def _search_catalogue(self, value: Value, route: list[Value], answer: Answer) -> Diagnosis | None:
         """Search the gradient as a whole, then each contribution on the way to it, the nearest first."""
@@ -172,8 +176,10 @@ class Grader:
         for value, (found, worst) in self.faults.items():
             edge, route = found.edge or next(iter(self.uses[value]), None), set(routes[value])
             shared = [node for node in routes[value] if passing[node] > 1 and self.uses[node]]
-            if found.cause == "unknown" and shared:  # one mistake is likelier than several
-                edge = self.uses[shared[-1]][0]
+            if shared and (
+                found.cause == "unknown" or not found.edge
+            ):  # one mistake is likelier than several
+                edge = self.uses[max(reversed(shared), key=passing.__getitem__)][0]
             if (
                 edge
                 and edge.node.op is ops.reshape
@@ -206,7 +212,9 @@ class Grader:
         given = self.answers[value]
         epsilon = float(max(self.epsilon, np.finfo(given.dtype).eps if given.dtype.kind == "f" else 0))
         rtol = float(np.clip(1e3 * epsilon, 1e-6, 1e-2))
-        return Answer(given.astype(np.float64), expected.exact, rtol, expected.noise(epsilon), self.names)
+        return Answer(
+            value, given.astype(np.float64), expected.exact, rtol, expected.noise(epsilon), self.names
+        )
 
     def _route(self, value: Value) -> list[Value]:
         """The nodes that the gradient passed since the last graded ones, in backward order, to `value`."""

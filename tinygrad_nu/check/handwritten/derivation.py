@@ -98,7 +98,4 @@ def _of_cross_entropy(edge: Edge, upstream: Term, read: Callable[[int], Term]) -
         return None
     n = -1 / totals.flat[0]
     targets = Term(-n * upstream.array, is_gradient=True, name="one_hot")
-    result = build((ops.divide, (ops.subtract, (ops.softmax, read(0)), targets), n))
-    for term in Formula(result).terms:
-        term.edge = edge
-    return result
+    return build((ops.divide, (ops.subtract, (ops.softmax, read(0)), targets), n)).belonging_to(edge)

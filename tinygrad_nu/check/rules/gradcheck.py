@@ -196,7 +196,7 @@ def _diagnose(check: RuleCheck) -> Diagnosis:
             return found
     if check.error:
         return Diagnosis("unknown", f"the rule raises {type(check.error).__name__}: {check.error}")
-    return unexplained(check, check.edge.node.op)
+    return unexplained(check, check.edge)
 
 
 def _same(one: Diagnosis, other: Diagnosis) -> bool:
