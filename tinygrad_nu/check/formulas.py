@@ -207,12 +207,17 @@ def transposed(recipe: Recipe) -> Recipe:
 def tidied(result: Term, named: Sequence[Term]) -> Formula:
     """Without what makes no difference at these numbers, and with the `named` tensors where they occur."""
     formula, done = Formula(result), 0
+    if not (result.array.any() and np.isfinite(result.array).all()):  # then nothing makes a difference
+        return formula
     while done < len(formula.terms) and formula.is_short:
         term, done = formula.terms[done], done + 1
         simpler = []
-        if term.kind in _GUARDS and term.source is None:
+        reads_tensor = any(
+            x.source is not None and not x.is_gradient for x in term.args if x.array.dtype != bool
+        )
+        if term.kind in _GUARDS and term.source is None and not (reads_tensor and len(term.args) > 1):
             simpler = [arg for arg in term.args if arg.is_gradient == term.is_gradient]
-        if term.op and not term.is_gradient and term.array.size > 1 and term.array.dtype.kind == "f":
+        if term.op and not term.is_gradient and term.array.dtype.kind == "f" and np.ptp(term.array):
             simpler += [replace(x, edge=term.edge) for x in named if _same(x.array, term.array)]
         for other in simpler:
             if (new := formula.changed({term: other}, True)) and _same(new.array, result.array):

@@ -22,6 +22,8 @@ def wrong_shape(given: Shape, shape: Shape) -> str:
 
 def differences(given: Array, expected: Array, wrong: Array) -> str:
     """Which entries are `wrong`, and by what pattern."""
+    if wrong.size == 1:
+        return "it matches none of the usual mistakes, though one number shows little: try larger inputs"
     count = "every entry is" if wrong.all() else f"{wrong.sum()} of its {wrong.size} entries are"
     return "; ".join([f"{count} wrong", *_places(given, expected, wrong), *_relation(given, expected, wrong)])
 

@@ -157,7 +157,7 @@ class Report:
         table: list[tuple[str, ...]] = [("tensor", "shape", "max error", "verdict")] if self.rows else []
         for name, shape, verdict, error in self.rows:
             words = verdicts.get(verdict) or causes.get(name, verdict)
-            table.append((name, str(shape), "-" if error is None else f"{error:.2g}", words))
+            table.append((name, str(shape), "-" if error is None else f"{error:.3g}", words))
         return table
 
     def _footer(self, has_table: bool) -> list[str]:

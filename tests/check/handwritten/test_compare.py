@@ -242,3 +242,11 @@ def test_an_unrecognised_mistake_gets_its_pattern_and_the_right_formula(change, 
     y = x * Value(w, name="w")
     (fault,) = tn.compare_gradients(y, {x: change(g * w)}, g).faults
     assert words in fault.hint and fault.formula == "dx = dy * w"
+
+
+@pytest.mark.parametrize("x", [np.zeros((0, 3)), np.ones(3), np.array([0.0, 1.0, 4.0])])
+def test_the_right_formula_keeps_what_happens_to_have_no_effect(x):
+    x, w = Value(x, requires_grad=True), Value(np.ones(x.shape))
+    y = x.sqrt() * w
+    (fault,) = tn.compare_gradients(y, {x: np.ones(7)}, np.ones(x.shape)).faults
+    assert fault.formula == "dx = dy * w / (2 * sqrt(x))"

@@ -116,6 +116,24 @@ def test_each_error_alone_has_its_cause(name):
         assert [(fault.input, fault.cause) for fault in report.faults] == [(name, cause)]
 
 
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [
+        ("d_inv = (d_raw * diff).sum(0)", "shape"),
+        ("d_inv = d_raw * diff; d_var = S(-0.5 * (var + 1e-5)**-1.5 * d_inv)", "broadcast"),
+        ("d_diff2 = d_var / 15", "shape"),
+        ("d_mean = -d_diff", "broadcast"),
+        ("d_raw = d_act * gain * np.nan", "unknown"),
+    ],
+)
+def test_what_follows_from_an_unusable_gradient_is_no_fault(error, cause):
+    report = MLP.report(f"{error}; d_b2 = -d_logits.sum(0)", sizes=SIZES)
+    assert [(fault.input, fault.cause) for fault in report.faults] == [
+        ("b2", "sign"),
+        (error.split()[0][2:], cause),
+    ]
+
+
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 @pytest.mark.parametrize(
     "error", ["1e3 * g", "1e-3 * g", "g + 300", "g * 10.0 ** np.arange(-2, 3)", "100 * g**2"]

@@ -130,7 +130,10 @@ def check(forward, returned, inputs):
     return check_backward(forward, lambda g, cache: eval(returned, globals() | cache | {"g": g}), *inputs)
 
 
-@pytest.mark.parametrize(("forward", "returned", "expected"), LAYERS)
+@pytest.mark.parametrize(
+    ("forward", "returned", "expected"),
+    [pytest.param(*row, marks=[pytest.mark.slow] * (row[0] is batchnorm)) for row in LAYERS],
+)
 def test_a_layer(forward, returned, expected):
     inputs, state = inputs_of(forward), np.random.get_state()
     report = check(forward, returned, inputs)

@@ -93,6 +93,7 @@ def test_the_right_rules_match_finite_differences(case):
         assert np.sum(gradient * step) == pytest.approx(np.sum(upstream * (above - below)) / 2, rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SETS)
 def test_mistakes_are_caught_and_named_and_right_rules_are_not_blamed(name):
     outcomes, others = measure(SETS[name], range(1))

@@ -27,7 +27,8 @@ from .passes import Gradient, largest
 
 _EFFORT = 4e7  # entries to push through rules in search of one mistake, where a call counts as _CALL of them
 _CALL = 2000
-_OF_LAYOUT = ("unknown", "shape", "axis", "broadcast", "transpose")  # what a misshapen upstream may cause too
+_PATIENCE = 3  # how many searches may fail before those that go over the same nodes are given up
+_OF_LAYOUT = ("shape", "axis", "broadcast", "transpose")  # the causes for which a reshape may be to blame
 
 
 def compare_gradients(loss: Value, mine: Mapping[Value, Any], upstream: Any = None) -> Report:
@@ -89,11 +90,9 @@ class Grader:
         answer = self._answer(value, implied)
         if answer.is_given(implied.exact):
             return implied
-        is_blind = any(edge.node in self.unusable for node in self._route(value) for edge in self.uses[node])
-        if is_usable or not is_blind:
-            found = self._diagnose(value, answer)
-            if not (is_blind and found.cause in _OF_LAYOUT):
-                self.faults[value] = found, Entry.worst(given, implied.exact)
+        # There is no telling what follows from an unusable gradient, so nothing right below one is blamed.
+        if not any(edge.node in self.unusable for node in self._route(value) for edge in self.uses[node]):
+            self.faults[value] = self._diagnose(value, answer), Entry.worst(given, implied.exact)
         if is_usable:
             return Gradient.of(value, given, self.rng)
         self.unusable.add(value)
@@ -102,6 +101,9 @@ class Grader:
     def _diagnose(self, value: Value, answer: Answer) -> Diagnosis:
         """The catalogue of mistakes, then the mutations of the formula, then what the entries show."""
         route = self._route(value)
+        unknown = [x for x, (found, _) in self.faults.items() if found.cause == "unknown"]
+        if len(unknown) >= _PATIENCE and not set(route).isdisjoint(self._route(unknown[-1])):
+            return unexplained(answer, None)  # most likely the same mistake again, and a search is slow
         found = self._search_catalogue(value, route, answer)
         if found or not self.uses[value]:
             return found or unexplained(answer, None)
