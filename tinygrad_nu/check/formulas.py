@@ -217,7 +217,12 @@ def tidied(result: Term, named: Sequence[Term]) -> Formula:
         )
         if term.kind in _GUARDS and term.source is None and not (reads_tensor and len(term.args) > 1):
             simpler = [arg for arg in term.args if arg.is_gradient == term.is_gradient]
-        if term.op and not term.is_gradient and term.array.dtype.kind == "f" and np.ptp(term.array):
+        if (
+            term.op
+            and not term.is_gradient
+            and term.array.dtype.kind == "f"
+            and np.unique(term.array).size > 1
+        ):
             simpler += [replace(x, edge=term.edge) for x in named if _same(x.array, term.array)]
         for other in simpler:
             if (new := formula.changed({term: other}, True)) and _same(new.array, result.array):

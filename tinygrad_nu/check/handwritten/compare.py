@@ -53,7 +53,7 @@ class Grader:
         self.answers, self.rng = answers, np.random.default_rng(0)
         self.errors: dict[Value, float | None] = {}  # of the graded values, in backward order
         self.passed: set[Value] = set()
-        self.witnesses: set[Value] = set()  # right, and far enough from 0 to vouch for the gradients above
+        self.witnesses: set[Value] = set()  # no faults, and far enough from 0 to vouch for the way there
         self.faults: dict[Value, tuple[Diagnosis, Entry | None]] = {}
         self.unusable: set[Value] = set()  # answers so wrong that nothing can be computed from them
 
@@ -84,11 +84,12 @@ class Grader:
         self.errors[value] = largest(given - right.exact) if is_usable else None
         if answer.is_given(right.exact):
             self.passed.add(value)
-            if largest(right.exact) > 10 * answer.atol:
-                self.witnesses.add(value)
-            return right
-        answer = self._answer(value, implied)
+            implied = right
+        else:
+            answer = self._answer(value, implied)
         if answer.is_given(implied.exact):
+            if largest(implied.exact) > 10 * answer.atol:
+                self.witnesses.add(value)
             return implied
         # There is no telling what follows from an unusable gradient, so nothing right below one is blamed.
         if not any(edge.node in self.unusable for node in self._route(value) for edge in self.uses[node]):
@@ -171,24 +172,15 @@ class Grader:
         """A mistake in a tensor that was not handed in shows in each graded one below it. It counts once."""
         sound = {node for value in self.witnesses for node in self._route(value)} if self.faults else set()
         routes = {value: [x for x in self._route(value) if x not in sound] for value in self.faults}
-        passing = Counter(node for route in routes.values() for node in route)
+        kinds = {x: (found.cause, f"{found.factor or 0:.3g}") for x, (found, _) in self.faults.items()}
+        passing = Counter((kinds[value], node) for value, route in routes.items() for node in route)
         first: dict[Value, Fault] = {}
         located: set[Value] = set()  # the tensors whose gradients are known to hold a mistake
         scaled: dict[Value, float] = {}  # those whose gradients, times this factor, would explain a fault
         for value, (found, worst) in self.faults.items():
-            edge, route = found.edge or next(iter(self.uses[value]), None), set(routes[value])
-            shared = [node for node in routes[value] if passing[node] > 1 and self.uses[node]]
-            if shared and (
-                found.cause == "unknown" or not found.edge
-            ):  # one mistake is likelier than several
-                edge = self.uses[max(reversed(shared), key=passing.__getitem__)][0]
-            if (
-                edge
-                and edge.node.op is ops.reshape
-                and edge.input is not value
-                and found.cause not in _OF_LAYOUT
-            ):
-                edge = next(e for x in self._route(value) for e in self.uses[x] if e.node is edge.input)
+            route = set(routes[value])
+            alike = {node: passing[kinds[value], node] for node in reversed(routes[value]) if self.uses[node]}
+            edge = self._blamed(value, found, alike)
             node, place = (edge.node, edge.input) if edge else (value, value)
             places = route if found.cause == "unknown" else {place}
             follows = not located.isdisjoint(places)
@@ -209,6 +201,17 @@ class Grader:
         rows = [Row(self.names[value], value.shape, verdict(value), e) for value, e in self.errors.items()]
         right, others = ([row.name for row in rows if row.verdict == v] for v in ("right", "consequence"))
         return Report(list(first.values()), right, others, rows=tuple(rows))
+
+    def _blamed(self, value: Value, found: Diagnosis, alike: dict[Value, int]) -> Edge | None:
+        """`alike` counts, for each node on the way, the faults of this kind whose gradients passed it."""
+        edge = found.edge or next(iter(self.uses[value]), None)
+        is_unplaced = found.cause == "unknown" or not found.edge
+        if is_unplaced and max(alike.values(), default=0) > 1:  # one mistake is likelier than several
+            edge = self.uses[max(alike, key=alike.__getitem__)][0]
+        if edge and edge.node.op is ops.reshape and found.cause not in _OF_LAYOUT:
+            onward = (e for node in self._route(value) for e in self.uses[node] if e.node is edge.input)
+            return next(onward, edge)
+        return edge
 
     def _answer(self, value: Value, expected: Gradient) -> Answer:
         given = self.answers[value]
