@@ -258,6 +258,7 @@ def test_a_bad_index_gives_the_eager_error_and_changes_nothing(rng, where, bad):
     assert_has_kernels(step)
 
 
+@pytest.mark.filterwarnings("ignore:.*changes Python state")
 def test_each_op_and_result_keeps_its_device():
     seen = []
 
