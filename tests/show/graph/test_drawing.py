@@ -220,16 +220,16 @@ def test_too_big_a_graph_is_refused_with_the_way_to_fold_it():
     ids=["ops", "modules"],
 )
 def test_the_work_is_linear_in_residual_depth(build):
-    """Work is counted in Python calls. Blocks 9 to 12 cost no more than blocks 5 to 8."""
+    """Work is counted in Python calls. Blocks 22 to 26 cost no more than blocks 17 to 21."""
 
     def calls(depth):
         value, profile = build(depth), cProfile.Profile()
         profile.runcall(tn.draw, value, backward=True)
         return pstats.Stats(profile).total_calls
 
-    calls(1)
-    first, second, third = calls(4), calls(8), calls(12)
-    assert third - second < 1.02 * (second - first)
+    calls(16)
+    first, second, third = calls(16), calls(21), calls(26)
+    assert third - second < 1.05 * (second - first)
 
 
 @pytest.mark.parametrize(

@@ -140,7 +140,11 @@ class _Builder:
             if is_op and result.inputs and self.sheet.captions.has_word(result):
                 siblings.setdefault((place.row, place.rank, *place.frames), []).append(self.ids[item])
         for names in siblings.values():
-            is_turned = self.places[names[0]].frames and self.arrangement.direction in ("right", "left")
+            _, rank, around = place = self.places[names[0]]
+            column = [x for x in self.places.values() if x.rank == rank and x.frames[: len(around)] == around]
+            if len([x for x in column if x.row == place.row or not around]) > len(names):
+                continue  # Graphviz may fail to route an edge within a rank, past another node
+            is_turned = around and self.arrangement.direction in ("right", "left")
             for pair in itertools.pairwise(names[::-1] if is_turned else names):  # as Graphviz turns a frame
                 self.graph.edge(*pair, style="invis", minlen="0")
                 self.graph.graph_attr["remincross"] = "false"  # a second pass would shuffle them again
