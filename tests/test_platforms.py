@@ -20,7 +20,9 @@ LINKS = ("nn", "models", "tools")
 
 def test_a_checkout_whose_links_are_text_files(tmp_path):
     for folder in ("tinygrad_nu", *LINKS):
-        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=lambda *_: LINKS)
+        shutil.copytree(
+            ROOT / folder, tmp_path / folder, ignore=lambda *_: LINKS, copy_function=shutil.copyfile
+        )
     for link in LINKS:
         (tmp_path / "tinygrad_nu" / link).write_text(f"../{link}")
     code = "import tinygrad_nu as tn, tinygrad_nu.tools\n"
