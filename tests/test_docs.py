@@ -24,6 +24,8 @@ def name_of(page):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLE.search(text_of(page))], ids=name_of)
 def test_examples_run(page, tmp_path, monkeypatch):
+    if "import onnxruntime" in text_of(page):
+        pytest.importorskip("onnxruntime")
     script = tmp_path / "example.py"  # a real file, since errors and pictures quote source lines
     script.write_text("\n".join(EXAMPLE.findall(text_of(page))), encoding="utf-8")
     monkeypatch.chdir(tmp_path)
