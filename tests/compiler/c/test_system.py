@@ -99,7 +99,7 @@ def test_threads_survive_a_fork(c):
 @posix
 def test_ctrl_c_leaves_whole_steps(backend):
     code = f"""
-        import signal, numpy as np, tinygrad_nu as tn
+        import signal, sys, numpy as np, tinygrad_nu as tn
         a, b = tn.Value(np.zeros(200_000)), tn.Value(np.zeros(3))
         @tn.jit(backend="{backend}")
         def step():
@@ -110,6 +110,8 @@ def test_ctrl_c_leaves_whole_steps(backend):
         def interrupt(*_):
             raise Interrupt
         signal.signal(signal.SIGALRM, interrupt)
+        # Python drops an exception that is raised in a finalizer, and the user then presses Ctrl-C again.
+        sys.unraisablehook = lambda _: signal.setitimer(signal.ITIMER_REAL, 0.1)
         for n in range(200):
             try:
                 signal.setitimer(signal.ITIMER_REAL, 1e-5 * (n + 1))
