@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...ir.python_text import Code, comment
 from ...value import Value
-from ..naming import is_numbered, preferred_names, unique_labels
+from ..naming import preferred_names, unique_labels
 from ..notation import formula
 from ..operands import called_function, place_of
 from .outline import RESHAPES, Box, Item, Outline
@@ -67,9 +67,6 @@ class Captions:
         return names | {
             x: f"{preferred[x]}_0" for x in starts if x.name is None and x not in outline.parameter_names
         }
-
-    def has_word(self, node: Value) -> bool:
-        return not is_numbered(node, self.name(node))
 
     def name(self, node: Value) -> str:
         return self._names.get(node, "constant")

@@ -136,8 +136,7 @@ class _Builder:
         siblings: dict[object, list[str]] = {}
         for item in sorted([item for item in self.ids if item in used], key=used.__getitem__):
             result, place = self.sheet.outline.result(item), self.places[self.ids[item]]
-            is_op = isinstance(item, Value) or item.role in ("formula", "reshapes")
-            if is_op and result.inputs and self.sheet.captions.has_word(result):
+            if result.name and result.inputs:
                 siblings.setdefault((place.row, place.rank, *place.frames), []).append(self.ids[item])
         for names in siblings.values():
             _, rank, around = place = self.places[names[0]]
