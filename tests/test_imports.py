@@ -35,7 +35,7 @@ def part_of(module):
 def sources():
     """Each module's name and file. Symbolic links are not followed, so each comes once."""
     for folder in ("tinygrad_nu", "nn", "models", "tools"):
-        for path in sorted((ROOT / folder).rglob("*.py")):
+        for path in sorted((ROOT / folder).rglob("[!0-9]*.py")):  # the numbered lessons are users' programs
             name = ".".join(path.relative_to(ROOT).with_suffix("").parts)
             yield (name if folder == "tinygrad_nu" else f"tinygrad_nu.{name}"), path
 

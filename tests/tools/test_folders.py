@@ -3,7 +3,7 @@
 from tests.test_imports import imports, sources
 
 PREFIX = "tinygrad_nu.tools."
-ORDER = ["cli", "bench", "by_hand", "exercises", "train", "data"]  # and then the files beside them
+ORDER = ["cli", "bench", "by_hand", "course", "exercises", "train", "data"]  # and then the files beside them
 
 
 def level(module):

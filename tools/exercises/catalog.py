@@ -30,6 +30,14 @@ _BUILT_IN = [
     "own-op",
     "lost-residual",
     "small-loss",
+    "engine-scalars",
+    "engine-backprop",
+    "engine-tensors",
+    "engine-matmul",
+    "engine-cnn",
+    "engine-attention",
+    "engine-forward-mode",
+    "engine-transformer",
 ]
 
 

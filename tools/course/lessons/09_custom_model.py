@@ -26,7 +26,11 @@ receivers = np.arange(NODES).repeat(NEIGHBOURS)
 known = np.array([18, 19, 60, 61])
 
 # %% [markdown]
-# One round of messages is two ops from lesson 3: `gather` reads each link's sender, and `scatter_add` sums
+# In one round of *message passing*, each node $i$ takes in the mean of its neighbours $N(i)$:
+#
+# $$h_i \leftarrow \tanh \Big( h_i + \frac{1}{|N(i)|} \sum_{j \in N(i)} h_j \Big)$$
+#
+# That is two ops from lesson 3: `gather` reads each link's sender, and `scatter_add` sums
 # what each node receives. A `Module` finds the `Parameter`s among its attributes. There is no backward code
 # to write.
 
@@ -59,8 +63,8 @@ def loss():
 
 
 # %% [markdown]
-# Before training anything new, make two checks. The first loss should be that of a blind guess, and the
-# gradient should agree with finite differences.
+# Before training anything new, make two checks. The first loss should be that of a blind guess,
+# $\log 2$, and the gradient should agree with finite differences.
 
 # %%
 assert np.isclose(loss().item(), np.log(2))
@@ -111,5 +115,7 @@ with tempfile.TemporaryDirectory() as folder:
 assert np.array_equal(twin().numpy(), model().numpy())
 
 # %% [markdown]
-# **Your turn:** lower `rounds` until the labels no longer reach every node. Then weight each message by
+# ## Your turn
+#
+# Lower `rounds` until the labels no longer reach every node. Then weight each message by
 # attention, with lesson 5's softmax over a node's `NEIGHBOURS` links.

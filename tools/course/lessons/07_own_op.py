@@ -2,8 +2,12 @@
 # # 7. Your own op
 #
 # An op is a NumPy function and one rule for each input. The library declares its own in the same way. We add
-# the Huber loss, which is a parabola within `delta` of zero and a straight line beyond, so that an outlier
-# cannot pull harder than `delta`. Tensors are positional, and options are keyword-only.
+# the Huber loss, a parabola near zero and a straight line beyond, so that an outlier cannot pull harder than
+# $\delta$:
+#
+# $$h(e) = \begin{cases} e^2 / 2 & |e| \le \delta \\ \delta \, (|e| - \delta / 2) & |e| > \delta \end{cases}$$
+#
+# Tensors are positional, and options are keyword-only.
 
 # %%
 import numpy as np
@@ -20,8 +24,8 @@ def huber(error, *, delta=1.0):
 
 # %% [markdown]
 # A rule is the op's vector-Jacobian product. It gets the upstream gradient `g`, the op's output, and then the
-# op's own arguments. The slope is `error` on the parabola and `±delta` on the lines. This first try has a
-# mistake.
+# op's own arguments. The derivative $h'(e)$ is $e$ on the parabola and $\pm\delta$ on the lines. This first
+# try has a mistake.
 
 
 # %%
@@ -32,12 +36,16 @@ def _(g, out, error, *, delta):
 
 errors = [-3.0, -0.5, 0.2, 2.0]
 report = tn.gradcheck(huber, errors)
-print(report)
 assert report.faults[0].cause == "upstream"
+print(report)
 
 # %% [markdown]
-# `gradcheck` nudges the input and compares `(f(x + h) - f(x - h)) / 2h` with what the rule says. It uses a
-# random upstream gradient: with `huber(errors).sum()` alone, `g` would be all ones and the mistake unseen.
+# `gradcheck` compares the rule with a *central difference*, whose error is $O(\epsilon^2)$:
+#
+# $$\frac{\partial f}{\partial x} \approx \frac{f(x + \epsilon) - f(x - \epsilon)}{2 \epsilon}$$
+#
+# Its upstream gradient is random: with `huber(errors).sum()` alone, `g` would be all ones and the mistake
+# unseen.
 
 
 # %%
@@ -69,7 +77,7 @@ print(tn.to_source(lambda error: huber(error).sum(), np.array(errors)))
 # ## Two inputs that broadcast
 #
 # With `broadcasts=True`, a rule may return a gradient of the output's shape, and the engine does lesson 2's
-# sum. These rules also reuse the output: the slope of `sqrt(a^2 + b^2)` in `a` is `a / out`.
+# sum. These rules also reuse the output: for $r = \sqrt{a^2 + b^2}$, $\partial r / \partial a = a / r$.
 
 
 # %%
@@ -93,4 +101,8 @@ except FloatingPointError as complaint:
     print(complaint)
 
 # %% [markdown]
-# **Your turn:** `tinygrad-nu exercise start own-op`
+# ## Your turn
+#
+# The product rule and lesson 1's table give both derivatives.
+
+# %% tinygrad-nu exercise start own-op

@@ -2,7 +2,8 @@
 # # 8. Higher order
 #
 # `backward()` leaves plain numbers in `.grad`. `tn.gradients` returns the gradient with the graph that
-# computed it, so you can differentiate it again. Here is the graph of the slope of `sin(x)^2`.
+# computed it, so you can differentiate it again. For $y = \sin^2 x$, we expect $y' = \sin 2x$ and
+# $y'' = 2 \cos 2x$. Here is the graph of $y'$.
 
 # %%
 import matplotlib.pyplot as plt
@@ -20,10 +21,14 @@ tn.draw(slope.named("slope"), "slope.png")
 # %% [markdown]
 # ## Hessian-vector products
 #
-# The Hessian `H` of a million weights does not fit in memory, but `H v` costs only a few backward passes: it
-# is the gradient of the number `gradient . v`. Multiplying by `H` again and again finds its largest
-# eigenvalue, the sharpest curvature of the loss. On a quadratic loss, gradient descent diverges once the
-# learning rate passes 2 / that eigenvalue.
+# The *Hessian*, $H_{ij} = \partial^2 L / \partial w_i \partial w_j$, is the Jacobian of the gradient. For a
+# million weights it does not fit in memory, but its product with a vector is the gradient of a scalar:
+#
+# $$H v = \nabla_w \big( \nabla_w L \cdot v \big)$$
+#
+# Multiplying by $H$ again and again, the *power iteration*, finds its largest eigenvalue $\lambda$, the
+# sharpest curvature of the loss. On a quadratic loss, gradient descent diverges once the learning rate passes
+# $2 / \lambda$.
 
 # %%
 rng = np.random.default_rng(0)
@@ -58,9 +63,9 @@ assert below < loss(np.zeros(3)) < above
 # %% [markdown]
 # ## A gradient penalty
 #
-# To keep a network smooth, add the size of its slope *in the input* to the loss. The gradient for the
-# weights then passes through a backward pass. Each output depends on its own input alone, so the gradient
-# of their sum holds every slope.
+# To keep a network $f$ smooth, add the mean of $(\partial f / \partial x)^2$, its squared derivative with
+# respect to the *input*, to the loss. The gradient for the weights then passes through a backward pass. Each
+# output depends on its own input alone, so the gradient of their sum holds every such derivative.
 
 # %%
 points = np.linspace(-1, 1, 12)[:, None]
@@ -90,8 +95,8 @@ assert steepest[1] < steepest[0] / 2
 # ## Per-example gradients
 #
 # A backward pass sums over the batch. To see what each example asks for, take the Jacobian of the vector of
-# losses, at one pass for each example. Or give each example a copy of the weights: lesson 2's sum then never
-# happens, and one pass is enough.
+# losses, $J_{ij} = \partial \ell_i / \partial w_j$. Or give each example a copy of the weights: lesson 2's
+# sum then never happens, and one pass is enough. Lesson 12 does this with `vmap`.
 
 # %%
 w = rng.standard_normal(3)
