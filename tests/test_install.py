@@ -57,6 +57,8 @@ def test_a_wheel_with_no_extras_and_the_oldest_numpy(tmp_path):
     hub = home.run("tinygrad-nu", "generate", "distilbert/distilgpt2", "--prompt", "a")
     assert (hub.returncode, "tinygrad_nu[hub]" in hub.stderr) == (2, True)
     assert home.run("tinygrad-nu", "exercise", "start", "matmul").returncode == 0
+    assert home.run("tinygrad-nu", "course", "lessons").returncode == 0
+    assert (tmp_path / "lessons" / "13_build_an_engine.ipynb").is_file()
 
     assert home.run("mypy", "program.py").returncode == 0
     (tmp_path / "wrong.py").write_text("from tinygrad_nu import nn\nnn.Linear('2', 1)\n")
