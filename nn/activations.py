@@ -68,7 +68,7 @@ def softmax(x: Any, axis: Any = -1, *, dim: int | None = None) -> Value:
 
 
 def log_softmax(x: Any, axis: Any = -1, *, dim: int | None = None) -> Value:
-    """The logarithm of `softmax`."""
+    """x - log(sum(exp(x))). `dim` is PyTorch's name for the axis."""
     return ops.log_softmax(x, axis=_axis(axis, dim))
 
 
@@ -94,7 +94,7 @@ class _TakesInplace(Module):
 
 
 class Dropout(_TakesInplace):
-    """`dropout` while the module is in training mode."""
+    """In training mode, sets each entry to 0 with probability p, and divides the others by 1 - p."""
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -193,7 +193,7 @@ class Softmax(Module):
 
 
 class LogSoftmax(Module):
-    """The logarithm of `Softmax`."""
+    """x - log(sum(exp(x))) along the axis `dim`."""
 
     def __init__(self, dim: int = -1) -> None:
         self.dim = dim

@@ -86,22 +86,27 @@ def _is_view_of_another(tensor: Value) -> bool:
 
 
 def constant_(tensor: Value, val: float) -> Value:
+    """Set every entry to one number."""
     return _fill(tensor, lambda shape: np.full(shape, val, tensor.dtype))
 
 
 def zeros_(tensor: Value) -> Value:
+    """Set every entry to 0."""
     return constant_(tensor, 0)
 
 
 def ones_(tensor: Value) -> Value:
+    """Set every entry to 1."""
     return constant_(tensor, 1)
 
 
 def uniform_(tensor: Value, a: float = 0.0, b: float = 1.0) -> Value:
+    """Draw every entry uniformly from [a, b)."""
     return _fill(tensor, lambda shape: generator().random(shape, np.float32) * float(b - a) + float(a))
 
 
 def normal_(tensor: Value, mean: float = 0.0, std: float = 1.0) -> Value:
+    """Draw every entry from the normal distribution N(mean, std^2)."""
     return _fill(
         tensor, lambda shape: generator().standard_normal(shape, np.float32) * float(std) + float(mean)
     )

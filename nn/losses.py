@@ -265,19 +265,19 @@ def _buffer(weight: Any) -> Buffer | None:
 
 
 class MSELoss(_Loss):
-    """`mse_loss` as a module."""
+    """(prediction - target)^2: `mse_loss` as a module."""
 
     _function = staticmethod(mse_loss)
 
 
 class L1Loss(_Loss):
-    """`l1_loss` as a module."""
+    """|prediction - target|: `l1_loss` as a module."""
 
     _function = staticmethod(l1_loss)
 
 
 class HuberLoss(_Loss):
-    """`huber_loss` as a module."""
+    """d^2 / 2 for an error |d| <= delta, and delta (|d| - delta / 2) beyond: `huber_loss` as a module."""
 
     _function, _options = staticmethod(huber_loss), ("delta",)
 
@@ -286,7 +286,7 @@ class HuberLoss(_Loss):
 
 
 class SmoothL1Loss(_Loss):
-    """`smooth_l1_loss` as a module."""
+    """d^2 / (2 beta) for an error |d| < beta, and |d| - beta / 2 beyond: `smooth_l1_loss` as a module."""
 
     _function, _options = staticmethod(smooth_l1_loss), ("beta",)
 
@@ -295,7 +295,7 @@ class SmoothL1Loss(_Loss):
 
 
 class KLDivLoss(_Loss):
-    """`kl_div` as a module."""
+    """target (log target - log_probability): `kl_div` as a module."""
 
     _function, _options = staticmethod(kl_div), ("log_target",)
 
@@ -304,7 +304,7 @@ class KLDivLoss(_Loss):
 
 
 class NLLLoss(_Loss):
-    """`nll_loss` as a module."""
+    """-log_probability[target], for log-probabilities (..., classes): `nll_loss` as a module."""
 
     _function, _options = staticmethod(nll_loss), ("weight", "ignore_index")
 
@@ -313,7 +313,7 @@ class NLLLoss(_Loss):
 
 
 class CrossEntropyLoss(Module):
-    """`cross_entropy` as a module."""
+    """-log softmax(logits)[target], for logits (..., classes): `cross_entropy` as a module."""
 
     weight: Buffer | None = None
 
@@ -340,7 +340,7 @@ class CrossEntropyLoss(Module):
 
 
 class BCELoss(_Loss):
-    """`binary_cross_entropy` as a module."""
+    """-target log p - (1 - target) log(1 - p): `binary_cross_entropy` as a module."""
 
     _function, _options = staticmethod(binary_cross_entropy), ("weight",)
     weight: Buffer | None = None
@@ -350,7 +350,7 @@ class BCELoss(_Loss):
 
 
 class BCEWithLogitsLoss(_Loss):
-    """`binary_cross_entropy_with_logits` as a module."""
+    """`BCELoss` of p = sigmoid(logit): `binary_cross_entropy_with_logits` as a module."""
 
     _function, _options = staticmethod(binary_cross_entropy_with_logits), ("weight", "pos_weight")
     weight: Buffer | None = None
@@ -361,6 +361,6 @@ class BCEWithLogitsLoss(_Loss):
 
 
 class HingeLoss(_Loss):
-    """`hinge_loss` as a module."""
+    """max(0, 1 - target * score): `hinge_loss` as a module."""
 
     _function = staticmethod(hinge_loss)

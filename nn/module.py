@@ -110,6 +110,7 @@ class Module:
             this_thread.training[id(self)] = mode
 
     def forward(self, *arguments: Any, **options: Any) -> Any:
+        """The module's computation, which a subclass composes from ops. Call the module, not this."""
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
 
     def __call__(
@@ -178,6 +179,7 @@ class Module:
         return ((path, item) for path, item in self._members() if isinstance(item, Module))
 
     def modules(self) -> list[Module]:
+        """This module and all those inside it, each once."""
         return [module for _, module in self.named_modules()]
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
@@ -185,6 +187,7 @@ class Module:
         return ((path, item) for path, item in self._members(deep=False) if path and isinstance(item, Module))
 
     def children(self) -> Iterator[Module]:
+        """The modules directly inside this one."""
         return (child for _, child in self.named_children())
 
     def apply(self, fn: Callable[[Module], object]) -> Self:
@@ -228,9 +231,11 @@ class Module:
         return Handle(self, Hook(hook, True, with_kwargs), prepend)
 
     def named_buffers(self) -> Iterator[tuple[str, Value]]:
+        """Each buffer, with its attribute path."""
         return ((path, item) for path, item in self._members() if isinstance(item, Buffer))
 
     def buffers(self) -> list[Value]:
+        """The state that is saved but not trained, here and in the modules inside."""
         return [buffer for _, buffer in self.named_buffers()]
 
     def named_parameters(self) -> Iterator[tuple[str, Value]]:
@@ -240,6 +245,7 @@ class Module:
         )
 
     def parameters(self) -> list[Value]:
+        """Every parameter here and in the modules inside. A tied one comes once."""
         found = _Parameters(parameter for _, parameter in self.named_parameters())
         for path, item in self._members():
             if isinstance(item, Value) and _hides_a_parameter(item, found):
@@ -257,9 +263,11 @@ class Module:
         return self
 
     def eval(self) -> Self:
+        """Switch off dropout and batch statistics, here and in the modules inside."""
         return self.train(False)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Clear every parameter's gradient."""
         clear_gradients(self.parameters(), set_to_none)
 
     def requires_grad_(self, flag: bool = True) -> Self:

@@ -80,7 +80,10 @@ def group_norm(x: Any, num_groups: int, weight: Any = None, bias: Any = None, ep
 
 
 class LayerNorm(Module):
-    """`layer_norm` as a layer. Weight starts at 1 and bias at 0."""
+    """(x - mean) / sqrt(var + eps) * weight + bias, over the last axes of (..., *normalized_shape).
+
+    Weight starts at 1 and bias at 0.
+    """
 
     def __init__(
         self,
@@ -100,7 +103,10 @@ class LayerNorm(Module):
 
 
 class RMSNorm(Module):
-    """`rms_norm` as a layer. Weight starts at 1."""
+    """x / sqrt(mean(x^2) + eps) * weight, over the last axes of (..., *normalized_shape).
+
+    Weight starts at 1.
+    """
 
     def __init__(
         self,
@@ -118,7 +124,10 @@ class RMSNorm(Module):
 
 
 class GroupNorm(Module):
-    """`group_norm` as a layer. Weight starts at 1 and bias at 0."""
+    """(x - mean) / sqrt(var + eps) * weight + bias, within each sample's groups of channels of (N, C, ...).
+
+    Weight starts at 1 and bias at 0.
+    """
 
     def __init__(
         self,
@@ -201,6 +210,6 @@ class BatchNorm1d(_BatchNorm):
 
 
 class BatchNorm2d(_BatchNorm):
-    """`BatchNorm1d` for (N, C, H, W)."""
+    """(x - mean) / sqrt(var + eps) * weight + bias for each channel of (N, C, H, W), as in `BatchNorm1d`."""
 
     _layouts: ClassVar = {4: "(N, C, H, W)"}

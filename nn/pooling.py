@@ -51,7 +51,7 @@ def max_pool1d(x: Any, kernel_size: Sizes, stride: Sizes | None = None, padding:
 
 
 def max_pool2d(x: Any, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> Value:
-    """`max_pool1d` over two axes."""
+    """Each window's maximum over the last two axes of (N, C, H, W)."""
     return _pool(2, _first_max, -np.inf, x, kernel_size, stride, padding)
 
 
@@ -61,7 +61,7 @@ def avg_pool1d(x: Any, kernel_size: Sizes, stride: Sizes | None = None, padding:
 
 
 def avg_pool2d(x: Any, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> Value:
-    """`avg_pool1d` over two axes."""
+    """Each window's mean over the last two axes of (N, C, H, W), where padding counts as zeros."""
     return _pool(2, Value.mean, 0, x, kernel_size, stride, padding)
 
 
@@ -76,24 +76,24 @@ class _Pool(Module):
 
 
 class MaxPool1d(_Pool):
-    """`max_pool1d` as a layer, on (N, C, L)."""
+    """Each window's maximum: (N, C, L) to (N, C, (L + 2 padding - kernel_size) // stride + 1)."""
 
     _function = staticmethod(max_pool1d)
 
 
 class MaxPool2d(_Pool):
-    """`max_pool2d` as a layer, on (N, C, H, W)."""
+    """Each window's maximum, on (N, C, H, W). Each side shrinks as in `MaxPool1d`."""
 
     _function = staticmethod(max_pool2d)
 
 
 class AvgPool1d(_Pool):
-    """`avg_pool1d` as a layer, on (N, C, L)."""
+    """Each window's mean: (N, C, L) to (N, C, (L + 2 padding - kernel_size) // stride + 1)."""
 
     _function = staticmethod(avg_pool1d)
 
 
 class AvgPool2d(_Pool):
-    """`avg_pool2d` as a layer, on (N, C, H, W)."""
+    """Each window's mean, on (N, C, H, W). Each side shrinks as in `AvgPool1d`."""
 
     _function = staticmethod(avg_pool2d)

@@ -256,7 +256,7 @@ class _OneStateCell(_Cell):
 
 
 class RNNCell(_OneStateCell):
-    """One step of `RNN`."""
+    """One step of `RNN`: x (N, input) and h (N, hidden) to the next h."""
 
     _gates = "h"
 
@@ -277,7 +277,7 @@ class RNNCell(_OneStateCell):
 
 
 class GRUCell(_OneStateCell):
-    """One step of `GRU`."""
+    """One step of `GRU`: x (N, input) and h (N, hidden) to the next h."""
 
     _gates = "rzn"
 
@@ -286,7 +286,7 @@ class GRUCell(_OneStateCell):
 
 
 class LSTMCell(_Cell):
-    """One step of `LSTM`."""
+    """One step of `LSTM`: x (N, input) and the pair (h, c), each (N, hidden), to the next pair."""
 
     _gates = "ifgo"
     _state_names = ("h", "c")

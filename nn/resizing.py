@@ -126,7 +126,7 @@ def adaptive_avg_pool2d(x: Any, output_size: OutputSize) -> Value:
 
 
 class Upsample(Module):
-    """`interpolate` as a layer."""
+    """(N, C, *space) to another size, by the mode "nearest", "linear" or "bilinear", as `interpolate` does."""
 
     def __init__(
         self,
@@ -148,14 +148,14 @@ class _AdaptivePool(Module):
 
 
 class AdaptiveAvgPool1d(_AdaptivePool):
-    """`adaptive_avg_pool1d` as a layer, on (N, C, L)."""
+    """The means of windows that cover the signal: (N, C, L) to (N, C, output_size)."""
 
     def forward(self, x: Any) -> Value:
         return adaptive_avg_pool1d(x, self.output_size)
 
 
 class AdaptiveAvgPool2d(_AdaptivePool):
-    """`adaptive_avg_pool2d` as a layer, on (N, C, H, W)."""
+    """The means of windows that cover the image: (N, C, H, W) to (N, C, *output_size)."""
 
     def forward(self, x: Any) -> Value:
         return adaptive_avg_pool2d(x, self.output_size)

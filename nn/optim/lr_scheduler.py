@@ -189,6 +189,7 @@ class ReduceLROnPlateau(Schedule):
         return metric < goal if self.mode == "min" else metric > goal
 
     def state_dict(self) -> dict[str, Any]:
+        """The best metric, the counts and the rates, as JSON data."""
         return {
             "best": repr(self.best.item()),  # as text, since JSON has no infinity
             "num_bad_epochs": self.num_bad_epochs.item(),

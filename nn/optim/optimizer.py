@@ -78,6 +78,7 @@ class Optimizer:
             self.add_param_group(group)
 
     def add_param_group(self, group: Mapping[str, Any]) -> None:
+        """Train more parameters, given as {"params": [...]} with any settings of their own."""
         params = [group["params"]] if isinstance(group["params"], Value) else list(group["params"])
         unknown = sorted(set(group) - {"params", "name", "initial_lr", *self.defaults})
         require(not unknown, f"{type(self).__name__} has no setting called {', '.join(unknown)}")

@@ -49,6 +49,7 @@ class Schedule:
         return self._floor + 1 if self._proportional and math.isclose(base_lr, self._floor) else base_lr
 
     def step(self) -> None:
+        """Go on by one step, and set the optimizer's rates."""
         self._adopt_new_groups()
         self._steps.data = self._steps + 1
         self._apply()
@@ -99,9 +100,11 @@ class Schedule:
         return ops.where(t == 0, first, self._rescaled(lr, previous, rate, reference == base_lr))
 
     def get_last_lr(self) -> list[float]:
+        """Each group's current rate."""
         return [group["lr"] for group in self.optimizer.param_groups]
 
     def state_dict(self) -> dict[str, Any]:
+        """The step count and the rates, as JSON data."""
         self._adopt_new_groups()
         return {
             "steps": self._steps.item(),

@@ -71,7 +71,7 @@ def test_each_different_model_is_kept_once(command):
         models.append(Path("m").read_bytes())
     assert written() == ["m", "m.earlier-1", "m.earlier-2"]
     assert [Path(name).read_bytes() for name in written()] == [models[0], models[0], models[1]]
-    assert said.endswith("Saved m. The earlier m is kept as m.earlier-1 (step 2).\n")
+    assert "Saved m. The earlier m is kept as m.earlier-1 (step 2).\n" in said
 
 
 def test_a_longer_run_among_the_backups_is_named():

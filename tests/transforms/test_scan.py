@@ -39,7 +39,7 @@ def test_a_bare_number_takes_the_dtype_of_the_tensors():
 
 def test_each_time_step_can_be_shown():
     out, _ = nn.RNN(2, 3)(np.ones((7, 2)))
-    assert sum("tanh" in line for line in tn.draw(out.sum(), depth=None).source.splitlines()) >= 7
+    assert sum("tanh" in line for line in tn.draw(out.sum(), depth=None, fold=False).source.splitlines()) >= 7
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ log1p.rule("x")(lambda g, out, x: g / (1 + x))
 
 @op
 def sqrt(x: Array) -> Array:
-    """The square root."""
+    """x ** 0.5"""
     return np.sqrt(x)
 
 
@@ -67,13 +67,13 @@ square.rule("x")(lambda g, out, x: g * 2 * x)
 
 @op
 def sin(x: Array) -> Array:
-    """The sine."""
+    """The sine of x, in radians."""
     return np.sin(x)
 
 
 @op
 def cos(x: Array) -> Array:
-    """The cosine."""
+    """The cosine of x, in radians."""
     return np.cos(x)
 
 

@@ -48,7 +48,7 @@ _solve.rule("b")(lambda g, out, a, b: _solve(a.mT, g))
 
 
 def solve(a: Any, b: Any) -> Value:
-    """The x with a @ x = b."""
+    """The x with a @ x = b, for a (..., n, n) and b (n,) or (..., n, k)."""
     return _for_vectors_too(_solve, a, b)
 
 
@@ -144,7 +144,7 @@ def pinv(a: Any, rcond: float | None = None, hermitian: bool = False, *, rtol: f
 
 @op
 def det(a: Array) -> Result:
-    """The determinant."""
+    """The determinant of each matrix: (..., n, n) to (...)."""
     return np.linalg.det(a)
 
 

@@ -32,7 +32,7 @@ def _scipy(name: str, x: Array, *parameters: int) -> Array:
 
 @op
 def erf(x: Array) -> Array:
-    """The error function."""
+    """The error function: 2 / sqrt(pi) times the integral of exp(-t^2) from 0 to x."""
     return _scipy("erf", x)
 
 

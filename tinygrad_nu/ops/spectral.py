@@ -90,7 +90,7 @@ def eigh(a: Any, UPLO: str = "L") -> EighResult:
 
 
 def eigvalsh(a: Any, UPLO: str = "L") -> Value:
-    """A symmetric matrix's eigenvalues, ascending."""
+    """A symmetric matrix's eigenvalues, ascending: (..., n, n) to (..., n)."""
     return eigh(a, UPLO).eigenvalues
 
 
@@ -146,5 +146,5 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> SVDResul
 
 
 def svdvals(x: Any, /) -> Value:
-    """The singular values, descending."""
+    """The singular values, descending: (..., m, n) to (..., min(m, n))."""
     return SVDResult(*_svd(x, full_matrices=False)).S

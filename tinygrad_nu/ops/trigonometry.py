@@ -10,7 +10,7 @@ from .logic import where
 
 @op
 def tan(x: Array) -> Array:
-    """The tangent."""
+    """sin(x) / cos(x)"""
     return np.tan(x)
 
 
@@ -62,7 +62,7 @@ arctan2.rule("x")(lambda g, out, y, x: -g * (y / (r := hypot(x, y))) / r)
 
 @op
 def sinh(x: Array) -> Array:
-    """The hyperbolic sine."""
+    """(e ** x - e ** -x) / 2"""
     return np.sinh(x)
 
 

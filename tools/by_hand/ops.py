@@ -1,7 +1,7 @@
 """The five named ops in plain NumPy, each above its backward pass.
 
 `f_backward(dy, ...)` takes the gradient of the loss for f's output, then f's own arguments, and returns the
-gradients for those arguments. The derivations are in docs/course/.
+gradients for those arguments. The course's lessons lead to these derivations.
 """
 
 import itertools

@@ -294,7 +294,7 @@ def test_a_step_on_cuda_follows_one_on_the_cpu(cuda, requested):
 def test_a_back_end_that_cannot_run_is_an_error(monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
     monkeypatch.setitem(sys.modules, "cupy", None)
-    with pytest.raises(RuntimeError, match=r"tinygrad_nu\[cc\]"):
+    with pytest.raises(RuntimeError, match="CC is no-such-compiler"):
         tn.jit(tn.exp, backend="c")
     with pytest.raises(RuntimeError, match=r"tinygrad_nu\[cuda\]"):
         tn.jit(tn.exp, backend="cuda")
