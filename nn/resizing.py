@@ -126,7 +126,7 @@ def adaptive_avg_pool2d(x: Any, output_size: OutputSize) -> Value:
 
 
 class Upsample(Module):
-    """(N, C, *space) to another size, by the mode "nearest", "linear" or "bilinear", as `interpolate` does."""
+    """(N, C, *space) to another size, "nearest", "linear" or "bilinear", as `interpolate` does."""
 
     def __init__(
         self,
