@@ -79,5 +79,5 @@ Header = Annotated[
 Decimal = Annotated[Mark | None, Option(help="The decimal mark.  [default: detected]")]
 ChannelsLast = Annotated[
     bool | None,
-    Option("--channels-last/--channels-first", help="Where an image's channels are.  [default: detected]"),
+    Option("--channels-last/--channels-first", help="Which axis holds the channels.  [default: detected]"),
 ]

@@ -1,4 +1,4 @@
-"""Labelled arrays from NumPy's .npz files, and from the IDX files that MNIST and its relatives come in."""
+"""Labelled arrays from NumPy's .npz and .npy files, and from the IDX files of MNIST and its relatives."""
 
 import gzip
 import io
@@ -24,7 +24,7 @@ _IDX_DTYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}  # 
 
 def npz_splits(path: Path) -> Splits:
     """One pair of arrays with any names, or a pair for each split, as x_train, y_train, x_test and y_test."""
-    arrays = _npz_arrays(path)
+    arrays = _without_extras(path, _npz_arrays(path))
     splits = {split_of(name) for name in arrays}
     if len(arrays) <= 2 or WHOLE in splits:
         return {WHOLE: partial(_npz_examples, path, arrays)}
@@ -34,8 +34,24 @@ def npz_splits(path: Path) -> Splits:
     }
 
 
+def _without_extras(path: Path, arrays: dict[str, Array]) -> dict[str, Array]:
+    """Beside labels that are named as such, other lists and scalars are file names, class names and so on."""
+    counts = {values.shape[:1] for values in arrays.values() if values.ndim > 1}
+    named = filter(_names_labels, arrays)
+    labels = [name for name in named if split_of(name) or arrays[name].shape[:1] in counts]
+    extras = [name for name, values in arrays.items() if values.ndim < 2 and name not in labels]
+    if not (labels and extras):
+        return arrays
+    note(f"{path}: taking the labels from {listed(labels)}, and skipping {listed(extras)}.")
+    return {name: values for name, values in arrays.items() if name not in extras}
+
+
+def _names_labels(name: str) -> bool:
+    return bool(words_of(name) & {*LABEL_NAMES, "targets"})
+
+
 def _npz_examples(path: Path, arrays: dict[str, Array], form: Form | None) -> Examples:
-    labels = [name for name, values in arrays.items() if _holds_labels(name, values, alone=len(arrays) == 1)]
+    labels = [name for name in arrays if _holds_labels(name, arrays)]
     data = [name for name, values in arrays.items() if name not in labels and values.ndim in (2, 3, 4)]
     if len(data) != 1 or not (form is None) <= len(labels) <= 1 or len(arrays) != 1 + len(labels):
         found = listed(f"{name} {values.shape}" for name, values in arrays.items()) or "nothing"
@@ -53,10 +69,12 @@ def _npz_examples(path: Path, arrays: dict[str, Array], form: Form | None) -> Ex
     return Examples(x, _labels(path, arrays[labels[0]], x) if labels else None)
 
 
-def _holds_labels(name: str, values: Array, alone: bool) -> bool:
+def _holds_labels(name: str, arrays: dict[str, Array]) -> bool:
     """Labels may also be a column, or one-hot rows."""
-    named = bool(words_of(name) & {*LABEL_NAMES, "targets"})
-    return values.ndim == 1 or (values.ndim == 2 and not alone and (named or values.shape[1] == 1))
+    values = arrays[name]
+    if values.ndim != 2 or len(arrays) == 1:
+        return values.ndim == 1
+    return _names_labels(name) or values.shape[1] == 1 or any(other.ndim > 2 for other in arrays.values())
 
 
 def _numbers(path: Path, name: str, x: Array) -> Array:
@@ -95,6 +113,8 @@ def _labels(path: Path, labels: Array, x: Array) -> list[str]:
 def _npz_arrays(path: Path) -> dict[str, Array]:
     data = io.BytesIO(read_bytes(path))
     try:
+        if data.getvalue().startswith(np.lib.format.MAGIC_PREFIX):  # an .npy file, of one array
+            return {"x": np.lib.format.read_array(data, allow_pickle=False)}
         with zipfile.ZipFile(data) as archive:
             if sum(member.file_size for member in archive.infolist()) <= MAX_BYTES:
                 return {
@@ -103,9 +123,18 @@ def _npz_arrays(path: Path) -> dict[str, Array]:
                     )
                     for name in archive.namelist()
                 }
-    except (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except (
+        ValueError,
+        OSError,
+        EOFError,
+        RuntimeError,
+        MemoryError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise ValueError(
-            f"{path} cannot be read as .npz ({error}). Save plain arrays of numbers or strings with np.savez."
+            f"{path} cannot be read as {path.suffix} ({error}). Save plain arrays of numbers or strings with "
+            "np.savez. Labels from pandas need np.array(labels, str)."
         ) from None
     raise _too_large(path)
 
@@ -130,6 +159,9 @@ def read_idx(path: Path, form: Form | None) -> Examples:
     if x.ndim not in (2, 3, 4):
         raise ValueError(f"{path} holds an array {x.shape}, as labels are. Name the file of images instead.")
     x, wanted = _numbers(path, "images", x), idx_name(path).replace("images", "labels")
+    if x.ndim == 3 and path.name.lower().startswith("emnist"):
+        note(f"{path}: turning the images upright, since EMNIST stores them transposed.")
+        x = x.swapaxes(1, 2)
     beside = [file for file in sorted(path.parent.iterdir()) if idx_name(file) == wanted != idx_name(path)]
     if beside := [file for file in beside if file.is_file()]:
         return Examples(x, _labels(beside[0], _idx_array(beside[0]), x))

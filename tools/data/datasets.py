@@ -60,8 +60,11 @@ class Dataset:
 
     def _read(self, split: str, form: Form) -> Examples:
         examples = self.splits[split](form)
-        shaping.note_odd_brightness(self.path, examples.samples, form)
-        return examples
+        if len(form.shape) == 2:
+            return examples
+        x = shaping.in_training_units(self.path, examples.samples, form, from_pictures=bool(examples.files))
+        shaping.note_odd_brightness(self.path, x, form)
+        return replace(examples, samples=x)
 
     def _file(self, path: Path) -> Splits:
         suffix = path.suffix.lower()
@@ -72,7 +75,12 @@ class Dataset:
             raise ValueError(f"{path} is an archive. Unpack it, and name the folder.")
         if suffix == ".ts":
             return {WHOLE: partial(self._shaped, path, partial(read_series, path, self.layout), "signals")}
-        if suffix == ".npz":
+        if suffix in (".mat", ".h5", ".hdf5", ".pkl", ".pickle", ".pt", ".parquet"):
+            raise ValueError(
+                f"{path}: {suffix} files are not supported. Load it in Python, and save its arrays with "
+                "np.savez(path, x=examples, y=labels)."
+            )
+        if suffix in (".npz", ".npy"):
             splits = npz_splits(path)
             kind = "bytes" if len(splits) > 1 else ""
             return {split: partial(self._shaped, path, read, kind) for split, read in splits.items()}
@@ -104,24 +112,29 @@ class Dataset:
 
     def _shaped(self, path: Path, read: Reader, three_axes: str, form: Form | None) -> Examples:
         """`three_axes` says what such an array holds: "signals", "images", or images only if of "bytes"."""
-        examples, layout = read(form), self.layout
+        layout = self.layout
+        if three_axes == "signals":
+            if layout.images or layout.size or (form and len(form.shape) == 3):
+                raise ValueError(f"{path} holds signals, which cannot be read as images.")
+            layout = replace(layout, channels_last=None)  # the file says which axis is which
+        examples = read(form)
         x = examples.samples
-        if three_axes == "signals" and (layout.images or layout.size or (form and len(form.shape) == 3)):
-            raise ValueError(f"{path} holds signals, which cannot be read as images.")
         if form:
             return replace(examples, samples=shaping.in_form(path, x, layout, form))
         images = layout.images
         if images is None:
             usual = three_axes == "images" or (three_axes == "bytes" and x.dtype == np.uint8)
-            said = layout.size is not None or layout.channels_last is not None
-            images = x.ndim == 4 or said or (x.ndim == 3 and usual)
-            if not images and three_axes != "signals" and not self.channels:
+            ordered = layout.channels_last is not None  # (N, A, B) with an axis of channels is no grey image
+            images = (
+                x.ndim == 4 or layout.size is not None or (usual and not ordered if x.ndim == 3 else ordered)
+            )
+            if not (images or ordered or self.channels) and three_axes != "signals":
                 shaping.note_if_like_images(path, x)
         if images:
             return replace(examples, samples=shaping.as_images(path, x, layout, self.channels))
-        if layout.size or layout.channels_last is not None:
-            raise ValueError("--size, --channels-first and --channels-last are for images, not --signals.")
-        return replace(examples, samples=shaping.as_signals(path, x, self.channels))
+        if layout.size:
+            raise ValueError("--size is for images, not --signals.")
+        return replace(examples, samples=shaping.as_signals(path, x, layout, self.channels))
 
     def _pictures(self, folder: Path, files: list[Path], form: Form | None) -> Examples:
         from .pictures import read_pictures
@@ -134,7 +147,7 @@ class Dataset:
             x = read_pictures(files, self.layout.size, self.channels)
         elif len(form.shape) == 3:
             labels = folders.classes_of(folder, files, "1" if self.layout.label == "1" else "last")
-            x = shaping.in_training_units(read_pictures(files, form.shape[1:], form.shape[0]), form)
+            x = read_pictures(files, form.shape[1:], form.shape[0])
         else:
             raise ValueError(f"{self.path} holds images, but the model takes signals. Train with --images.")
         return Examples(x, labels if any(labels) else None, files=list(map(folders.shown, files)))

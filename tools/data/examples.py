@@ -12,6 +12,8 @@ from ...support.dtypes import Array, Shape
 from .number_formats import Mark
 
 WHOLE, TRAIN, TEST, VALIDATION = "", "training", "test", "validation"
+BYTES = (0.0, 255.0)
+_RANGES = ((0.0, 1.0), (-0.5, 0.5), (-1.0, 1.0), BYTES, (0.0, 65535.0))
 _SPLITS = {
     TRAIN: {"train", "training", "trainset"},
     TEST: {"test", "testing", "testset", "t10k"},
@@ -70,10 +72,16 @@ class Examples:
         x = self.samples
         if x.ndim == 3:
             return Form(x.shape[1:], self.names, self.padded)
-        pixels, brightness = ((float(part.min()), float(part.max())) for part in (x, x.mean((1, 2, 3))))
-        if self.files or (pixels[0] >= 0 and 64 < pixels[1] <= 255):  # bytes, if not all of their range
-            pixels = (0.0, 255.0)
+        (low, high), brightness = ((float(part.min()), float(part.max())) for part in (x, x.mean((1, 2, 3))))
+        pixels = BYTES if self.files else usual_range(x) or (low, high)
         return Form(x.shape[1:], self.names, pixels=pixels, brightness=brightness)
+
+
+def usual_range(x: Array) -> tuple[float, float] | None:
+    """The usual values of black and white that these pixels lie between. They need not reach either."""
+    low, high = float(x.min()), float(x.max())
+    fitting = (pair for pair in _RANGES if pair[0] <= low and high <= pair[1] < 4 * max(high, -low))
+    return next(fitting, None)
 
 
 @dataclass(frozen=True)

@@ -89,6 +89,12 @@ def training_set(folder: Path, pictures: list[Path], level: str | None) -> dict[
         )
     if loose := [shown(file.name) for file in pictures if file not in labelled]:
         note(f"{folder}: skipping what is in no class's folder: {listed(loose, 3)}.")
+    between = {name for file in labelled for name in file.parts[len(folder.parts) : -1]} - {
+        *labelled.values()
+    }
+    splits = sorted(filter(split_of, between))
+    if len(set(map(split_of, splits))) > 1:
+        note(f"{folder}: training on {listed(splits)} alike. Name their parent folder to keep them apart.")
     used = {picture.parts[len(folder.parts)] for picture in pictures}
     empty = [path.name for path in sorted(folder.iterdir()) if path.is_dir() and path.name not in used]
     if empty := [name for name in empty if not name.startswith(".") and name.lower() not in LITTER]:

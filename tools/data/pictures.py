@@ -20,6 +20,7 @@ LONGEST_SIDE = 64  # unless the user gives a size
 MOST_NUMBERS = 1_000_000_000  # in all the images, once they are resized
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000")  # not EPS, a program
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # of red, green and blue in grey, from ITU-R 601
+_DIM = "only 12 or fewer of the 16 bits are used, which is nearly black beside the other images"
 Result = TypeVar("Result")
 
 
@@ -59,6 +60,8 @@ def read_pictures(files: list[Path], size: Shape | None, channels: int = 0) -> A
         raise ValueError("\n  ".join([f"not all images can be used. {advice}", *lines[:20], *more]))
     if others := int((sizes != size).any(1).sum()):
         note(f"Resizing {others:,} of {len(files):,} images to {size[0]} x {size[1]}.")
+    if len(remarks.get(_DIM, ())) == len(files):  # all on one scale
+        del remarks[_DIM]
     for remark, paths in remarks.items():
         note(f"{paths[0]}{f' and {len(paths) - 1:,} more' * (len(paths) > 1)}: {remark}.")
     colour = any((x != x[:1]).any() for x in arrays)
@@ -130,6 +133,8 @@ def _pixels(image: Image.Image, size: Shape, remark: Callable[[str], None]) -> A
             raise ValueError(
                 "its pixels are floats, signed or of 32 bits, with no set scale. Use an .npz file"
             )
+        if deep.max() < 2**12:
+            remark(_DIM)
         return resized(deep[None] / 257, size)
     if image.has_transparency_data:
         drawn = image.convert("RGBA")

@@ -127,7 +127,7 @@ def _evaluator(model: Classifier, x: Array, y: Array, run: Run) -> Evaluate:
             found = outputs(forward, x[some])
         right = np.maximum(found[np.arange(len(found)), y[some]], np.finfo(np.float32).tiny)
         scores: dict[str, Any] = {
-            "val_loss": float(-np.log(right).mean()),
+            "val_loss": abs(float(np.log(right).mean())),
             "test_accuracy": float(np.mean(found.argmax(1) == y[some])),
         }
         if thorough and len(model.labels) <= MOST_CONFUSED:

@@ -90,6 +90,47 @@ def test_a_model_of_grey_arrays_gets_pictures_in_its_own_form(folder, capsys):
     assert "brighter than any image" in capsys.readouterr().err
 
 
+UNITS = {
+    "bytes": lambda x: x,
+    "floats to 255": lambda x: x * 1.0,
+    "0 to 1": lambda x: x / 255,
+    "-1 to 1": lambda x: x / 127.5 - 1,
+    "centred": lambda x: x / 255 - 0.5,
+    "16 bits": lambda x: x.astype(np.uint16) * 257,
+}
+
+
+@pytest.mark.parametrize("trained", UNITS)
+def test_new_images_get_the_units_of_training_data_that_is_never_black_or_white(folder, trained):
+    dull = 40 + RGB[None] // 2
+    path = folder({"new.png": encoded(dull[0])})
+    np.savez(path / "a.npz", x=UNITS[trained](dull), y=[0])
+    np.save(path / "bytes.npy", dull)
+    examples = read(path / "a.npz", channels_last=True)
+    for name in ("new.png", "bytes.npy", "a.npz"):
+        new = Dataset(path / name, Layout()).for_model(examples.form)
+        assert_allclose(new.samples, examples.samples, atol=1e-6)
+    back = Dataset(path / "a.npz", Layout()).for_model(Form((3, 4, 6), pixels=(0, 255), brightness=(90, 99)))
+    assert_allclose(back.samples, np.moveaxis(dull, -1, 1), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "brightness", "x"), [((-1, 1), (-0.5, 0), GREY / 255), ((0, 20), (1, 5), 70 * (GREY == 0))]
+)
+def test_a_bright_array_or_a_hot_pixel_is_not_rescaled(tmp_path, pixels, brightness, x):
+    np.save(tmp_path / "a.npy", x[None])
+    new = Dataset(tmp_path / "a.npy", Layout()).for_model(
+        Form((1, 4, 6), pixels=pixels, brightness=brightness)
+    )
+    assert_allclose(new.samples[0, 0], x, rtol=1e-6)
+
+
+@pytest.mark.parametrize("other", ["grey", "12 bits in 16"])
+def test_12_bits_get_a_note_only_beside_another_scale(folder, capsys, other):
+    read(folder({"a/1.tif": SAVED["12 bits in 16"][0], "b/1.tif": SAVED[other][0]}))
+    assert ("1.tif: only 12" in capsys.readouterr().err) == (other == "grey")
+
+
 def test_strays_are_left_out(folder, capsys):
     litter = ".DS_Store a/Thumbs.db a/._1.png __MACOSX/a/1.png a/.ipynb_checkpoints/1-checkpoint.png"
     folder(f"{litter} a/1.png a/no_suffix b/2.PNG b/3.png cover.png")
@@ -161,6 +202,11 @@ def test_an_unclear_folder_is_refused(folder, files, message):
         read(folder(files))
 
 
+def test_splits_that_lie_deeper_are_not_mixed_in_silence(folder, capsys):
+    read(folder("cover.png x/train/a/1.png x/train/b/1.png x/test/a/1.png"), label="last")
+    assert "training on 'test', 'train' alike" in capsys.readouterr().err
+
+
 def idx(array, code=8, dtype="u1"):
     return (
         bytes([0, 0, code, array.ndim])
@@ -200,6 +246,12 @@ def test_idx(folder, images, labels, content):
 def test_faulty_idx(folder, images, labels, message):
     with pytest.raises(ValueError, match=message):
         read(folder({"images.idx": images} | ({"labels.idx": labels} if labels else {})))
+
+
+def test_emnist_is_turned_upright(folder):
+    files = {"images-idx3": idx(STACK[:, 0].swapaxes(1, 2)), "labels-idx1": idx(LABELS)}
+    path = folder({f"emnist-digits-train-{name}-ubyte": content for name, content in files.items()})
+    assert_array_equal(read(path).samples, STACK[:, :1])
 
 
 LAST = np.moveaxis(STACK, 1, -1)
@@ -243,6 +295,34 @@ def test_unclear_arrays_are_refused(tmp_path, x, y, said, message):
     np.savez(tmp_path / "a.npz", x=x, y=y)
     with pytest.raises(ValueError, match=message):
         read(tmp_path / "a.npz", **said)
+
+
+@pytest.mark.parametrize(
+    ("x", "said"), [(LAST[:, 0], {}), (LAST[:, 0].reshape(4, -1), {"images": False, "channels": 3})]
+)
+def test_signals_with_their_channels_last(tmp_path, x, said):
+    np.savez(path := tmp_path / "a.npz", x=x, y=LABELS)
+    examples = read(path, channels_last=True, **said)
+    new = Dataset(path, Layout(channels_last=True)).for_model(examples.form)
+    assert_array_equal([examples.samples, new.samples], [STACK[:, :, 0]] * 2)
+
+
+@pytest.mark.parametrize(
+    "arrays",
+    [
+        {"ids": np.arange(4), "x": STACK, "y": LABELS, "class_names": list("abc"), "version": 2},
+        {"x_train": STACK, "y_train": LABELS, "x_test": STACK, "y_test": LABELS, "classes": list("abc")},
+    ],
+)
+def test_other_arrays_are_skipped(tmp_path, capsys, arrays):
+    np.savez(tmp_path / "a.npz", **arrays)
+    assert read(tmp_path / "a.npz").labels == ["1", "0", "2", "1"]
+    assert "skipping" in capsys.readouterr().err
+
+
+def test_one_hot_labels_need_no_name(tmp_path):
+    np.savez(tmp_path / "a.npz", STACK, np.eye(3)[LABELS])
+    assert read(tmp_path / "a.npz").labels == ["1", "0", "2", "1"]
 
 
 def test_one_colour_image_is_not_taken_for_several_grey_ones(tmp_path):
