@@ -185,6 +185,7 @@ BUGS = {
         ("The rows do not sum to 1", "reduce_sum(e, -1, keepdims=True)", "reduce_sum(e)"),
         ("Only the Jacobian's diagonal", SOFTMAX, DIAGONAL),
         (CONSTANT, "reduce_sum(e, -1, keepdims=True)", "e.data.sum(-1, keepdims=True)"),
+        (CONSTANT, "x - mean(x)", "x - x.data.mean(-1, keepdims=True)"),
         (CONSTANT, "mean(centred**2)", "x.data.var(-1, keepdims=True)"),
         (
             "The sample variance",
@@ -194,6 +195,8 @@ BUGS = {
         ("A misplaced epsilon", "(mean(centred**2) + 1e-5) ** 0.5", "(mean(centred**2) ** 0.5 + 1e-5)"),
         ("Wrong scale", " / np.sqrt(width)", ""),
         ("The future leaks", MASKED, "softmax(scores)"),
+        ("The mask is inverted", MASKED, "softmax(scores + np.tri(length) * -1e9)"),
+        ("The mask is inverted", MASKED, "softmax(scores + np.tri(length) * -1e30)"),
         ("The future leaks", MASKED, "softmax(scores * np.tri(length))"),
         ("The future leaks", MASKED, "(softmax(scores) * np.tri(length))"),
         ("Wrong divisor", "/ targets.size", "/ len(targets)"),

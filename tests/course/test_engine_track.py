@@ -111,3 +111,23 @@ def test_the_reference_keeps_what_the_starter_gives():
     assert [line for line in given if line not in REFERENCE and '"""' not in line] == [
         "    raise NotImplementedError"
     ] * 6
+
+
+@pytest.mark.parametrize(
+    ("stage", "name", "slip"),
+    [
+        ("scalars", "The inputs are no tuple", 'def exp(x): return Tensor(np.exp(x.data), "exp", (x))'),
+        ("scalars", "An op calls itself", 'def multiply(a, b): return Tensor(a * b, "multiply", (a, b))'),
+        ("scalars", "An op has no rule", 'del VJP["log"]'),
+        ("scalars", "do not fit its op", 'def power(x, n): return Tensor(x.data**n, "power", (x,))'),
+        ("scalars", "A NumPy function on a Tensor", 'def exp(x): return Tensor(np.exp(x), "exp", (x,))'),
+        ("tensors", "`if` or `max` on an array", 'VJP["relu"] = lambda g, out, x: [g if x > 0 else 0 * g]'),
+        ("matmul", "A Tensor is no array", "def matmul(a, b): return a.shape"),
+        ("forward-mode", "f got a list", "def jvp(f, xs, ts): return f(xs)"),
+    ],
+)
+def test_a_slip_that_raises_is_named_below_its_line(stage, name, slip, graded):
+    result = graded(f"engine-{stage}", f"{engine_up_to(f'engine-{stage}')}\n{slip}\n")
+    first = next(check.message for check in result.checks if not check.passed)
+    assert first.startswith("engine.py:")
+    assert name in first.splitlines()[-1]

@@ -31,7 +31,8 @@
 #     VJP["sin"] = lambda g, out, x: [g * np.cos(x)]
 #
 # An op takes Tensors. Its rule takes their arrays, after `g` and the op's own result `out`. Write rules with
-# NumPy's functions and with no `if`, and they will serve for arrays in stage 3.
+# NumPy's functions and with no `if`, and they will serve for arrays in stage 3. `np.maximum` works entry by
+# entry, and a comparison gives True and False, which multiply as 1 and 0.
 #
 # While each value is used once, the graph is a tree, and `backward` can be a recursion: give the loss the
 # gradient 1, and let each node store its gradient and hand its inputs theirs. This picture, from the
@@ -79,9 +80,11 @@ tn.draw(L, "diamond.png")
 # 2. For each node in reverse order, apply its rule, and add each contribution to that input's gradient.
 #
 # A *depth-first search* sorts a graph: to visit a node that you have not seen, visit its inputs, and then
-# append the node. Write that as a recursion first, and have it graded. Python allows about a thousand nested
-# calls, and a recurrent network is deeper. To do without recursion, keep the work that remains in a list,
-# used as a stack. It holds two kinds of task: "visit this node", and "its inputs are done, so append it".
+# append the node. Write that as a recursion first, and have it graded. It can pass all but the last check:
+# Python allows about a thousand nested calls, and a recurrent network is deeper. To do without recursion,
+# keep the work that remains in a list, used as a stack. It holds two kinds of task: "visit this node", and
+# "its inputs are done, so append it". A node counts as seen once its visit is taken off the stack, and a
+# `set` can hold the Tensors themselves.
 
 # %% tinygrad-nu exercise start engine-backprop
 
@@ -99,7 +102,7 @@ tn.draw(L, "diamond.png")
 #
 # - In a **sum**, many entries go to one. If the summed axis was dropped, `np.expand_dims` puts it back.
 # - **Reshape** and **transpose** move each entry to one place, and the gradient must move back. Axis `i` of a
-#   transpose is axis `axes[i]` of its input.
+#   transpose is axis `axes[i]` of its input. Try three axes: with two, a wrong rule looks right.
 # - **Broadcasting** is a hidden op that copies. NumPy lines shapes up from the right, and copies an operand
 #   along the axes that it lacks, and along those where it has size 1.
 #
@@ -137,14 +140,15 @@ for shape in [(2, 3), (3,), (2, 1), ()]:
 # free, and from here on you will mostly compose. These are the last two primitives.
 #
 # - **Gather** copies rows, $y_t = x_{\mathrm{index}_t}$, so a row's gradient is the sum over its copies.
-# - A **maximum** is a copy of the winner. `argmax` tells you which entry that is.
+# - A **maximum** is a copy of the winner. `argmax` tells you which entry that is, and `np.eye(n)[index]`
+#   turns indices into *one-hot* rows, with a 1 at the index and 0 elsewhere.
 #
 # A convolution is a gather and a matrix product. The gather, known as *im2col*, reads each window into a
 # column, with a table of indices like this one for $K = 3$ and $L = 6$:
 
 # %%
 signal = np.array([10, 11, 12, 13, 14, 15])
-index = np.array([[0, 1, 2, 3], [1, 2, 3, 4], [2, 3, 4, 5]])
+index = np.arange(3)[:, None] + np.arange(4)  # index[k, t] = t + k
 print(signal[index])
 
 # %% [markdown]

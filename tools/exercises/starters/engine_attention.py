@@ -112,6 +112,9 @@ def check_layernorm(work):
         f"{CONSTANT}: the variance depends on x too, so compute it with Tensor ops.": (
             lambda g, x: [(g - g.mean(-1, keepdims=True)) / spread(x)]
         ),
+        f"{CONSTANT}: the mean depends on x too, so compute it with Tensor ops.": (
+            lambda g, x: [(g - normalised(x) * (g * normalised(x)).mean(-1, keepdims=True)) / spread(x)]
+        ),
     }
     probes.verify(
         work,
@@ -145,6 +148,13 @@ def check_attention(work):
         k, q, v
     )
     inputs = dict(zip("qkv", probes.random(*[(2, 3, 4)] * 3)))
+    got = np.asarray(getattr(work.attention(*(work.Tensor(x.copy()) for x in inputs.values())), "data", ()))
+    inverted = attended(*inputs.values(), weigh=lambda s, past: probabilities(np.where(past, -np.inf, s)))
+    # The last position then sees nothing, and what it gets depends on the number that masks.
+    assert not (got.shape == inverted.shape and probes.close(got[:, :-1], inverted[:, :-1])), (
+        "The mask is inverted: it hides the past and shows the future. `np.tri` is 1 where a position may "
+        "look, and the very negative number belongs where it is 0."
+    )
     probes.verify(work, "attention(q, k, v)", work.attention, attended, inputs, forwards)
 
 

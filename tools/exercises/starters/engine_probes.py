@@ -7,8 +7,10 @@ The track's files find each other by path, so an instructor can copy them to a f
 
 import functools
 import inspect
+import re
 import runpy
 import sys
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,6 +32,39 @@ SHARED = (
     "NumPy's `+=` writes into it. Add with `total = total + part`, or start each gradient as its own zeros."
 )
 
+# Slips that end in one of Python's errors. A pattern is sought in the traceback's last lines of code, and
+# the error after them.
+SLIPS = {
+    r"ValueError: The truth value of an array": (
+        "`if` or `max` on an array: they take one number. `np.maximum` and `np.where` work entry by entry, "
+        "and so does a comparison, whose True and False multiply as 1 and 0."
+    ),
+    r"\.inputs.*\nTypeError: 'Tensor' object is not iterable": (
+        "The inputs are no tuple: a single input is written `(x,)`, with the comma."
+    ),
+    r"(?s)in __(add|mul|pow|matmul)__\n.*\nRecursionError": (
+        "An op calls itself: an operator on Tensors calls your op again. Compute its result from `.data`."
+    ),
+    r"(VJP|JVP)\[.*\nKeyError: '": (
+        "An op has no rule: the table needs an entry under the very name that the op records."
+    ),
+    r"(VJP|JVP)\[.*\nTypeError: \S+ (missing \d|takes \d|got an unexpected|got multiple)": (
+        "A rule's parameters do not fit its op: after the first two, it gets an array for each input, and "
+        "then each option that the op recorded, by name, as in Tensor(..., n=n)."
+    ),
+    r"\bf\(\w+\).*\nTypeError: \S+ missing \d": (
+        "f got a list: it takes each Tensor as an argument of its own, as in f(*tensors)."
+    ),
+    r"TypeError: operand 'Tensor' does not support ufuncs": (
+        "A NumPy function on a Tensor: inside an op, give it `.data`. Elsewhere call your own op, such as "
+        "exp(x), so that the step is recorded."
+    ),
+    r"AttributeError: 'Tensor' object has no attribute '(shape|ndim|T|mT|sum|mean|max|reshape|transpose)'": (
+        "A Tensor is no array: read sizes from `.data.shape`, and compute with your own ops, such as "
+        "reduce_sum(x). Only inside an op, or for a constant, compute with `.data`."
+    ),
+}
+
 
 def stage(name: str) -> Callable[..., Callable[[Check], Check]]:
     """`@check(*needs)`, for the checks of one stage.
@@ -46,7 +81,7 @@ def stage(name: str) -> Callable[..., Callable[[Check], Check]]:
 
             @functools.wraps(own)
             def explained(work: Any) -> None:
-                with np.errstate(all="ignore"):
+                with np.errstate(all="ignore"), _noting_slips():
                     try:
                         own(work)
                     except Exception as error:
@@ -62,6 +97,20 @@ def stage(name: str) -> Callable[..., Callable[[Check], Check]]:
         return decorate
 
     return check
+
+
+@contextmanager
+def _noting_slips() -> Iterator[None]:
+    """The error goes on, with the student's line, and has the likely slip as a note."""
+    try:
+        yield
+    except Exception as error:
+        last = traceback.extract_tb(error.__traceback__, limit=-6)
+        text = "".join(f"in {frame.name}\n{frame.line}\n" for frame in last)
+        for pattern, message in SLIPS.items():
+            if re.search(pattern, f"{text}{type(error).__name__}: {error}"):
+                error.add_note(message)
+        raise
 
 
 @functools.cache

@@ -115,7 +115,10 @@ def check_sums(work):
     found = probes.gradients(work, lambda a, b, c: (a + b) + c, 2.0, 3.0, 5.0)
     seen = f"For (a + b) + c, the gradients are {', '.join(map(str, found))}, and each should be 1."
     assert any(found), f"No gradient arrives: start from dloss/dloss = 1, and set each leaf's `.grad`. {seen}"
-    assert all(found), f"The gradient stops short: pass it on from the loss all the way to the leaves. {seen}"
+    assert all(found), (
+        "The gradient stops short: pass it on from the loss all the way to the leaves. The loss goes first, "
+        f"and each node before its inputs. {seen}"
+    )
     assert probes.close(found, [1, 1, 1]), f"Wrong gradient: a sum hands g unchanged to both inputs. {seen}"
 
 
