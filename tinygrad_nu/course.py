@@ -18,8 +18,9 @@ __all__ = ["grade"]
 def grade(exercise: str | os.PathLike[str], work: Any) -> Grade:
     """Grade `work` on an exercise, which is a built-in one's name or the path of an exercise's file.
 
-    `work` is your `backward`, your op, `globals()`, a module, or the path of your file. The result prints as
-    the feedback, and is true if the work passes. It has `points`, `out_of`, `checks` and `report`.
+    `work` is your `backward`, your op, `globals()`, a module, or the path of your file or notebook. The
+    result prints as the feedback, and is true if the work passes. It has `points`, `out_of`, `checks` and
+    `report`.
 
     >>> def backward(d_y, x, w, z, h):
     ...     return {"h": d_y * z}

@@ -26,6 +26,7 @@ class Grade(NamedTuple):
     checks: tuple[Check, ...] = ()  # the parts of the credit
     flag: str | None = None  # how the work got answers from the library's autodiff
     exercise: Exercise | None = None
+    failed_cells: tuple[str, ...] = ()  # the errors of a notebook's cells, which may be why it does not pass
 
     @property
     def passed(self) -> bool:
@@ -86,6 +87,7 @@ class Grade(NamedTuple):
             if self.report.faults or self.report.right:  # "no faults" would not be true of a line that raised
                 lines += [str(self.report).removeprefix("no faults\n" if self.error else "")]
             lines += [self.unwritten and f"not written yet: {', '.join(self.unwritten)}"]
+        lines += [] if self.passed else [f"a cell of the notebook fails:\n{x}" for x in self.failed_cells]
         lines += [self.flag and f"flagged: {self.flag}"]
         return [str(line) for line in lines if line]
 
@@ -109,14 +111,15 @@ def grade_submission(exercise: Exercise, submission: Submission) -> Grade:
     kind = derivations if exercise.inputs else named_checks
     with ExitStack() as stack:
         try:
-            stack.enter_context(submission.loaded())  # unwatched, since a file may test itself as it loads
+            stack.enter_context(submission.loaded(exercise.name))  # unwatched: a file may test itself
         except FAILURES as error:
             return refusal(exercise, str(submission.explain(error)))
         with watching(submission):
             found: Findings = kind.grade(exercise, submission)
     problems = "\n".join(found.errors) or None
     flag = None if getattr(exercise.starter, "ALLOW_AUTODIFF", False) else submission.flag
-    return Grade(found.report, found.unwritten, problems, tuple(found.checks), flag, exercise)
+    checks, failed_cells = tuple(found.checks), tuple(submission.failed_cells)
+    return Grade(found.report, found.unwritten, problems, checks, flag, exercise, failed_cells)
 
 
 def refusal(exercise: Exercise, reason: str) -> Grade:

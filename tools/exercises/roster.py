@@ -38,17 +38,18 @@ def students(folder: Path, file_name: str, ours: Iterable[Path]) -> tuple[list[S
 def student(path: Path, file_name: str) -> Student:
     """In a folder, the work is the file called `file_name`, or one called much the same, or the only one."""
     if not path.is_dir():
-        problem = (
-            None if path.suffix.lower() == ".py" else f"{path.name} is not a .py file. Hand in {file_name}."
-        )
-        return Student(path.stem, path, False, problem)
+        problem = f"{path.name} is not a .py file or a notebook. Hand in {file_name}."
+        return Student(path.stem, path, False, None if path.suffix.lower() in (".py", ".ipynb") else problem)
     inside = [x for x in sorted(path.rglob("*")) if not any(map(is_clutter, x.relative_to(path).parts))]
     files = [x for x in inside if x.is_file()]
-    code = [x for x in files if x.suffix.lower() == ".py"]
+    code, notebooks = ([x for x in files if x.suffix.lower() == kind] for kind in (".py", ".ipynb"))
     exact = [x for x in code if x.name.lower() == file_name.lower()]
     nearest = [x for x in exact if len(x.parts) == min(len(other.parts) for other in exact)]
-    similar = [x for x in code if Path(file_name).stem.lower() in x.stem.lower().replace("-", "_")]
-    if len(candidates := nearest or similar or code) == 1:
+
+    def similar(paths: list[Path]) -> list[Path]:
+        return [x for x in paths if Path(file_name).stem.lower() in x.stem.lower().replace("-", "_")]
+
+    if len(candidates := nearest or similar(code) or similar(notebooks) or code or notebooks) == 1:
         return Student(path.name, candidates[0], True)
     names = listed(x.relative_to(path).as_posix() for x in candidates or files) or "nothing"
     return Student(path.name, path, True, f"one file {file_name} is needed, but the folder has {names}.")

@@ -13,10 +13,11 @@ import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any, NamedTuple
 
 from ...support.provenance import Source, is_users, module_of
+from .notebook_cells import cells
 from .shape_errors import likely_cause, shapes_in
 
 FAILURES = (Exception, SystemExit)  # what the student's code may raise without ending the grader
@@ -36,11 +37,12 @@ class Submission:
         self.names, self.path = names, path
         self.folder = str(path.resolve().parent) if path else None
         self.flag: str | None = None  # how it got answers from the library's autodiff
-        defined = [x for x in names.values() if inspect.isfunction(x) or inspect.isclass(x)]
-        self.modules = {names.get("__name__")} | {x.__module__ for x in defined if is_users(x.__module__)}
+        self.failed_cells: list[str] = []  # the errors of a notebook's cells
+        homes = {x.__module__ for x in names.values() if inspect.isfunction(x) or inspect.isclass(x)}
+        self.modules = {names.get("__name__", "")} | set(filter(is_users, filter(None, homes)))
 
     @contextmanager
-    def loaded(self) -> Iterator[None]:
+    def loaded(self, exercise: str) -> Iterator[None]:
         """Run its file, if it is one. As under `python FILE`, it may import the files beside it."""
         if self.path is None or self.folder is None:
             yield
@@ -49,9 +51,12 @@ class Submission:
         earlier = set(sys.modules)
         linecache.checkcache(str(self.path))
         try:
-            _require_text(self.path)
             self.modules = {"submission"}
-            self.names = runpy.run_path(str(self.path), run_name="submission")
+            if self.path.suffix.lower() == ".ipynb":
+                self.names = self._run_notebook(self.path, exercise)
+            else:
+                _require_text(self.path)
+                self.names = runpy.run_path(str(self.path), run_name="submission")
             yield
         finally:
             with suppress(ValueError):
@@ -59,6 +64,21 @@ class Submission:
             for name in sys.modules.keys() - earlier:  # the next student's `helpers` is another file
                 if os.path.dirname(getattr(sys.modules[name], "__file__", None) or "") == self.folder:
                     del sys.modules[name]
+
+    def _run_notebook(self, path: Path, exercise: str) -> dict[str, Any]:
+        """As in a kernel, an error ends only its own cell. So a picture that fails costs no points."""
+        found = cells(path, exercise)
+        module = sys.modules["submission"] = ModuleType("submission")  # a dataclass looks its module up
+        vars(module)["display"] = print  # which a kernel has without an import
+        try:
+            for cell in found:
+                try:
+                    exec(cell.compiled(), vars(module))
+                except FAILURES as error:
+                    self.failed_cells.append(str(self.explain(error)))
+        finally:
+            sys.modules.pop("submission", None)
+        return vars(module)
 
     def owns(self, frame: FrameType) -> bool:
         """Is this the student's code?"""
@@ -87,8 +107,6 @@ def shortened(text: str) -> str:
 
 
 def _require_text(path: Path) -> None:
-    if path.suffix == ".ipynb":
-        raise ValueError(f"{path.name} is a notebook. Hand in a .py file with the code of the exercise.")
     try:
         with tokenize.open(path) as file:
             is_text = "\0" not in file.read()

@@ -59,7 +59,7 @@ CLASS = {
     ),
     "utf16.py": (RIGHT.encode("utf-16"), "utf16", 0, "Save it as UTF-8"),
     "windows.py": (RIGHT.replace("\n", "\r\n").encode("utf-8-sig"), "windows", 4, ""),
-    "colab.ipynb": ("{}", "colab", 0, "is not a .py file"),
+    "colab.ipynb": ("{}", "colab", 0, "is not a notebook"),
     "essay/answers.docx": ("", "essay", 0, "the folder has 'answers.docx'"),
     "empty.py": ("", "empty", 0, "no function called backward"),
 }
@@ -125,7 +125,9 @@ def test_gradescope_gets_one_students_folder_with_its_helpers(exercise):
         (["a/engine-2.py", "a/notes.py", "a/.ipynb_checkpoints/engine.py"], {"a": "a/engine-2.py"}),
         (["a/mine.py", "a/venv/lib.py"], {"a": "a/mine.py"}),
         (["a/1/engine.py", "a/2/engine.py"], {"a": None}),
-        (["a.py", "A.ipynb", "b.py.txt", "log.txt"], {"a.py": "a.py", "A.ipynb": None, "b.py": None}),
+        (["a/hw.ipynb", "b/hw.ipynb", "b/work.py"], {"a": "a/hw.ipynb", "b": "b/work.py"}),
+        (["a/13_an_engine.ipynb", "a/scratch.ipynb", "a/helpers.py"], {"a": "a/13_an_engine.ipynb"}),
+        (["a.py", "A.ipynb", "b.py.txt", "log.txt"], {"a.py": "a.py", "A.ipynb": "A.ipynb", "b.py": None}),
         (["j.r.doe.PY"], {"j.r.doe": "j.r.doe.PY"}),
     ],
 )
