@@ -55,6 +55,8 @@ def symbol(name: str) -> str:
     """
     if name == "loss":
         return "L"
+    if name.endswith("′") and len(name) > 1:
+        return symbol(name[:-1]) + "'"
     parts = re.fullmatch(r"([^\W\d_]+)(?:_?(\d+)|_([^\W_]+))?", name)
     if not parts or not (len(parts[1]) == 1 or parts[1] in _GREEK):
         return rf"\mathrm{{{escaped(name)}}}"
@@ -142,6 +144,8 @@ class Latex(Writer):
                 return Code(rf"\frac{{{a}}}{{{b}}}")
             case "power" | "square":
                 return _raised(a, b if kind == "power" else 2)
+            case "astype" if all(x.dtype.kind == "f" for x in (step.inputs[0], step.output)):
+                return a  # a change of precision has no place in a formula
             case "negative":
                 return Code(f"-{_at(a, Precedence.POWER)}", Precedence.SUM)
             case "sqrt":

@@ -20,7 +20,8 @@ from ..support.printing import printable
 from ..transforms.forward_mode import tangent_of
 from ..value import Value
 from . import latex
-from .naming import labels
+from .graph.numbering import numbered_by_step
+from .naming import preferred_names, unique_labels
 from .notation import formula
 from .rule_text import Graph, RuleText
 from .step import Step, table
@@ -144,10 +145,10 @@ def _steps(
     if not output.requires_grad:
         raise errors.no_graph()
     nodes = topological_order(output)
-    names = {
-        x: Code(name)
-        for x, name in (called or labels([output], "loss" if tangents is None else "out")).items()
-    }
+    if called is None:
+        preferred = preferred_names([output], "loss" if tangents is None else "out")
+        called = unique_labels(preferred | numbered_by_step([output], preferred))
+    names = {x: Code(name) for x, name in called.items()}
     graph = Graph(output, names, {code.text for code in names.values()}, tangents is not None)
     if tangents is None:
         first = first_upstream(output, upstream)

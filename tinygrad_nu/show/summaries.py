@@ -41,6 +41,10 @@ def trouble(array: Array) -> str | None:
     return ", ".join(found) or None
 
 
+def masked(array: Array) -> str:
+    return f"{np.count_nonzero(np.isneginf(array)):,} masked by -inf"
+
+
 def statistics(array: Array) -> dict[str, str]:
     """Of the finite entries."""
     finite = array[np.isfinite(array)]

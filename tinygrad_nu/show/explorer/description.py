@@ -37,6 +37,7 @@ class Description:
         items = [self._box(item) if isinstance(item, Box) else self._node(item) for item in self.index]
         steps = [self._step(step) for step in self.steps.values()]
         self.tensors.favoured = {self.tensors.refer(self.outline.arrays[node]) for node in self.attention}
+        self.tensors.masked = {self.tensors.refer(self.outline.arrays[x]) for x in self.captions.masked}
         return {
             "nodeSize": {"width": layout.NODE_WIDTH, "height": layout.NODE_HEIGHT},
             "colours": [summaries.colour(shade) for shade in tensors.SHADES],

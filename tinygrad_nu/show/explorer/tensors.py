@@ -22,6 +22,7 @@ class Tensors:
         self._numbers: dict[int, int] = {}
         self._arrays: list[Array] = []
         self.favoured: set[int | None] = set()  # these get up to half of the limit before any other
+        self.masked: set[int | None] = set()  # their -inf is deliberate
 
     def refer(self, array: Array | None) -> int | None:
         if array is None:
@@ -36,7 +37,10 @@ class Tensors:
         first = _shares(sizes * [n in self.favoured for n in range(len(sizes))], MOST_ENTRIES // 2)
         held = first + _shares(sizes - first, MOST_ENTRIES - first.sum())
         side = int(np.clip((HEAT_CELLS / len(sizes)) ** 0.5, 4, 24))
-        return [_tensor(to_host(array), int(count), side) for array, count in zip(self._arrays, held)]
+        return [
+            _tensor(to_host(array), int(held[n]), side, n in self.masked)
+            for n, array in enumerate(self._arrays)
+        ]
 
 
 def _shares(sizes: Sequence[int] | Array, total: int) -> Array:
@@ -48,7 +52,7 @@ def _shares(sizes: Sequence[int] | Array, total: int) -> Array:
     return np.asarray(sizes)
 
 
-def _tensor(array: Array, held: int, side: int) -> dict[str, Any]:
+def _tensor(array: Array, held: int, side: int, is_masked: bool) -> dict[str, Any]:
     entries, is_finite, is_float = array.flat[:held], np.isfinite(array), array.dtype.kind == "f"
     return {
         "shape": array.shape,
@@ -59,7 +63,8 @@ def _tensor(array: Array, held: int, side: int) -> dict[str, Any]:
         "entries": _packed(entries) if is_float else ",".join(str(int(x)) for x in entries.tolist()),
         "largest": float(np.abs(array[is_finite].astype(np.float64)).max(initial=0)),
         "statistics": summaries.statistics(array),
-        "trouble": (trouble := summaries.trouble(array)),
+        "masked": summaries.masked(array) if is_masked else None,
+        "trouble": (trouble := None if is_masked else summaries.trouble(array)),
         "firstTrouble": trouble and int(is_finite.argmin()),
         "zero": summaries.is_zero(array),
         "heat": _heat_map(array, side) if array.size else None,

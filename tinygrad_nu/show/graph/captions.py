@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from ...ir.python_text import Code, comment
@@ -10,6 +11,9 @@ from ...value import Value
 from ..naming import preferred_names, unique_labels
 from ..notation import formula
 from ..operands import called_function, place_of
+from .columns import columns_note
+from .masks import masked_nodes
+from .numbering import MOST_PRIMES, numbered_by_step
 from .outline import RESHAPES, Box, Item, Outline
 
 LONGEST_FORMULA, LONGEST_MERGED_FORMULA = 30, 120
@@ -24,16 +28,29 @@ class Caption(NamedTuple):
 
 
 class Captions:
+    """`numbered` are the names that `numbered_by_step` gives, if the caller has them already."""
+
     def __init__(
-        self, outline: Outline, preferred: dict[Value, str] | None = None, is_condensed: bool = False
+        self,
+        outline: Outline,
+        preferred: dict[Value, str] | None = None,
+        numbered: dict[Value, str] | None = None,
+        is_condensed: bool = False,
     ) -> None:
         self.outline, self.is_condensed = outline, is_condensed
         preferred = preferred or preferred_names(outline.outputs)
-        self._names = unique_labels(preferred)
+        numbered = numbered_by_step(outline.outputs, preferred) if numbered is None else numbered
+        self._names = unique_labels(preferred | numbered)
         self._short = {node: Code(self._shortened(node, name)) for node, name in self._names.items()}
-        self._short |= {node: Code(comment(name)) for node, name in self._local_names(preferred).items()}
+        if any(box.role == "repetition" for box in outline.page.inwards()):  # frames tell two loops apart
+            self._short |= {x: Code(comment(self._shortened(x, name))) for x, name in numbered.items()}
+        others = {node: name for node, name in preferred.items() if node not in numbered}
+        self._short |= {node: Code(comment(name)) for node, name in self._local_names(others).items()}
         self._short |= {
             x: self._short[whole] for x, whole in outline.wholes.items() if x.op.name == "identity"
+        }
+        self._short |= {
+            x: Code(f"im2col({self._short[whole]})") for x, whole in outline.wholes.items() if x.is_leaf
         }
 
     def _shortened(self, node: Value, name: str) -> str:
@@ -44,29 +61,22 @@ class Captions:
         return self.outline.parameter_names.get(node) or (last[0] if last else name)
 
     def _local_names(self, preferred: dict[Value, str]) -> dict[Value, str]:
-        """A name that every step has gets its step's number, h_7. One that stays in a module needs none."""
+        """A name that stays inside a module needs no number to tell it from another module's."""
         outline, counts = self.outline, Counter(preferred.values())
-        repetitions = [box for box in outline.page.inwards() if box.role == "repetition"]
-        steps = {step for box in repetitions if not box.is_of_blocks for step in box.each_step()}
         names: dict[Value, str] = {}
         seen: Counter[tuple[Box, str]] = Counter()
         for node in [node for node in outline.nodes if counts[preferred.get(node, "")] > 1]:
-            around = list(outline.home[node].outwards())
-            module = next(box for box in around if box.role == "module")
-            if step := next((box for box in around if box in steps), None):
-                stem = preferred[node] if node.name else self._shortened(node, preferred[node])
-                box, name = step, f"{stem.removesuffix('_t')}_{step.steps[0]}"
-            elif module.parent and node.inputs and not outline.users_outside(node, module):
-                box, name = module, preferred[node] if node.name else self._shortened(node, preferred[node])
-            else:
-                continue
-            names[node] = name + "′" * seen[box, name] if seen[box, name] < 3 else self._names[node]
-            seen[box, name] += 1
-        numbered = {preferred[x] for x in names if x.inputs and names[x].endswith("_1")}
-        starts = [x for x in preferred if x.is_leaf and preferred[x] in numbered and x not in names]
-        return names | {
-            x: f"{preferred[x]}_0" for x in starts if x.name is None and x not in outline.parameter_names
-        }
+            module = next(box for box in outline.home[node].outwards() if box.role == "module")
+            if module.parent and node.inputs and not outline.users_outside(node, module):
+                name = self._shortened(node, preferred[node])
+                earlier = seen[module, name]
+                names[node] = name + "′" * earlier if earlier <= MOST_PRIMES else self._names[node]
+                seen[module, name] += 1
+        return names
+
+    @cached_property
+    def masked(self) -> set[Value]:
+        return masked_nodes(self.outline)
 
     def name(self, node: Value) -> str:
         return self._names.get(node, "constant")
@@ -103,7 +113,11 @@ class Captions:
             return self._of_box(item, shape)
         name = self.short_name(node)
         if node.is_leaf:
-            return Caption("leaf" if node.requires_grad else "data", name, note(shape))
+            return Caption(
+                "leaf" if node.requires_grad else "data",
+                name,
+                note(shape) + note(columns_note(self.outline, node)),
+            )
         text = self._merged_formula(node, None).text if self.is_condensed else formula(node, self._short).text
         if len(text) > (LONGEST_MERGED_FORMULA if self.is_condensed else LONGEST_FORMULA):
             text = f"{node.op.name}(…)"
@@ -186,7 +200,7 @@ class Captions:
         """Their names; or their formulas, if they lie in `box` or are drawn as the weight that they cut."""
         codes = {x: self._short[x] for x in inputs if x in self._short}
         for x in codes:
-            if x in self.outline.wholes or (x.inputs and self.outline.home[x] is box):
+            if x.inputs and (x in self.outline.wholes or self.outline.home[x] is box):
                 codes[x] = self._merged_formula(x, box)
         return codes
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import graphviz
 
 from ...value import Value
+from ..naming import is_numbered
 from . import nodes
 from .arrangement import SLIDE, frames_around
 from .captions import note
@@ -89,13 +90,15 @@ class _Builder:
         """An edge between rows is cut in two, and each half gets a connector with the same letter."""
         edges = []
         letters: dict[str, str] = {}
+        names = set(map(self.sheet.captions.short_name, self.sheet.outline.nodes))
+        free = (letter for letter in map(_letter, itertools.count()) if letter not in names)
         for edge in self.folding.edges:
             tail, head, style = self.ids[edge.tail], self.ids[edge.head], self.sheet.edge_style(edge, now)
             start, end = self.places[tail], self.places[head]
             if _are_steps(edge.tail, edge.head):
                 style["weight"] = "20"  # so that they stand in line
             if start.row != end.row:
-                letter = letters.setdefault(tail, _letter(len(letters)))
+                letter = letters[tail] = letters.get(tail) or next(free)
                 shared = [box for box, other in zip(start.frames, end.frames) if box is other]
                 leaving, arriving = f"{tail}_out", f"{tail}_in{end.row}"
                 if leaving not in self.places:
@@ -136,7 +139,7 @@ class _Builder:
         siblings: dict[object, list[str]] = {}
         for item in sorted([item for item in self.ids if item in used], key=used.__getitem__):
             result, place = self.sheet.outline.result(item), self.places[self.ids[item]]
-            if result.name and result.inputs:
+            if result.inputs and not is_numbered(result, self.sheet.captions.name(result)):
                 siblings.setdefault((place.row, place.rank, *place.frames), []).append(self.ids[item])
         for names in siblings.values():
             _, rank, around = place = self.places[names[0]]

@@ -91,10 +91,10 @@ def label(caption: Caption, rows: list[str], is_gap: bool, room: Size | None) ->
     return f"<{table([cell(table([cell(heading, colspan=2), *rows], cellpadding=2))], **frame)}>"
 
 
-def value_rows(value: Array, numbers: bool, heading: str) -> list[str]:
+def value_rows(value: Array, numbers: bool, heading: str, is_masked: bool) -> list[str]:
     if numbers:
-        return [_numbers_row(heading, value, INK, "white")]
-    return [banner(trouble, INK, ALARM)] if (trouble := summaries.trouble(value)) else []
+        return [_numbers_row(heading, value, INK, "white", is_masked)]
+    return [banner(trouble, INK, ALARM)] if (trouble := summaries.trouble(value)) and not is_masked else []
 
 
 def derivative_rows(array: Array, mode: Mode, numbers: bool, arrived: int, contributions: int) -> list[str]:
@@ -179,8 +179,9 @@ def _row(name: str, contents: str, colour: str, tint: str) -> str:
     ) + cell(contents, bgcolor=tint)
 
 
-def _numbers_row(name: str, array: Array, colour: str, tint: str) -> str:
-    if trouble := summaries.trouble(array):
+def _numbers_row(name: str, array: Array, colour: str, tint: str, is_masked: bool = False) -> str:
+    trouble = summaries.masked(array) if is_masked else summaries.trouble(array)
+    if trouble and not is_masked:
         colour, tint = INK, ALARM
     if not array.size:
         return _row(name, text("empty", 11, FAINT), colour, tint)

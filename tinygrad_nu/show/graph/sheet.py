@@ -53,9 +53,10 @@ class Sheet:
         arrays = [table[n] for table in (self.outline.arrays, now.derivatives) for n in hidden if n in table]
         rows, heading = [], "value" if self.flow.derivatives or self.is_small else ""
         if not isinstance(item, Box) or item.role not in ("middle", "weights", "formulas"):
-            rows = nodes.value_rows(self.outline.arrays[node], self.numbers, heading) + self._derivative_rows(
-                node, now
+            rows = nodes.value_rows(
+                self.outline.arrays[node], self.numbers, heading, node in self.captions.masked
             )
+            rows += self._derivative_rows(node, now)
         if any(np.isnan(array).any() for array in arrays):
             rows.append(nodes.banner("NaN inside", nodes.INK, nodes.ALARM))
         return nodes.label(caption, rows, isinstance(item, Box) and item.role == "middle", room)

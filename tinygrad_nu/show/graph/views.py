@@ -10,9 +10,11 @@ from ..naming import is_numbered, preferred_names
 from . import nodes
 from .arrangement import Arrangement, frames_around
 from .captions import Captions
+from .columns import sources_of_columns
 from .flows import Flow
 from .folding import Folding, Opening, Which, too_big
 from .grouping import condensed, grouped
+from .numbering import numbered_by_step
 from .outline import Box, Outline
 from .sheet import SMALL_NODES, Sheet
 
@@ -39,12 +41,14 @@ class Views:
         self.outputs, self.flow, self.numbers, self.direction = outputs, flow, numbers, direction
         self.names = preferred_names(outputs, "out" if flow.is_forward_mode else "loss")
         self.nameless = {x for x, name in self.names.items() if is_numbered(x, name)}
-        self.plain = Captions(self._outline(), self.names)
+        self.in_loops = numbered_by_step(outputs, self.names)
+        self.plain = Captions(self._outline(), self.names, self.in_loops)
         self.levels = max(box.depth for box in self.plain.outline.home.values())
 
     def _outline(self) -> Outline:
-        """In the graph of a derivative, a transform's copy of its argument is drawn as the argument."""
+        """A transform's copy of its argument is drawn as the argument, and columns as their data."""
         outline = Outline(self.outputs)
+        outline.wholes |= sources_of_columns(outline)
         if any(node.origin for node in outline.nodes):
             copies = [x for x in outline.nodes if x in self.nameless and original(x) is not x]
             outline.wholes |= {x: original(x) for x in copies}
@@ -52,11 +56,13 @@ class Views:
 
     @cached_property
     def by_op(self) -> Captions:
-        return Captions(grouped(self._outline()), self.names)
+        return Captions(grouped(self._outline()), self.names, self.in_loops)
 
     @cached_property
     def by_formula(self) -> Captions:
-        return Captions(condensed(self._outline(), self.nameless), self.names, is_condensed=True)
+        return Captions(
+            condensed(self._outline(), self.nameless), self.names, self.in_loops, is_condensed=True
+        )
 
     def folded(self, depth: int | None) -> View:
         """A small graph whole. Of a larger one, the deepest legible level, and at least the outermost."""
@@ -77,7 +83,7 @@ class Views:
     def unfolded(self, depth: int | None) -> View:
         """Every step. Every op too, unless that is more than a slide holds and no `depth` asks for it."""
         opening = Opening(self.levels if depth is None else depth)
-        by_op = Captions(grouped(self._outline(), reshapes=False), self.names)
+        by_op = Captions(grouped(self._outline(), reshapes=False), self.names, self.in_loops)
         sheet = self._sheet(by_op, opening)
         has_steps = any(box.steps for box in by_op.outline.page.inwards())
         if depth is None and has_steps and len(sheet.folding.items) > MOST_ON_A_SLIDE:

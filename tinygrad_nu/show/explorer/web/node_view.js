@@ -28,14 +28,15 @@ function row(role, className, lines, picture) {
 }
 
 function tensorRow(role, className, tensor) {
-  const { size, statistics, trouble, zero, heat } = tensor;
+  const { size, statistics, trouble, masked, zero, heat } = tensor;
   if (!size) return row(role, className, ["empty"]);
   if (zero && className === "gradient") return row(role, "zero", [size > 1 ? "all zero" : "0"]);
   const whole = inTwoLines(tensor, LINE_LENGTH),
     facts = Object.entries(statistics)
       .slice(0, 2)
       .map((fact) => fact.join(" "));
-  return row(role, trouble ? "trouble" : className, whole ?? trouble?.split(", ") ?? facts, !whole && thumbnail(heat));
+  const lines = whole ?? trouble?.split(", ") ?? masked?.split(/ (?=by)/) ?? facts;
+  return row(role, trouble ? "trouble" : className, lines, !whole && thumbnail(heat));
 }
 
 function derivativeRow(node) {

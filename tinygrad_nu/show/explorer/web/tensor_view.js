@@ -6,13 +6,16 @@ const WINDOW_ROWS = 6,
   WIDEST_MAP = 8192;
 
 function tensorSection(title, tensor) {
-  const { shape, dtype, size, statistics, trouble, zero } = tensor;
+  const { shape, dtype, size, statistics, trouble, masked, zero } = tensor;
   const made = element(
     "section",
     "tensor",
     element("h3", "", title, element("small", "", `${shapeText(shape)} ${dtype}`)),
   );
   const add = (...parts) => made.append(...parts.filter(Boolean));
+  const facts = Object.entries(statistics)
+    .map((fact) => fact.join("\u00a0"))
+    .join(" · ");
   if (trouble)
     add(
       element(
@@ -22,15 +25,12 @@ function tensorSection(title, tensor) {
         shape.length && `, first at [${indexOf(shape, tensor.firstTrouble).join(", ")}]`,
       ),
     );
+  if (masked) add(note(masked));
   if (!size || (zero && size > 1)) add(note(size ? "all zero" : "empty"));
   else if (size === 1) add(element("p", "readout", entryText(tensor, 0)));
   else
     add(
-      note(
-        Object.entries(statistics)
-          .map((fact) => fact.join("\u00a0"))
-          .join(" · "),
-      ),
+      facts && note(trouble || masked ? `Of the finite entries: ${facts}` : facts),
       ...leftOutNote(tensor),
       ...entryBrowser(tensor),
     );
