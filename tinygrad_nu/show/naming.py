@@ -35,7 +35,7 @@ def nodes_behind(outputs: Sequence[Value]) -> list[Value]:
 
 
 def labels(outputs: Sequence[Value], scalar: str = "loss") -> dict[Value, str]:
-    """What steps and pictures call each node behind `outputs`. Bare numbers have no name.
+    """A unique name for each node behind `outputs`. Bare numbers have no name.
 
     `scalar` is the name of an output with one entry, if it has no other.
     """

@@ -20,8 +20,7 @@ from ..support.printing import printable
 from ..transforms.forward_mode import tangent_of
 from ..value import Value
 from . import latex
-from .graph.numbering import numbered_by_step
-from .naming import preferred_names, unique_labels
+from .graph.numbering import numbered_labels
 from .notation import formula
 from .rule_text import Graph, RuleText
 from .step import Step, table
@@ -145,9 +144,7 @@ def _steps(
     if not output.requires_grad:
         raise errors.no_graph()
     nodes = topological_order(output)
-    if called is None:
-        preferred = preferred_names([output], "loss" if tangents is None else "out")
-        called = unique_labels(preferred | numbered_by_step([output], preferred))
+    called = called or numbered_labels([output], "loss" if tangents is None else "out")
     names = {x: Code(name) for x, name in called.items()}
     graph = Graph(output, names, {code.text for code in names.values()}, tangents is not None)
     if tangents is None:

@@ -99,3 +99,9 @@ def test_a_connector_is_not_called_as_a_node_is():
     source = tn.draw(x, backward=True).source
     connectors = [line for line in source.splitlines() if "shape=circle" in line]
     assert connectors and all("<B>J</B>" in line or "<B>K</B>" in line for line in connectors)
+
+
+def test_a_frames_title_stands_clear_of_a_skip_that_enters_it():
+    x, block = tn.randn((1, 1, 4, 4)).requires_grad_(), Residual(padding=1)
+    assert "labeljust=r" not in tn.draw(block.conv(x), depth=1).source
+    assert "labeljust=r" in tn.draw(block(x, x), depth=1).source

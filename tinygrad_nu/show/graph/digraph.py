@@ -67,6 +67,7 @@ class _Builder:
         is_page = arrangement.row_count == 1 and arrangement.scale < PAGE_SCALE and not sheet.is_small
         keeps_ranks = arrangement.row_count > 1 or not (sheet.is_small or is_page)
         edges = self._edges(now)
+        self.skipped_into = self._skipped_into([ends for ends, _ in edges])
         numbers = itertools.count()
         for row in range(arrangement.row_count):
             self._add(
@@ -111,6 +112,15 @@ class _Builder:
             edges.append(((tail, head), style))
         return edges
 
+    def _skipped_into(self, edges: list[tuple[str, str]]) -> set[tuple[Box, int]]:
+        """The frames, each with its row, that an edge enters over the corner where a title would stand."""
+        found: set[tuple[Box, int]] = set()
+        for tail, head in edges if self.arrangement.direction == "right" else ():
+            start, end = self.places[tail], self.places[head]
+            entered = [box for box in end.frames if box not in start.frames]
+            found.update((box, end.row) for box in entered[0 if end.rank - start.rank > 1 else 1 :])
+        return found
+
     def _add(self, graph: graphviz.Digraph, names: list[str], level: int, numbers: Iterator[int]) -> None:
         """Add nodes with the same frames down to this level. A box that wraps has a frame in each row."""
         inner: dict[Box, list[str]] = {}
@@ -121,7 +131,8 @@ class _Builder:
                 graph.node(name, **self.looks[name])
         for box, held in inner.items():
             first_row = min(place.row for place in self.places.values() if box in place.frames)
-            style = _box_style(box, is_continued=self.places[held[0]].row > first_row)
+            row = self.places[held[0]].row
+            style = _box_style(box, row > first_row, "right" if (box, row) in self.skipped_into else "left")
             cluster = graphviz.Digraph(f"cluster_{next(numbers)}", graph_attr=style)
             self._add(cluster, held, level + 1, numbers)
             graph.subgraph(cluster)
@@ -210,7 +221,7 @@ def _blank_picture(rankdir: str) -> Picture:
     )
 
 
-def _box_style(box: Box, is_continued: bool) -> dict[str, str]:
+def _box_style(box: Box, is_continued: bool, side: str) -> dict[str, str]:
     is_module = box.role == "module"
     words = [
         nodes.text(
@@ -227,10 +238,10 @@ def _box_style(box: Box, is_continued: bool) -> dict[str, str]:
         else "#e4f3ed"
     )
     return {
-        "label": f"<{nodes.lines(words, align='left')}>",
+        "label": f"<{nodes.lines(words, align=side)}>",
         "style": "rounded,filled",
         "color": "#b3a7d6" if is_module else "#8fc1b2",
         "fillcolor": tints,
         "margin": "10",
-        "labeljust": "c" if box.role == "repetition" else "l",
+        "labeljust": "c" if box.role == "repetition" else side[0],
     }

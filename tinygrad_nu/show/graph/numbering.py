@@ -4,11 +4,18 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from ...value import Value
+from ..naming import preferred_names, unique_labels
 from .loops import FEWEST_STEPS
 from .outline import Box, Outline
 from .repetitions import group_repetitions
 
 MOST_PRIMES = 2
+
+
+def numbered_labels(outputs: Sequence[Value], scalar: str = "loss") -> dict[Value, str]:
+    """The `labels` of the nodes behind `outputs`, with those in loops numbered by step."""
+    preferred = preferred_names(outputs, scalar)
+    return unique_labels(preferred | numbered_by_step(outputs, preferred))
 
 
 def numbered_by_step(outputs: Sequence[Value], preferred: Mapping[Value, str]) -> dict[Value, str]:
