@@ -22,7 +22,7 @@ def columns_note(outline: Outline, leaf: Value) -> str:
 def sources_of_columns(outline: Outline) -> dict[Value, Value]:
     """For columns whose data is in the graph too, as in a residual block, that data."""
     data = [x for x in outline.nodes if x.is_leaf and not x.requires_grad]
-    sources = {}
+    sources: dict[Value, Value] = {}
     for columns in data:
         if (user := _convolution_of(outline, columns)) is not None and user.scope:
             found = [x for x in data if _is_source(outline, x, columns, user.scope.module)]
