@@ -45,6 +45,7 @@ class Tokenizer:
         return _of_commonest(counts, kind, max_size, lines)
 
     def encode(self, text: str) -> list[int]:
+        """The ids of a text's tokens."""
         return list(self.encode_array(text).tolist())
 
     def encode_array(self, text: str) -> Array:
@@ -53,6 +54,7 @@ class Tokenizer:
         return np.concatenate([np.zeros(0, dtype), *(ids.astype(dtype) for ids in self._encode(text))])
 
     def decode(self, ids: Iterable[int]) -> str:
+        """The text that these ids stand for."""
         ids = [int(number) for number in ids]
         for number in ids:
             if not 0 <= number < self.vocab_size:

@@ -1,4 +1,5 @@
 import functools
+import gc
 import importlib.util
 import os
 import re
@@ -51,6 +52,13 @@ def _stand_in(name):
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+@pytest.fixture(autouse=True, scope="module")
+def small_heap():
+    """Some of the library's checks search or collect the heap, which need not include all earlier tests."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

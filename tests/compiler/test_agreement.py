@@ -16,13 +16,14 @@ def quick_then_slow(count):
     return [0, *(pytest.param(seed, marks=slow) for seed in range(1, count))]
 
 
-@widths
+@pytest.mark.parametrize("dtype", [np.float32, pytest.param(np.float64, marks=slow)])
 def test_every_op_in_generated_numpy(dtype):
     for function, arrays in every_op(0, dtype):
         assert_agrees(function, arrays, "numpy")
 
 
-@pytest.mark.parametrize(("seed", "dtype"), [(0, np.float32), pytest.param(1, np.float64, marks=slow)])
+@slow
+@pytest.mark.parametrize(("seed", "dtype"), [(0, np.float32), (1, np.float64)])
 def test_every_op_in_c(c, seed, dtype):
     for function, arrays in every_op(seed, dtype, per_graph=40):
         assert_agrees(function, arrays, c)

@@ -129,7 +129,7 @@ def _grade_class(
     ours = [Path(str(exercise.starter.__file__)), *([out] if out else [])]
     students, others = roster.students(folder, exercise.file_name, ours)
     if not students:
-        raise ValueError(f"{folder} has no submissions: no .py files, and no folders.")
+        raise ValueError(f"{folder} has no submissions: no .py files, notebooks or folders.")
     if out:
         (out / "students").mkdir(parents=True, exist_ok=True)
         require_writable(out / "grades.csv", "--out")
