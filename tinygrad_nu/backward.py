@@ -51,9 +51,11 @@ def backpropagate(
 
     In reverse topological order a node comes after all its users, so its gradient is complete before its own
     rules pass it on. A value that was used several times gets the sum of their contributions.
+
+    To visit only a part of the graph, give its `nodes` in topological order.
     """
-    nodes = nodes or topological_order(output)  # by default, the whole graph
-    lost_gradients.warn_of_marks(nodes)
+    nodes = nodes or topological_order(output)
+    lost_gradients.warn_of_marks(nodes)  # warns if a call like `math.exp(x)` has cut a path to x
     needed = {n for n in nodes if n.requires_grad} if wanted is None else _computed_from(wanted, nodes)
     totals = {output: upstream}  # dL/d(node), as far as it is known
     for node in reversed(nodes):
@@ -135,7 +137,7 @@ def fill_grads(output: Value, upstream: Any, keep_inner: bool) -> None:
     """`Value.backward`: backpropagate without recording, then store the totals in `.grad`."""
     if not output.requires_grad:
         raise errors.no_graph()
-    lost_gradients.note_backward(output)
+    lost_gradients.note_backward(output)  # the forward pass ends here
     with setting(recording=False):
         totals = {output: first_upstream(output, upstream)}
         for contribution in backpropagate(output, totals[output]):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, overload
 
 from . import ops
@@ -57,9 +57,9 @@ class Op:
     def apply(self, inputs: tuple[Any, ...], options: dict[str, Any]) -> Value:
         """Compute the result and, if an input requires a gradient, record how: that makes it a graph node."""
         inputs, arrays, requires_grad = leaves.unpack(self, inputs)  # numbers and arrays become constants
-        out = object.__new__(Value)  # a leaf, so far
+        out = object.__new__(Value)  # an empty leaf: `Value(...)` would copy the array
         try:
-            out._array = self.compute(arrays, options)
+            out._array = forwards.compute(self, arrays, options)  # calls `self.forward(*arrays, **options)`
         except (ValueError, TypeError, IndexError) as error:
             raise errors.explain(error, self, inputs, options) from None
 
@@ -72,7 +72,9 @@ class Op:
             observer.on_op(self, inputs, options, out)
         return out
 
-    compute = forwards.compute  # `self.forward(*arrays, **options)`, with care for dtypes
+    def compute(self, arrays: Sequence[Array], options: dict[str, Any]) -> Array:
+        """The forward alone, on bare arrays."""
+        return forwards.compute(self, arrays, options)
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"
@@ -110,11 +112,13 @@ def op(
     - `differentiable=False`: the result has no gradient, like that of a comparison.
     - `outputs=2` or more: the forward returns a tuple, and the rules get `g` and `out` as tuples.
     """
-    if forward is None:  # used as `@op(...)`
-        return functools.partial(op, broadcasts=broadcasts, differentiable=differentiable, outputs=outputs)
-    if outputs != 1:
+
+    def declare(forward: Forward) -> Op:
+        if outputs == 1:
+            return Op(forward, broadcasts, differentiable)
         return ops.tuples.TupleOp(forward, outputs, broadcasts, differentiable)
-    return Op(forward, broadcasts, differentiable)
+
+    return declare if forward is None else declare(forward)  # `@op(...)`, or a bare `@op`
 
 
 @op

@@ -5,6 +5,7 @@ import logging
 import math
 import sys
 import types
+import unittest
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -257,6 +258,29 @@ def test_the_cells_of_a_notebook():
     names["good"].backward()
     with pytest.warns(RuntimeWarning, match="incomplete"):
         names["bad"].backward()
+
+
+def test_a_callback_may_have_any_name():
+    x, found = Value([0.3, 0.6], requires_grad=True), []
+
+    def test_function(row):
+        found.append(np.asarray(x) * row)
+        return 0
+
+    np.apply_along_axis(test_function, 0, Y)
+    with pytest.warns(RuntimeWarning, match="incomplete"):
+        (x * found[0]).sum().backward()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_conversion_ends_with_its_test_though_the_runners_script_goes_on():
+    x, found = Value([0.3, 0.6], requires_grad=True), []
+
+    def check():
+        found.append(np.asarray(x) * 2)
+
+    unittest.FunctionTestCase(check).debug()
+    (x * found[0]).sum().backward()
 
 
 def test_a_second_loss_on_one_forward_pass():

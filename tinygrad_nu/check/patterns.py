@@ -44,11 +44,11 @@ def _places(given: Array, expected: Array, wrong: Array) -> Iterator[str]:
 
 def _relation(given: Array, expected: Array, wrong: Array) -> Iterator[str]:
     """At most one: the first of these that holds."""
+    if not (expected[wrong].any() and given[wrong].any()):
+        return
     given, expected = given.astype(float), expected.astype(float)
     gap, ratio = given - expected, given / np.where(expected == 0, np.nan, expected)
     size = np.linalg.norm(gap.ravel()) / np.linalg.norm(expected.ravel())
-    if not (expected[wrong].any() and given[wrong].any()):
-        return
     if wrong.sum() > 2 and not np.any(given % 1) and np.all(expected[wrong] % 1):
         yield "all its entries are whole numbers, as in an array of integers"
     elif size < 1e-2:

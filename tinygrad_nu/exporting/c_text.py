@@ -3,11 +3,10 @@
 import re
 import textwrap
 from collections.abc import Iterable
-from functools import cache
-from importlib.resources import files
 
 import numpy as np
 
+from ..compiler.c import prelude
 from ..compiler.c.syntax import c_type, literal
 from ..compiler.loops.expressions import number
 from ..compiler.loops.views import BOOL, DType
@@ -42,11 +41,6 @@ _LIBRARY = re.compile(
     |setlocale|localeconv|features
     """,
     re.VERBOSE,
-)
-_DEFINITION = re.compile(  # in prelude.h: a comment, and a function or a type
-    r"^(?:/\*.*\*/\n)?"
-    r"(?:(?:INLINE|static inline) \w+ (\w+)\(.*(?:\}$|\{\n(?: .*\n)+\})|typedef .* (\w+);)",
-    re.MULTILINE,
 )
 _PORTABLE = {  # in place of what prelude.h takes from GNU C
     "MAD": "#define MAD(a, b, c) ((a) * (b) + (c))",
@@ -109,11 +103,8 @@ def comment(paragraphs: Iterable[str]) -> str:
     return "/* " + textwrap.indent("\n".join(paragraphs), "   ").lstrip() + " */"
 
 
-@cache
 def _prelude() -> dict[str, str]:
-    text = files("tinygrad_nu.compiler.c").joinpath("prelude.h").read_text(encoding="ascii")
-    found = {m[1] or m[2]: m[0].replace("INLINE", "static inline") for m in _DEFINITION.finditer(text)}
-    return _PORTABLE | found | _PORTABLE
+    return _PORTABLE | prelude.definitions("static inline") | _PORTABLE  # they come first, and win
 
 
 def prelude_for(code: str) -> list[str]:

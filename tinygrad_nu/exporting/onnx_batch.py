@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ir.sketching import _BLIND, _RULES
+from ..ir.sketching import never_computed
 from ..support.dtypes import Array
 from ..support.placeholders import placeholder
 from ..support.pytrees import tree_map
@@ -28,7 +28,6 @@ _FIRST, _SECOND = 11, 13  # few layers have these sizes, so a batch axis is not 
 _LARGE, _LARGEST = 1 << 16, 1 << 20  # a batch that is past most thresholds, and the largest that is tried
 _MOST_ENTRIES = 1 << 25  # in a tensor that a trace has to compute
 _SIZE_NAMES = {"len", "shape", "size", "nbytes", "numel", "getattr"}
-_VIEWS = {"identity", "detach", "broadcast_to", "reshape", "squeeze", "expand_dims", "transpose", "swapaxes"}
 
 
 class _Probe(NamedTuple):
@@ -88,9 +87,7 @@ def _telling_sizes(f: Any, first: _Probe, second: _Probe) -> set[int]:
         sizes |= {m for x, y in zip(a.tensors(), b.tensors()) for m, n in zip(x.shape, y.shape) if m == n}
         sizes |= {n + step for n in reachable.integers() if n for step in (-1, 0, 1)}
 
-    skips = all(s.kind in _RULES.keys() | _BLIND and s.output.dtype != np.float16 for s in a.steps)
-    free = {s.output for s in a.steps if s.kind in _RULES.keys() | _VIEWS} | {*a.inputs} if skips else set()
-    most = float(_LARGEST)
+    free, most = never_computed(a), float(_LARGEST)
     for x, y in zip(a.tensors(), b.tensors()):
         if x not in free and 0 < (m := math.prod(x.shape)) < (n := math.prod(y.shape)):
             degree = max(math.log(n / m, _SECOND / _FIRST), 1)

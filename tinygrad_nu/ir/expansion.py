@@ -44,7 +44,7 @@ def expand(program: Program, definition_of: Callable[[Step], Definition | None])
 
 def trace_definition(step: Step, definition: Definition) -> Program:
     """The ops of a built-in definition. They depend only on shapes and dtypes, so it runs on zeros."""
-    zeros = [move(np.broadcast_to(np.zeros((), x.dtype), x.shape), x.device) for x in step.inputs]
+    zeros = [np.broadcast_to(move(np.zeros((), x.dtype), x.device), x.shape) for x in step.inputs]
     with sketching():
         return trace_pure(definition, zeros, step.options, _DefinitionTracer(step.op.definition.__globals__))
 

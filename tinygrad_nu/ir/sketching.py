@@ -18,6 +18,7 @@ from ..ops.sliding import require_columns, windows
 from ..support.dtypes import Array, Shape
 from ..support.modes import setting, state
 from ..support.placeholders import computed, is_placeholder, placeholder
+from .program import Program, Tensor
 
 LARGE = 1 << 18  # entries
 
@@ -74,9 +75,10 @@ _RULES: dict[str, Callable[[Op, Sequence[Array], Options], Type]] = {
     "scan_result": lambda op, arrays, options: (options["shape"], options["dtype"]),
 }
 
-# These run on the placeholders themselves. Most give a view, and the others' results are dropped at once.
-_BLIND = {
-    "identity", "detach", "broadcast_to", "reshape", "squeeze", "expand_dims", "transpose", "swapaxes",
+_VIEWS = {"identity", "detach", "broadcast_to", "reshape", "squeeze", "expand_dims", "transpose", "swapaxes"}
+
+# These run on the placeholders themselves. A result that is no view is dropped at once.
+_BLIND = _VIEWS | {
     "flip", "concatenate", "stack", "pad", "cumsum", "argsort", "check_ids", "gather", "scatter_add",
     "take_along_axis", "add_along_axis", "getitem", "set_at", "add_at",
 }  # fmt: skip
@@ -136,6 +138,15 @@ def _may_be_large(op: Op, arrays: Sequence[Array]) -> bool:
 def _is_usual(array: Array) -> bool:
     """The rules do not cover the GPU, empty axes, or the widening of float16."""
     return type(array) is np.ndarray and array.size > 0 and array.dtype != np.float16
+
+
+def never_computed(program: Program) -> set[Tensor]:
+    """The tensors that take no memory in a sketch of this program, however large they are."""
+    known = _RULES.keys() | _BLIND
+    if any(step.kind not in known or step.output.dtype == np.float16 for step in program.steps):
+        return set()  # that step needs its real operands
+    free = _RULES.keys() | _VIEWS
+    return {*program.inputs, *(step.output for step in program.steps if step.kind in free)}
 
 
 def sketching() -> setting:

@@ -12,7 +12,7 @@ import inspect
 from collections import ChainMap
 from collections.abc import Collection, Container
 from dataclasses import dataclass, field
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +35,7 @@ from .snapshots import (
 if TYPE_CHECKING:
     from ..value import Value
 
+_TEST_RUNNERS = ("_pytest.", "unittest.case")
 _any_node_is_marked = False  # in most programs there is never one to look for
 
 
@@ -44,9 +45,7 @@ class Conversion:
     is_late: bool  # the Value had been backpropagated already
     before: Snapshot = field(compare=False, default=Snapshot((), []))
     places: list[tuple[FrameType, Writes]] = field(compare=False, default_factory=list)
-    outermost: FrameType | None = (
-        None  # of the user's. Once it has ended, as a test or a cell does, so has this
-    )
+    outermost: FrameType | None = None  # once this has ended, as a test or a cell does, so has the conversion
 
     def tainted_floats(self, running: Container[FrameType]) -> list[Any]:
         """Those that have appeared where the result may go. Variables count once their function has ended."""
@@ -73,7 +72,7 @@ def note_conversion(value: Value) -> None:
     frames = [frame for frame in callers() if not is_library(module_of(frame))]
     own = [frame for frame in frames if is_users(module_of(frame))]
     calls = tuple(((frame.f_code, frame.f_lasti), module_of(frame)) for frame in frames)
-    conversion = Conversion(calls, is_late, outermost=_outermost(frames, own))
+    conversion = Conversion(calls, is_late, outermost=_outermost(frames))
     if frames and conversion not in state.conversions:
         targets = []
         for frame in own:
@@ -86,11 +85,10 @@ def note_conversion(value: Value) -> None:
         state.conversions = state.conversions | {conversion: conversion.site()}
 
 
-def _outermost(frames: list[FrameType], own: list[FrameType]) -> FrameType | None:
-    """The user's last frame, or a test that a runner called, since a runner may have a script too."""
-    for frame, caller in pairwise(frames):
-        if frame in own and caller not in own and frame.f_code.co_name.startswith("test"):
-            return frame
+def _outermost(frames: list[FrameType]) -> FrameType | None:
+    """The user's last frame. A script that only starts a test runner gets no results from the tests."""
+    inside = takewhile(lambda frame: not module_of(frame).startswith(_TEST_RUNNERS), frames)
+    own = [frame for frame in inside if is_users(module_of(frame))]
     return own[-1] if own else None
 
 

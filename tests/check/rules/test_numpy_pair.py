@@ -174,6 +174,17 @@ def test_a_fault_names_the_step_of_the_forward_and_the_backward_function():
     assert [note.split()[0] for note in report.notes] == ["gamma", "beta"]
 
 
+def test_no_entry_of_a_dict_goes_unchecked_in_silence():
+    def forward(p, q):
+        return p["w"] * q["w"] + p["b"], (p["w"], q["w"])
+
+    p, q = {"w": np.arange(3.0), "b": np.ones(3)}, {"w": np.ones(3)}
+    with pytest.raises(ValueError, match="several inputs are called w"):
+        check_backward(forward, lambda g, cache: ({"w": 5 * g}, {"w": g * cache[0]}), p, q)
+    report = check_backward(forward, lambda g, cache: {"b": g}, p, q)
+    assert report.right == ["b"] and [note.split()[0] for note in report.notes] == ["w"]
+
+
 @pytest.mark.parametrize(
     ("forward", "backward", "x", "error", "words"),
     [

@@ -10,6 +10,7 @@ from tests.compiler.graphs import assert_close, table_graph, tangled_graph, with
 from tests.conftest import EMULATOR_GAPS
 from tests.op_table import CASES
 from tinygrad_nu import nn
+from tinygrad_nu.compiler.cuda import kernels
 from tinygrad_nu.models import MiniTransformer
 
 widths = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -193,6 +194,15 @@ def test_long_reductions(shape, rng):
 
     step = assert_agrees(function, [rng.normal(size=shape).astype(np.float32)])
     assert "partial results" in step.source()
+
+
+def test_the_counters_of_huge_tensors(rng, monkeypatch):
+    def function(x):
+        return {"reversed": x[::-1].T * 2, "sum": x.sum(), "max": x.max(0), "argmax": x.argmax(1)}
+
+    monkeypatch.setattr(kernels, "LARGE", 0)
+    source = assert_agrees(function, [rng.normal(size=(700, 70))]).source()
+    assert "int64_t term" in source and "int out" not in source
 
 
 def test_repeated_indices(rng):

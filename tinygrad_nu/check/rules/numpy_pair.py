@@ -84,10 +84,13 @@ class _Pair:
             raise mistake("backward returned no gradient for any input of floats. Write 2.0 for 2")
         self.names = [self.floats[place] for place in self.places]
         self.arrays = [inputs[at] if key is None else inputs[at][key] for at, key in self.places]
+        trained = {at for at, _ in self.places}  # a dict that gets no gradient at all holds settings
         self.notes = [
             f"{name} was not checked: backward returned no gradient for it"
             for (at, key), name in self.floats.items()
-            if (at, key) not in given and key is None and isinstance(inputs[at], np.ndarray)
+            if (at, key) not in given
+            and (key is None or at in trained)
+            and isinstance(inputs[at] if key is None else inputs[at][key], np.ndarray)
         ]
 
     def as_op(self) -> Op:
@@ -158,14 +161,21 @@ class _Pair:
 
     def _by_name(self, gradients: dict[Any, Any]) -> Iterator[tuple[Place, Any]]:
         """The gradient for x may be called x, dx, d_x or grad_x."""
-        forms = itertools.product(("grad_", "d_", "d", ""), self.floats.items())
-        places = {f"{prefix}{name if at[1] is None else at[1]}": at for prefix, (at, name) in forms}
+        called = {at: name if at[1] is None else str(at[1]) for at, name in self.floats.items()}
+        forms = itertools.product(("grad_", "d_", "d", ""), called.items())
+        places = {prefix + name: at for prefix, (at, name) in forms}
         for key, gradient in gradients.items():
-            if str(key) not in places and gradient is not None:
+            if gradient is None:
+                continue
+            if str(key) not in places:
                 names = ", ".join(self.floats.values())
                 raise mistake(f"backward returned a gradient for {key!r}, but the float inputs are {names}")
-            if gradient is not None:
-                yield places[str(key)], gradient
+            if list(called.values()).count(name := called[places[str(key)]]) > 1:
+                raise mistake(
+                    f"backward returned a gradient for {key!r}, but several inputs are called {name}. "
+                    "Give each a name of its own"
+                )
+            yield places[str(key)], gradient
 
     @contextmanager
     def _same_random_numbers(self) -> Iterator[None]:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-import re
 from importlib.resources import files
 from typing import NamedTuple
 
-from .. import c
+from ..c import prelude
 from ..c.elementwise import apply
 from ..c.syntax import Pointers, block, c_type, comment, identity, literal, position
 from ..loops.expressions import Apply, Entry, Expression, Number
@@ -17,8 +16,11 @@ from .grids import THREADS, grid_of, is_reduction
 from .planning import Launch
 
 # The functions of the C back end's prelude that suit a GPU as they are.
-_SHARED = r"within|(?:modulo|quotient)_(?:whole|double|float)|digamma|scramble|uniform"
-_DEFINITION = rf"^(?:INLINE|static inline) (\w+ (?:{_SHARED})\((?:.*\}}$|(?s:.*?)^\}}))"
+_SHARED = (
+    "within", "modulo_whole", "quotient_whole", "modulo_double", "quotient_double", "modulo_float",
+    "quotient_float", "digamma", "scramble", "uniform",
+)  # fmt: skip
+LARGE = 2**30  # entries, from which on counters have 64 bits. A GPU divides those slowly
 
 
 class Kernel(NamedTuple):
@@ -60,12 +62,11 @@ class Module:
         return name
 
     def text(self, commented: bool) -> str:
-        """What is built has no comments, and so none of the user's text."""
-        shared = re.findall(_DEFINITION, files(c).joinpath("prelude.h").read_text(encoding="ascii"), re.M)
+        """What is built is not `commented`, and so holds none of the user's text."""
         parts = [
             f"#define THREADS {THREADS}",
             files(__package__).joinpath("prelude.h").read_text(encoding="ascii"),
-            *(f"INLINE {definition}" for definition in shared),
+            *(prelude.definitions("INLINE")[name] for name in _SHARED),
             "#define digamma_float(x) digamma(x)",
         ]
         for (opening, parameters, *body), name in self._functions.items():
@@ -80,7 +81,7 @@ class _LoopWriter:
     def __init__(self, loop: Loop) -> None:
         self.loop, self.grid, self.pointers = loop, grid_of(loop), Pointers()
         sizes = [math.prod(loop.shape), *(x.view.buffer.size for x in loop.reads + loop.writes)]
-        self.counter = "int" if max(sizes) < 2**30 else "int64_t"  # a GPU divides 64 bits slowly
+        self.counter = "int" if max(sizes) < LARGE else "int64_t"
         self.names: dict[Expression, str] = {}
         self.body: list[str] = []
 
