@@ -5,6 +5,7 @@ from ...ir.passes import simplify
 from ...ir.program import Program
 from ..loops.blocking import block_attention
 from ..loops.fusion import compute_in_place, merge_loops, overwrite_inputs, remove_dead_stores
+from ..loops.lookups import multiply_tables
 from ..loops.lowering import lower
 from ..loops.matrix_vector import read_in_bands
 from ..loops.nests import Lowered
@@ -22,7 +23,7 @@ def plan(
 
     The body of a scan runs for many `steps`. Even its small loops are split, if no thread then waits.
     """
-    program = simplify(expand(program, definition_for_loops))
+    program = simplify(multiply_tables(expand(program, definition_for_loops), threads))
     for tensor in program.tensors():
         if tensor.dtype.kind == "f" and tensor.dtype.char not in "fd":
             raise RuntimeError(f'the "c" back end computes in float32 and float64, not in {tensor.dtype}')
