@@ -41,7 +41,7 @@ class World:
         except (ImportError, RuntimeError) as error:  # mpi4py raises RuntimeError without an MPI library
             raise ImportError(
                 f"distributed training needs MPI ({str(error).splitlines()[0]}): "
-                "pip install 'tinygrad_nu[mpi]', and `pip install mpich` if there is no mpiexec"
+                'pip install "tinygrad_nu[mpi]", and `pip install mpich` if there is no mpiexec'
             ) from None
         self._ranks, self._failing = MPI.COMM_WORLD.Dup(), MPI.COMM_WORLD.Dup()
         self.rank, self.size = self._ranks.rank, self._ranks.size

@@ -7,12 +7,14 @@ import subprocess
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import tinygrad_nu as tn
 from tinygrad_nu import nn
+from tinygrad_nu.tools import messages
 
 ROOT = Path(__file__).parent.parent
 LINKS = ("nn", "models", "tools")
@@ -91,3 +93,16 @@ def test_a_gradients_name_stays_readable_without_its_symbol():
     steps = second_derivative()
     assert "∇θ" in printed(steps, "utf-8")
     assert "grad_θ" in printed(steps, "cp1253")
+
+
+def test_a_page_prints_its_path_in_any_encoding(tmp_path):
+    assert r"\u03b8.html" in printed(tn.explore(theta().sum(), tmp_path / "θ.html"), "cp1252")
+
+
+@pytest.mark.parametrize(
+    ("platform", "expected"),
+    [("win32", r'lab C:\course "my notes"'), ("linux", r"lab 'C:\course' 'my notes'")],
+)
+def test_a_suggested_command_is_quoted_for_the_systems_shell(monkeypatch, platform, expected):
+    monkeypatch.setattr(messages, "sys", SimpleNamespace(platform=platform))
+    assert messages.command_line("lab", r"C:\course", "my notes") == expected

@@ -1,5 +1,7 @@
 """What commands tell the user beside their result. It goes to standard error, so results can be piped."""
 
+import shlex
+import subprocess
 import sys
 from collections.abc import Iterable
 
@@ -25,3 +27,9 @@ def listed(texts: Iterable[str], most: int = 8) -> str:
     texts = list(texts)
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(map(quoted, texts[:most])) + rest
+
+
+def command_line(*words: object) -> str:
+    """A command for the user to paste, quoted for this system's shell: cmd.exe knows no single quotes."""
+    texts = list(map(str, words))
+    return subprocess.list2cmdline(texts) if sys.platform == "win32" else shlex.join(texts)

@@ -189,7 +189,7 @@ def test_asking_for_a_device_that_is_not_there(stand_in, monkeypatch):
     with pytest.raises(RuntimeError, match=r"no GPU.*InsufficientDriver"):
         model.to("cuda")
     monkeypatch.setitem(sys.modules, "cupy", None)
-    with pytest.raises(RuntimeError, match=r"pip install 'tinygrad_nu\[cuda\]'"):
+    with pytest.raises(RuntimeError, match=r'pip install "tinygrad_nu\[cuda\]"'):
         model.weight.to("cuda")
     assert model.device == "cpu"
 

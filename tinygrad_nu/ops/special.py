@@ -25,7 +25,7 @@ def _scipy(name: str, x: Array, *parameters: int) -> Array:
     try:
         from scipy import special
     except ImportError:
-        raise mistake(f"{name} needs SciPy: pip install 'tinygrad_nu[scipy]'", ImportError) from None
+        raise mistake(f'{name} needs SciPy: pip install "tinygrad_nu[scipy]"', ImportError) from None
     floats = to_host(x if x.dtype.kind == "f" else x.astype(np.float64))
     return move(np.asarray(getattr(special, name)(*parameters, floats), floats.dtype), device_of(x))
 

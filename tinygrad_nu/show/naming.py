@@ -34,16 +34,11 @@ def nodes_behind(outputs: Sequence[Value]) -> list[Value]:
     return list(dict.fromkeys(node for output in outputs for node in topological_order(output)))
 
 
-def labels(outputs: Sequence[Value], scalar: str = "loss") -> dict[Value, str]:
-    """A unique name for each node behind `outputs`. Bare numbers have no name.
+def preferred_names(outputs: Sequence[Value], scalar: str = "loss") -> dict[Value, str]:
+    """A name for each node behind `outputs`, which need not be unique. Bare numbers have no name.
 
     `scalar` is the name of an output with one entry, if it has no other.
     """
-    return unique_labels(preferred_names(outputs, scalar))
-
-
-def preferred_names(outputs: Sequence[Value], scalar: str = "loss") -> dict[Value, str]:
-    """The `labels`, before those that are the same have been told apart."""
     nodes, tensor = nodes_behind(outputs), cache(Tensor.of)
     program = Program([], [Step.of(node, tensor) for node in nodes if node.inputs], [])
     wanted = wanted_names(program, outputs, _callers_variables(), _operand_names(nodes), scalar)

@@ -33,7 +33,7 @@ def _cupy() -> Any:
         cupy.cuda.runtime.getDeviceCount()  # raises if there is no driver or no GPU
     except ImportError as error:
         raise RuntimeError(
-            "the cuda device needs CuPy, which could not be imported: pip install 'tinygrad_nu[cuda]'"
+            'the cuda device needs CuPy, which could not be imported: pip install "tinygrad_nu[cuda]"'
         ) from error
     except RuntimeError as error:
         raise RuntimeError(f'CuPy found no GPU that it can use ({error}): use the device "cpu"') from None

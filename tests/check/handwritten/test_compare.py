@@ -250,3 +250,17 @@ def test_the_right_formula_keeps_what_happens_to_have_no_effect(x):
     y = x.sqrt() * w
     (fault,) = tn.compare_gradients(y, {x: np.ones(7)}, np.ones(x.shape)).faults
     assert fault.formula == "dx = dy * w / (2 * sqrt(x))"
+
+
+def test_a_loops_states_are_numbered_by_step_as_in_steps():
+    w, h = Value(0.9 * np.eye(2), True), Value([1.0, 2.0], True)
+    states = [h]
+    for _ in range(4):
+        h = tn.tanh(h @ w)
+        states.append(h)
+    loss = h.sum()
+    mine = dict(zip(states, tn.gradients(loss, states)))
+    mine[states[0]] = -mine[states[0]]
+    report = tn.compare_gradients(loss, mine)
+    assert ([fault.input for fault in report.faults], report.right) == (["h_0"], ["h_4", "h_3", "h_2", "h_1"])
+    assert {"h_0", *report.right} <= {step.input_name for step in tn.steps(loss)}

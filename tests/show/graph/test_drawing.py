@@ -183,7 +183,7 @@ def test_without_graphviz_text_works_and_rendering_says_how_to_install(monkeypat
     assert tn.draw(graphs.lesson(), tmp_path / "a.dot").source == (tmp_path / "a.dot").read_text("utf-8")
     layout._read.cache_clear()  # another test may have laid out this graph
     for write, name in [(tn.draw, "a.svg"), (tn.explore, "a.html")]:
-        with pytest.raises(ImportError, match=r"pip install 'tinygrad_nu\[draw\]'"):
+        with pytest.raises(ImportError, match=r'pip install "tinygrad_nu\[draw\]"'):
             write(graphs.lesson(), tmp_path / name)
     assert [file.name for file in tmp_path.iterdir()] == ["a.dot"]
 

@@ -8,8 +8,8 @@ from tinygrad_nu import Value, models, nn
 from tinygrad_nu.show.graph.captions import Captions
 from tinygrad_nu.show.graph.folding import Folding
 from tinygrad_nu.show.graph.grouping import grouped
+from tinygrad_nu.show.graph.numbering import numbered_labels
 from tinygrad_nu.show.graph.outline import Outline
-from tinygrad_nu.show.naming import labels
 
 
 def random(*shape, requires_grad=True):
@@ -108,5 +108,5 @@ def test_leaves_are_called_as_in_the_source_that_used_them():
         table, bias, scale = random(4, 3), random(3), random(3)
         return tn.maximum(table[1] @ weights["first"].T + bias, weights["floor"]) * tn.exp(scale)
 
-    names = labels([f({"first": random(3, 3), "floor": random(3)})])
+    names = numbered_labels([f({"first": random(3, 3), "floor": random(3)})])
     assert {name for x, name in names.items() if x.is_leaf} == {"table", "first", "bias", "floor", "scale"}

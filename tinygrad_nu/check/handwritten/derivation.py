@@ -1,6 +1,5 @@
 """The right formula for a hand-written gradient, from the gradients before it, in the user's own names."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -11,7 +10,8 @@ import numpy as np
 
 from ... import ops
 from ...backward import topological_order
-from ...show.naming import labels
+from ...show.graph.numbering import numbered_labels
+from ...show.naming import is_numbered
 from ...show.notation import gradient_of
 from ...support.dtypes import Array
 from ...value import Value
@@ -25,7 +25,7 @@ class Derivations:
     """Writes formulas for the gradients in one graph."""
 
     def __init__(self, loss: Value, uses: Mapping[Value, list[Edge]]) -> None:
-        self.loss, self.uses, self.names = loss, uses, labels([loss])
+        self.loss, self.uses, self.names = loss, uses, numbered_labels([loss])
 
     def formula(self, route: list[Value], gradients: Mapping[Value, Array], near: list[Term]) -> Formula:
         """The gradient of the last node of a route, which is in backward order."""
@@ -74,7 +74,7 @@ class Derivations:
         return users
 
     def _is_nameless(self, node: Value) -> bool:
-        return bool(node.inputs and not node.name and re.fullmatch(r"v\d+", self.names[node]))
+        return bool(node.inputs) and is_numbered(node, self.names[node])
 
     def _read(self, edge: Edge, at: int | None) -> Term:
         node, array = (edge.node, edge.out) if at is None else (edge.node.inputs[at], edge.arrays[at])

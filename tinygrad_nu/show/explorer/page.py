@@ -12,6 +12,7 @@ from typing import Any
 
 from ...backward import topological_order
 from ...support.atomic_writes import replacing
+from ...support.printing import printable
 from ...value import Value
 from ..graph.grouping import grouped
 from ..graph.outline import Outline
@@ -40,6 +41,7 @@ class Page:
         style = "width: 100%; height: 680px; border: 1px solid #cbd2d9"
         return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(self.html)}"></iframe>'
 
+    @printable
     def __repr__(self) -> str:
         return f"<explorer page{f' in {self.path}' if self.path else ''}>"
 

@@ -13,7 +13,7 @@ MOST_PRIMES = 2
 
 
 def numbered_labels(outputs: Sequence[Value], scalar: str = "loss") -> dict[Value, str]:
-    """The `labels` of the nodes behind `outputs`, with those in loops numbered by step."""
+    """A unique name for each node behind `outputs`, with those in loops numbered by step."""
     preferred = preferred_names(outputs, scalar)
     return unique_labels(preferred | numbered_by_step(outputs, preferred))
 

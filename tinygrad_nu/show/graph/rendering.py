@@ -15,7 +15,7 @@ def render(source: str, format: str, engine: str = "dot") -> bytes:
         import pygraphviz
     except ImportError:
         raise ImportError(
-            "laying out a graph needs Graphviz: run `pip install 'tinygrad_nu[draw]'`, or install Graphviz "
+            'laying out a graph needs Graphviz: run `pip install "tinygrad_nu[draw]"`, or install Graphviz '
             "so that `dot` is on the PATH. DOT text (`.source`, or a path ending in .dot) needs neither"
         ) from None
     return bytes(pygraphviz.AGraph(string=source).draw(format=format, prog=engine))

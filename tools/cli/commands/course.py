@@ -1,12 +1,12 @@
 """`tinygrad-nu course`"""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument
 
 from ...course.notebooks import LESSONS, notebook
+from ...messages import command_line
 
 
 def command(folder: Annotated[Path, Argument(help="Where the notebooks go. It is made if need be.")]) -> None:
@@ -31,4 +31,4 @@ def command(folder: Annotated[Path, Argument(help="Where the notebooks go. It is
             path.unlink()  # or the next run would keep half a notebook
             raise
         print(f"wrote  {path}")
-    print(f"\nOpen them with `{shlex.join(['jupyter', 'lab', str(folder)])}`, or upload one to Colab.")
+    print(f"\nOpen them with `{command_line('jupyter', 'lab', folder)}`, or upload one to Colab.")

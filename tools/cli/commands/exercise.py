@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import shlex
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -14,7 +13,7 @@ from typer import Argument, Option
 from ...exercises import EXERCISES, Exercise, find, grade, roster
 from ...exercises.gradebook import write_csv, write_gradescope
 from ...exercises.processes import Limits, Result, grade_all
-from ...messages import listed, note
+from ...messages import command_line, listed, note
 from ...output_files import require_writable
 from .. import options
 
@@ -73,7 +72,7 @@ def command(
         raise ValueError(f"{path} is the exercise itself. Give the student's file as one more argument.")
     if action is Action.start:
         done = _start(exercise, path)
-        grading = shlex.join(["tinygrad-nu", "exercise", "grade", name, *([str(file)] if file else [])])
+        grading = command_line("tinygrad-nu", "exercise", "grade", name, *([file] if file else []))
         print(json.dumps(about) if as_json else f"{done}, then run: {grading}")
         return
 

@@ -51,7 +51,7 @@ def command(
     except ImportError:
         for stem, loss in losses.items():
             _draw(loss, stem, ".dot")
-        print("These are DOT text, since Graphviz is missing. For pictures: pip install 'tinygrad_nu[draw]'")
+        print('These are DOT text, since Graphviz is missing. For pictures: pip install "tinygrad_nu[draw]"')
 
 
 def _heading(title: str) -> None:
