@@ -59,6 +59,7 @@ class Model(nn.Module):
                 self._known_parameters = _KnownParameters(self)
 
     def loss(self, x: Any, y: Any) -> Value:
+        """The scalar that training lowers, for a batch of inputs x and targets y. A model defines it."""
         raise NotImplementedError
 
     def train_step(self, x: Any, y: Any) -> float:

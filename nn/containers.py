@@ -37,6 +37,7 @@ class _Layers(Module):
             self._named += (name,)
 
     def append(self, layer: Any) -> Self:
+        """Add a layer at the end."""
         number = len(self)
         while str(number) in vars(self):  # taken by a layer that was given its name
             number += 1
@@ -44,6 +45,7 @@ class _Layers(Module):
         return self
 
     def extend(self, layers: Iterable[Any]) -> Self:
+        """Add several layers at the end."""
         for layer in list(layers):
             self.append(layer)
         return self
@@ -51,10 +53,12 @@ class _Layers(Module):
     __iadd__ = extend
 
     def insert(self, index: int, layer: Any) -> None:
+        """Add a layer before the one at `index`."""
         (layers := list(self)).insert(index, layer)
         self._replace_all(layers)
 
     def pop(self, index: int = -1) -> Any:
+        """Remove the layer at `index`, and return it."""
         layer = list(self)[index]
         del self[index]
         return layer

@@ -18,7 +18,7 @@ from .operation import Op, op
 from .ops import *  # noqa: F403
 from .ops import round as round  # not in `__all__`, where `import *` would hide Python's own
 from .ops.composition import composite
-from .support import interpreter, moved_modules, pytorch_methods
+from .support import interpreter, method_docs, moved_modules, pytorch_methods
 from .support.modes import no_grad
 from .support.randomness import categorical, rand, randint, randn, seed
 from .transforms import *  # noqa: F403
@@ -78,5 +78,6 @@ else:
 
 
 interpreter.keep_freed_pages()
+method_docs.document(Value, ops)
 moved_modules.install()
 pytorch_methods.suggest_on(Value)

@@ -28,7 +28,7 @@ expm1.rule("x")(lambda g, out, x: g * exp(x))
 
 @op
 def log(x: Array) -> Array:
-    """The natural logarithm."""
+    """The natural logarithm: exp(log(x)) = x."""
     return np.log(x)
 
 
@@ -83,7 +83,7 @@ cos.rule("x")(lambda g, out, x: -g * sin(x))
 
 @op
 def tanh(x: Array) -> Array:
-    """The hyperbolic tangent."""
+    """The hyperbolic tangent, (e ** x - e ** -x) / (e ** x + e ** -x)."""
     return np.tanh(x)
 
 
@@ -92,7 +92,7 @@ tanh.rule("x")(lambda g, out, x: g * (1 - out**2))
 
 @op(differentiable=False)
 def sign(x: Array) -> Array:
-    """-1, 0 or 1."""
+    """x / |x|, which is -1 or 1, and 0 at 0."""
     return np.sign(x)
 
 

@@ -62,7 +62,7 @@ scatter_add.rule("x")(lambda g, out, x, index, size, axis: gather(g, index, axis
 
 
 def take(x: Any, indices: Any, axis: int | None = None) -> Value:
-    """`np.take`, where a negative index counts from the end."""
+    """x[indices] along an axis, or of the flattened tensor. A negative index counts from the end."""
     return as_value(x).ravel()[indices] if axis is None else as_value(x)[along(axis, indices)]
 
 

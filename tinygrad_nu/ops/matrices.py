@@ -48,7 +48,7 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
 
 
 def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
-    """The sum along a diagonal."""
+    """The sum along a diagonal: of a[i, i + offset] over i. The two axes are dropped."""
     return diagonal(a, offset, axis1, axis2).sum(-1)
 
 

@@ -55,7 +55,7 @@ def _degrees_of_freedom(shape: Shape, axis: Axes, ddof: int) -> int:
 
 @composite
 def std(x: Value, *, axis: Axes = None, ddof: int = 0, keepdims: bool = False) -> Value:
-    """The standard deviation. Where it is 0, so is its gradient."""
+    """The standard deviation, sqrt(var(x)). Where it is 0, so is its gradient."""
     return sqrt(var(x, axis=axis, ddof=ddof, keepdims=keepdims))
 
 

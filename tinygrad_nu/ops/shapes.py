@@ -26,7 +26,7 @@ reshape.rule("x")(lambda g, out, x, shape: g.reshape(x.shape))
 
 @op
 def squeeze(x: Array, *, axis: Axes = None) -> Array:
-    """Drop axes of size 1."""
+    """Drop axes of size 1: (2, 1, 3) gives (2, 3)."""
     return x.squeeze(axis)
 
 
@@ -35,7 +35,7 @@ squeeze.rule("x")(lambda g, out, x, axis: g.reshape(x.shape))
 
 @op
 def expand_dims(x: Array, *, axis: int | tuple[int, ...]) -> Array:
-    """Insert axes of size 1."""
+    """Insert axes of size 1: with axis=1, (2, 3) gives (2, 1, 3)."""
     return np.expand_dims(x, axis)
 
 
@@ -58,7 +58,7 @@ def _(g: Value, out: Value, x: Value, *, axes: Shape | None) -> Value:
 
 @op
 def swapaxes(x: Array, *, axis1: int, axis2: int) -> Array:
-    """Exchange two axes."""
+    """Exchange two axes: for 0 and 2, (a, b, c) gives (c, b, a)."""
     return x.swapaxes(axis1, axis2)
 
 

@@ -68,7 +68,7 @@ def sinh(x: Array) -> Array:
 
 @op
 def cosh(x: Array) -> Array:
-    """The hyperbolic cosine."""
+    """(e ** x + e ** -x) / 2"""
     return np.cosh(x)
 
 

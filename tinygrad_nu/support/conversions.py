@@ -55,6 +55,7 @@ class Conversions(metaclass=ValueType):
         return self._number("item")
 
     def tolist(self) -> Any:
+        """The numbers as Python lists, nested as deep as there are axes."""
         return self._escape("tolist").tolist()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
