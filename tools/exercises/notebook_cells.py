@@ -8,7 +8,10 @@ from pathlib import Path
 from types import CodeType
 from typing import NamedTuple
 
-_MAGIC = re.compile(r"^([ \t]*)(?:%+[A-Za-z]|!(?!=)).*", re.MULTILINE)  # `%pip install`, `!ls`
+# IPython's own lines: `%pip install`, `!ls`, `files = !ls`, `?np.sum` and `np.sum?`
+_MAGIC = re.compile(
+    r"^([ \t]*)(?:(?:\w+ *= *)?(?:%+[A-Za-z]|!(?!=)).*|\?+[\w.]+ *$|[\w.]+\?+ *$)", re.MULTILINE
+)
 
 
 class Cell(NamedTuple):
@@ -57,6 +60,6 @@ def _graded(statement: ast.stmt) -> list[str]:
         name.value
         for call in ast.walk(statement)
         if isinstance(call, ast.Call) and ast.unparse(call.func).rpartition(".")[2] == "grade"
-        for name in call.args[:1]
+        for name in call.args[:1] or [word.value for word in call.keywords if word.arg == "exercise"]
         if isinstance(name, ast.Constant) and isinstance(name.value, str)
     ]

@@ -15,6 +15,8 @@ from .submission import FAILURES, Submission
 def grade_rules(called: str, original: Op, submission: Submission, inputs: dict[str, Value]) -> Findings:
     if not isinstance(op := submission.names.get(called), Op):
         return Findings(errors=[f"the file has no op called {called}"])
+    if not op.differentiable:
+        return Findings(errors=[f"{called} has differentiable=False, so none of its rules runs. Remove that"])
     right = original(*inputs.values()).numpy()
     try:
         theirs = op(*inputs.values()).numpy()
@@ -27,8 +29,11 @@ def grade_rules(called: str, original: Op, submission: Submission, inputs: dict[
     if op.composition is not None or op.built_in:
         submission.flag = f"its {called} is made of tinygrad_nu's ops, which bring their own rules"
 
-    # The op was used here, by the grader, and that line is of no use to a student.
-    faults = [replace(x, source=None, hint=re.sub(r"op_rules\.py:\d+: ", "", x.hint)) for x in report.faults]
+    # The line where the grader used the op is of no use to a student, and a formula gives the answer away.
+    faults = [
+        replace(x, source=None, formula=None, hint=re.sub(r"op_rules\.py:\d+: ", "", x.hint))
+        for x in report.faults
+    ]
     names = dict(zip(op.signature.inputs, inputs))  # the student may have renamed the op's inputs
     blamed = {names.get(fault.input) if fault.op == op.name else None for fault in faults}
     sound = [name for name, x in inputs.items() if x.requires_grad and blamed.isdisjoint([name, None])]

@@ -249,3 +249,14 @@ def test_a_sum_over_the_wrong_axis_gives_the_right_one(name, summed, missing):
 def test_a_mean_for_a_sum_names_the_shape_that_is_summed():
     (fault,) = check("bias", lambda g, out, x, a: g.mean(0)).faults
     assert "over axis 0 of (4, 4)" in fault.hint
+
+
+def test_no_formula_cites_a_gradient_that_the_rules_author_never_met():
+    @tn.op(broadcasts=True)
+    def swish(x, beta):
+        return x / (1 + np.exp(-beta * x))
+
+    swish.rule("beta")(lambda g, out, x, beta: g * np.nan)
+    x = np.linspace(-1, 2, 6).reshape(2, 3)
+    [fault] = tn.gradcheck(lambda beta: swish(x, beta), [0.5, 1.0, 2.0]).faults
+    assert "NaN" in fault.hint and "dv1" not in repr(fault)

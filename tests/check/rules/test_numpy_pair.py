@@ -195,6 +195,7 @@ def test_no_entry_of_a_dict_goes_unchecked_in_silence():
         (lambda x: (x, 1), lambda g, cache: None, np.ones(2), ValueError, "no gradient"),
         (lambda x: (x, 1), lambda g, cache: (g, g), np.ones(2), ValueError, "2 gradients, but .* are x"),
         (lambda x: (x, 1), lambda g, cache: {"dy": g}, np.ones(2), ValueError, "for 'dy'"),
+        (lambda x: (np.exp(x), 1), np.multiply, [1.0, 2.0], ValueError, "arrays, .* in place of a list"),
         (lambda x: (x / 2, 1), np.multiply, np.arange(2), ValueError, "Write 2.0 for 2"),
         (
             lambda x: (x * np.random.default_rng().random(), 1),

@@ -167,6 +167,19 @@ def test_an_answer_from_autodiff_is_flagged(graded, name, lines):
     assert result.passed and re.search(r"\.py:\d+ runs tinygrad_nu's autodiff", result.flag), result
 
 
+def test_an_op_that_is_not_differentiable_earns_nothing(graded):
+    result = graded("own-op", solved("own-op").replace("=True)", "=True, differentiable=False)"))
+    assert result.points == 0 and "differentiable=False" in result.error
+
+
+def test_a_wrong_rule_is_not_given_its_answer(tmp_path):
+    starter = "import tinygrad_nu as tn\n@tn.op\ndef cube(x):\n    return x**3\n"
+    grading = "# --- grading ---\ndef inputs(n):\n    return {'x': (n,)}\n"
+    (exercise := tmp_path / "cube.py").write_text(starter + grading)
+    (work := tmp_path / "ann.py").write_text(starter + "cube.rule('x')(lambda g, out, x: g * float('nan'))")
+    assert [fault.formula for fault in grade(exercise, work).report.faults] == [None]
+
+
 def test_a_composite_brings_no_rules_of_the_students():
     @tn.composite
     def swish(x, beta):

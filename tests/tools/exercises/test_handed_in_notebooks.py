@@ -36,6 +36,8 @@ def graded(tmp_path):
         ([RIGHT, 'course.grade("week1/chain_rule.py", backward)', WRONG], 4),
         ([f"{GRADE}\n{RIGHT}"], 4),
         ([f"%%time\n!ls\nif True:\n    %pip install nothing\ndisplay(1)\n{RIGHT}"], 4),
+        ([f"files = !ls\ntook = %timeit -o 1\n?tn.tanh\n{RIGHT}\ntn.tanh??"], 4),
+        ([RIGHT, 'grade(exercise="chain-rule", work=backward)', WRONG], 4),
         ([f"n = 2\nassert (5\n%n) == 1\n{RIGHT}"], 4),
         ([DATACLASS + RIGHT], 4),
         (["1 / 0", "def (", RIGHT, "exit_now"], 4),

@@ -1,6 +1,7 @@
 """`compare_gradients`: grade a backward pass that was written by hand, one tensor at a time."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -130,11 +131,20 @@ class Grader:
         if len(places := list(dict.fromkeys(map(str, uses)))) > 1:
             doubt = f"It is a sum over its uses, {' and '.join(places[:4])}, and any of them may be wrong"
             found = found._replace(hint=f"{found.hint}. {doubt}")
-        if formula.is_short and found.cause in ("unknown", "shape") and "(...)" not in str(formula.result):
+        if (
+            formula.is_short
+            and found.cause in ("unknown", "shape")
+            and self._can_be_read(str(formula.result))
+        ):
             found = found._replace(
                 formula=f"{self.derivations.gradient(value, answer.expected)} = {formula.result}"
             )
         return found._replace(edge=edge)
+
+    def _can_be_read(self, formula: str) -> bool:
+        """A long one has parts left out, or cites the gradient of some v1 that the user has never met."""
+        met = {self.names[x] for x in self.nodes if x in self.answers or x.name}
+        return "(...)" not in formula and met.issuperset(re.findall(r"\bd(v\d+)\b", formula))
 
     def _search_catalogue(self, value: Value, route: list[Value], answer: Answer) -> Diagnosis | None:
         """Search the gradient as a whole, then each contribution on the way to it, the nearest first."""

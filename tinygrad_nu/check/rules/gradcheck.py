@@ -144,7 +144,7 @@ class _Checker:
 
     def _blame(self, cuts: list[Cut], subject: str | Edge, order: int) -> None:
         cut = cuts[0]
-        how = _CUTS.get(cut.how, f"{cut.how}, which is not differentiable,")
+        how = _CUTS.get(cut.how, f"{cut.how} (which is not differentiable)")
         if isinstance(subject, Edge):
             hint = f"{how} at {cut.source} hides a dependence. Write the rule in Value ops only"
             self.faults[subject.node.op, subject.name] = _fault(subject, Diagnosis("branch", hint), order)

@@ -27,6 +27,7 @@ from .gradcheck import gradcheck
 from .rule_check import RuleCheck
 
 Place = tuple[int, Any]  # of an input: its position and, if it is inside a dict, its key
+_AS_FLOATS = "Write 2.0 for 2, and pass NumPy arrays, each alone or in a dict, in place of a list"
 
 
 def check_backward(forward: Callable[..., Any], backward: Callable[..., Any], *inputs: Any) -> Report:
@@ -81,7 +82,7 @@ class _Pair:
         given = self._gradients(np.ones(out.shape))
         self.places = [place for place in self.floats if place in given]
         if not self.places:
-            raise mistake("backward returned no gradient for any input of floats. Write 2.0 for 2")
+            raise mistake(f"backward returned no gradient for any input of floats. {_AS_FLOATS}")
         self.names = [self.floats[place] for place in self.places]
         self.arrays = [inputs[at] if key is None else inputs[at][key] for at, key in self.places]
         trained = {at for at, _ in self.places}  # a dict that gets no gradient at all holds settings
@@ -151,8 +152,9 @@ class _Pair:
         if not in_step or any(at not in floats and _is_gradient(x) for at, x in enumerate(parts)):
             parts = [part for part in parts if not isinstance(part, dict)]
             if len(parts) > len(floats):
-                names = ", ".join(self.floats[at, None] for at in floats) or "none. Write 2.0 for 2"
-                raise mistake(f"backward returned {len(parts)} gradients, but the float inputs are {names}")
+                names = ", ".join(self.floats[at, None] for at in floats) or "none"
+                problem = f"backward returned {len(parts)} gradients, but the float inputs are {names}"
+                raise mistake(f"{problem}. {_AS_FLOATS}")
             yield from (
                 ((at, None), x) for at, x in zip(arrays if len(parts) <= len(arrays) else floats, parts)
             )
