@@ -135,3 +135,8 @@ def backups(path: Path) -> dict[int, Path]:
 
 def _has_content(path: Path) -> bool:
     return path.is_file() and path.stat().st_size > 0
+
+
+def inert(cell: str) -> str:
+    """A spreadsheet would run a CSV's cell such as =1+1, even in quotes. After an apostrophe it is text."""
+    return f"'{cell}" if cell.lstrip().startswith(tuple("=+-@＝＋－＠")) else cell

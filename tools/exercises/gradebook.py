@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...support.atomic_writes import replacing
-from ..output_files import writing
+from ..output_files import inert, writing
 from .processes import Result
 from .roster import Student
 
 _OURS = rb'\A\xef\xbb\xbf"student","file",'  # how the CSV begins until a spreadsheet saves it
-_FORMULA = tuple("=+-@＝＋－＠")
 
 
 def write_csv(path: Path, results: Mapping[Student, Result], folder: Path) -> None:
@@ -36,12 +35,8 @@ def write_csv(path: Path, results: Mapping[Student, Result], folder: Path) -> No
         replacing(path, "grades") as partial,
         open(partial, "w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
     ):
-        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows([map(_inert, row) for row in rows])
-
-
-def _inert(cell: object) -> object:
-    """A spreadsheet would run text that begins as a formula does, even in quotes."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA) else cell
+        cells = [[inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(cells)
 
 
 def write_gradescope(path: Path, result: Result) -> None:

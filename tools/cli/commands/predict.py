@@ -18,7 +18,7 @@ from ...data.datasets import read_for_model
 from ...data.examples import Layout, texts_or_none
 from ...data.number_formats import marks
 from ...messages import note
-from ...output_files import PREDICTIONS, require_writable, writing
+from ...output_files import PREDICTIONS, inert, require_writable, writing
 from ...train.classifier_job import MOST_CONFUSED, class_ids, outputs
 from ...train.confusion import confusion_matrix, confusion_text
 from .. import options
@@ -78,13 +78,12 @@ def _csv(classes: list[str], kind: str, values: Array, files: list[str] | None) 
 
 
 def _as_text(label: str) -> str:
-    """A spreadsheet would run a cell such as =1+1. After an apostrophe it stays text.
+    """A number or a lone sign is no formula, and stays as it is.
 
     >>> [_as_text(label) for label in ("=1+1", "-1", "+", "cat")]
     ["'=1+1", '-1', '+', 'cat']
     """
-    is_formula = len(label) > 1 and label.lstrip().startswith(("=", "+", "-", "@")) and not marks(label)
-    return "'" + label if is_formula else label
+    return inert(label) if len(label) > 1 and not marks(label) else label
 
 
 def _report_accuracy(values: Array, labels: list[str], classes: list[str], file: Path) -> None:
