@@ -141,10 +141,10 @@ def fill_grads(output: Value, upstream: Any, keep_inner: bool) -> None:
     with setting(recording=False):
         totals = {output: first_upstream(output, upstream)}
         for contribution in backpropagate(output, totals[output]):
-            if keep_inner or not contribution.input.inputs:
+            if keep_inner or contribution.input.is_leaf:
                 totals[contribution.input] = contribution.total
         for value, total in totals.items():
-            if not value.inputs:  # a leaf
+            if value.is_leaf:
                 earlier = value.grad
                 value.grad = total if earlier is None else earlier + total
             elif keep_inner:

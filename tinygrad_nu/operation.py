@@ -6,11 +6,15 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, overload
 
+import numpy as np
+
 from . import ops
-from .support import errors, forwards, leaves
-from .support.dtypes import Array, isolated
+from .support import errors, leaves
+from .support.devices import device_of
+from .support.dtypes import Array, isolated, promote
 from .support.modes import state
 from .support.signatures import Signature
+from .support.special_cases import special_case
 from .value import Value
 
 Forward = Callable[..., Any]  # arrays and options in, one array out
@@ -57,9 +61,8 @@ class Op:
     def apply(self, inputs: tuple[Any, ...], options: dict[str, Any]) -> Value:
         """Compute the result and, if an input requires a gradient, record how: that makes it a graph node."""
         inputs, arrays, requires_grad = leaves.unpack(self, inputs)  # numbers and arrays become constants
-        out = object.__new__(Value)  # an empty leaf: `Value(...)` would copy the array
         try:
-            out._array = forwards.compute(self, arrays, options)  # calls `self.forward(*arrays, **options)`
+            out = Value._wrap(self.compute(arrays, options))
         except (ValueError, TypeError, IndexError) as error:
             raise errors.explain(error, self, inputs, options) from None
 
@@ -73,8 +76,14 @@ class Op:
         return out
 
     def compute(self, arrays: Sequence[Array], options: dict[str, Any]) -> Array:
-        """The forward alone, on bare arrays."""
-        return forwards.compute(self, arrays, options)
+        """The forward on bare arrays. An op that broadcasts also gets them in one float dtype."""
+        if instead := special_case(self, arrays):  # float16, or tracing by `jit`
+            return instead(self, arrays, options)
+        arrays = promote(arrays) if self.broadcasts else arrays
+        result: Array = self.forward(*arrays, **options) if options else self.forward(*arrays)
+        if type(result) is not np.ndarray and device_of(result) == "cpu":
+            return np.asarray(result)  # NumPy gives a scalar in place of a 0-d array
+        return result
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"

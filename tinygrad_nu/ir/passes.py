@@ -8,7 +8,6 @@ from functools import cache
 
 import numpy as np
 
-from ..support import forwards
 from ..support.devices import to_host
 from ..support.dtypes import Array
 from .program import Program, Step, Tensor
@@ -73,7 +72,7 @@ def fold_constants(program: Program) -> Program:
 
 def evaluate(step: Step, arrays: list[Array]) -> Array:
     """Run one step through its op's NumPy forward."""
-    result = forwards.compute(step.op, arrays, step.options)
+    result = step.op.compute(arrays, step.options)
     if result.shape != step.output.shape or result.dtype != step.output.dtype:
         raise ValueError(
             f"{step.place}: {step.op.name} returned {Tensor.like(result).type}, but {step.output.type} when "

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import errors, forwards
+from . import errors
 from .dtypes import Array, float_dtype
 from .modes import state
 
@@ -22,7 +22,7 @@ def applies(op: Op, arrays: Sequence[Any]) -> bool:
 
 
 def compute(op: Op, arrays: Sequence[Array], options: dict[str, Any]) -> Array:
-    wide = forwards.compute(op, [x.astype(np.float32) if x.dtype.kind == "f" else x for x in arrays], options)
+    wide = op.compute([x.astype(np.float32) if x.dtype.kind == "f" else x for x in arrays], options)
     if wide.dtype.kind != "f":
         return wide
     with np.errstate(over="ignore"):

@@ -58,8 +58,8 @@ def test_the_first_compiler_that_works_is_used(machine, tmp_path, platform, work
 @pytest.mark.parametrize(
     ("platform", "works", "words"),
     [
-        ("linux", {}, ["no C compiler was found", "install gcc", "'tinygrad_nu[cc]'"]),
-        ("darwin", {"gcc": False}, [XCRUN, "xcode-select --install", "'tinygrad_nu[cc]'"]),
+        ("linux", {}, ["no C compiler was found", "install gcc", '"tinygrad_nu[cc]"']),
+        ("darwin", {"gcc": False}, [XCRUN, "xcode-select --install", '"tinygrad_nu[cc]"']),
         ("win32", {"gcc": True}, ['run: pip install "tinygrad_nu[cc]"']),
         ("win32", {"zig": False}, ["`cc` extra does not work", XCRUN]),
     ],

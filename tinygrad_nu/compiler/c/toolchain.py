@@ -42,9 +42,9 @@ def find_compiler() -> Command | None:
 
 def why_no_compiler() -> str:
     """What is wrong where `find_compiler` finds none, and what helps on this system."""
-    extra = "pip install 'tinygrad_nu[cc]'"
+    extra = 'pip install "tinygrad_nu[cc]"'
     if sys.platform == "win32":
-        fix = "run: " + extra.replace("'", '"')  # cmd.exe knows no single quotes
+        fix = f"run: {extra}"
     elif sys.platform == "darwin":
         fix = f"run `xcode-select --install`, or: {extra}"
     else:
