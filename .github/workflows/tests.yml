@@ -25,4 +25,4 @@ jobs:
       - run: python -m pip install -e ".[dev,draw${{ runner.os == 'Windows' && ',cc' || '' }}]"
       - name: Require a C compiler, without which its tests would be skipped
         run: python -c "import tinygrad_nu as tn; tn.jit(tn.exp, 'c')"
-      - run: python -m pytest -q
+      - run: python -m pytest -n auto -q

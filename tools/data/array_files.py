@@ -26,7 +26,7 @@ def npz_splits(path: Path) -> Splits:
     """One pair of arrays with any names, or a pair for each split, as x_train, y_train, x_test and y_test."""
     arrays = _without_extras(path, _npz_arrays(path))
     splits = {split_of(name) for name in arrays}
-    if len(arrays) <= 2 or WHOLE in splits:
+    if (len(arrays) <= 2 and len(splits) <= 1) or WHOLE in splits:
         return {WHOLE: partial(_npz_examples, path, arrays)}
     return {
         split: partial(_npz_examples, path, {k: v for k, v in arrays.items() if split_of(k) == split})

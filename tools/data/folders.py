@@ -94,7 +94,7 @@ def training_set(folder: Path, pictures: list[Path], level: str | None) -> dict[
     }
     splits = sorted(filter(split_of, between))
     if len(set(map(split_of, splits))) > 1:
-        note(f"{folder}: training on {listed(splits)} alike. Name their parent folder to keep them apart.")
+        note(f"{folder}: training on {listed(splits)} alike. Only train/CLASS and test/CLASS are kept apart.")
     used = {picture.parts[len(folder.parts)] for picture in pictures}
     empty = [path.name for path in sorted(folder.iterdir()) if path.is_dir() and path.name not in used]
     if empty := [name for name in empty if not name.startswith(".") and name.lower() not in LITTER]:

@@ -174,6 +174,11 @@ def test_a_fault_names_the_step_of_the_forward_and_the_backward_function():
     assert [note.split()[0] for note in report.notes] == ["gamma", "beta"]
 
 
+def test_a_list_of_weights_does_not_go_unchecked_in_silence():
+    report = check_backward(lambda x, ws: (x * ws[0], ws), lambda g, ws: g * ws[0], np.ones(3), [np.ones(3)])
+    assert report.right == ["x"] and "input 1 were not checked" in report.notes[0]
+
+
 def test_no_entry_of_a_dict_goes_unchecked_in_silence():
     def forward(p, q):
         return p["w"] * q["w"] + p["b"], (p["w"], q["w"])

@@ -320,6 +320,12 @@ def test_other_arrays_are_skipped(tmp_path, capsys, arrays):
     assert "skipping" in capsys.readouterr().err
 
 
+def test_examples_never_get_the_labels_of_another_split(tmp_path):
+    np.savez(tmp_path / "a.npz", x_train=STACK, y_test=LABELS)
+    with pytest.raises(ValueError, match="holds 'x_train"):
+        read(tmp_path / "a.npz")
+
+
 def test_one_hot_labels_need_no_name(tmp_path):
     np.savez(tmp_path / "a.npz", STACK, np.eye(3)[LABELS])
     assert read(tmp_path / "a.npz").labels == ["1", "0", "2", "1"]

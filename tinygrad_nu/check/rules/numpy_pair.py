@@ -93,6 +93,12 @@ class _Pair:
             and (key is None or at in trained)
             and isinstance(inputs[at] if key is None else inputs[at][key], np.ndarray)
         ]
+        self.notes += [
+            f"the arrays in input {at} were not checked. Pass each by itself, or all in a dict"
+            for at, x in enumerate(inputs)
+            if isinstance(x, list | tuple)
+            and any(isinstance(y, np.ndarray) and y.dtype.kind == "f" for y in x)
+        ]
 
     def as_op(self) -> Op:
         def function(*arrays: Array) -> Any:
