@@ -94,7 +94,8 @@ def training_set(folder: Path, pictures: list[Path], level: str | None) -> dict[
     }
     splits = sorted(filter(split_of, between))
     if len(set(map(split_of, splits))) > 1:
-        note(f"{folder}: training on {listed(splits)} alike. Only train/CLASS and test/CLASS are kept apart.")
+        fix = "To keep them apart, name a folder that holds train/CLASS and test/CLASS."
+        note(f"{folder}: training on {listed(splits)} alike. {fix}")
     used = {picture.parts[len(folder.parts)] for picture in pictures}
     empty = [path.name for path in sorted(folder.iterdir()) if path.is_dir() and path.name not in used]
     if empty := [name for name in empty if not name.startswith(".") and name.lower() not in LITTER]:
