@@ -1,5 +1,6 @@
 """The explorer in Firefox, and inside a real Jupyter page that is served on loopback."""
 
+import contextlib
 import json
 import os
 import secrets
@@ -98,13 +99,19 @@ def jupyter(tmp_path):
 
 
 def test_inside_jupyter(browser, jupyter):
+    from playwright import sync_api as playwright
+
     with browser.new_page(viewport={"width": 1280, "height": 1000}) as page:
         page.set_default_timeout(120_000)
         hosts = set()
         page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
         page.goto(jupyter)
         page.wait_for_selector(".jp-Notebook-ExecutionIndicator[data-status=idle]", state="attached")
-        page.locator(".jp-Cell .cm-content").first.press("Control+Enter")
+        for _ in range(6):  # Jupyter says that it is idle before it has a kernel, and then ignores the keys
+            page.locator(".jp-Cell .cm-content").first.press("Control+Enter")
+            with contextlib.suppress(playwright.TimeoutError):
+                page.wait_for_selector(".jp-OutputArea iframe", timeout=25_000)
+                break
         explorer = page.frame_locator(".jp-OutputArea iframe")
         explorer.locator('.node[data-name="h"]').click()
         assert explorer.locator("#panel .source").inner_text() == "h = tn.tanh(w)"
