@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import tinygrad_nu as tn
 from tinygrad_nu.support.devices import require_device
 
 STAND_IN = Path(__file__).parent / "stand_in"
@@ -59,6 +60,12 @@ def small_heap():
     """Some of the library's checks search or collect the heap, which need not include all earlier tests."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """A test's random weights do not depend on which tests ran before it in the same worker."""
+    tn.seed(0)
 
 
 @pytest.fixture

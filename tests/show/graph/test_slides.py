@@ -30,7 +30,8 @@ SLIDES = {
         ["query", "q", "scores", "attention_weights", "heads"],
         ["q", "k", "v"],
     ),
-    "ResNet": (MODELS["resnet"], ["first", "second", "blocks.1", "blocks.2"], []),
+    # It wraps, at places that move with the widths of its numbers.
+    "ResNet": (MODELS["resnet"], ["first", "second"], ["stem.0", "head"]),
     "Llama": (lambda: MODELS["llama"](9), ["embed_tokens", "layers.0", "× 7", "layers.8", "logits"], []),
     "LSTM": (lambda: nn.LSTM(8, 8)(random(20, 8))[0], ["c_1", "h_1", "× 18", "step 20"], ["f_1", "o_1"]),
     "a long chain": (unequal_layers, ["layer0", "layer1"], ["layer0", "layer10", "out"]),
