@@ -67,6 +67,24 @@ def test_a_reshape_that_cuts_across_windows_stores_the_columns(c, however_small,
     assert_agrees(function, [rng.normal(size=shape) for shape in ((2, 2, 8), (5, 4))], c)
 
 
+def small_around_large(x, before, large, after):
+    return F.conv2d(F.conv2d(F.conv2d(x, before), large, padding=1), after, stride=2)
+
+
+SMALL_AROUND_LARGE = (2, 3, 24, 24), (8, 3, 1, 1), (8, 8, 3, 3), (9, 8, 1, 1)
+
+
+def test_small_convolutions_around_a_large_one(c, rng):
+    function = with_gradients(lambda *operands: {"y": small_around_large(*operands)})
+    assert_agrees(function, [rng.normal(size=shape) for shape in SMALL_AROUND_LARGE], c)
+
+
+def test_a_small_convolution_after_a_large_one_keeps_the_channels_last():
+    lowered, _ = plan(traced(small_around_large, *SMALL_AROUND_LARGE), 1)
+    products = [isinstance(loop, convolution.Convolution) for loop in lowered.work if loop.is_product]
+    assert products == [False, True, True]
+
+
 def workspace(function, shapes, threads):
     return sum(memory_plan.plan_memory(plan(traced(function, *shapes), threads)[1]).sizes)
 

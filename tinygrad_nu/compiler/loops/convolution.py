@@ -18,6 +18,7 @@ from .views import View
 from .windows import cropped, layout_of, windows_on
 
 FEW_COLUMNS = 1 << 16  # entries: so few stay in the cache, so they are stored for an ordinary product
+FEW_WINDOWS = 32  # in a batch: so few do not repay the packing of a weight
 LARGE_IMAGE = 1 << 21  # entries: a larger one is not kept for the backward pass, if it is cheap to compute
 _MOVES = ("reshape", "squeeze", "expand_dims", *TRANSPOSES)
 
@@ -41,7 +42,7 @@ def from_windows(builder: Builder, product: Step) -> bool:
     """Lower a product that reads `im2col`, if this is one: a convolution, or the gradient of its weight."""
     for side, operand in enumerate(product.inputs):
         im2col, moves = _origin(builder, operand)
-        if im2col and im2col.kind == "im2col" and _is_worth_it(builder, product, operand):
+        if im2col and im2col.kind == "im2col" and _is_worth_it(builder, product, im2col.output):
             (x,) = im2col.inputs
             layout = layout_of(x.shape, im2col.options)
             image = _image(builder, x, layout)
@@ -80,9 +81,12 @@ def _origin(builder: Builder, x: Tensor) -> tuple[Step | None, list[Step]]:
 
 
 def _is_worth_it(builder: Builder, product: Step, columns: Tensor) -> bool:
+    """`columns` has the shape (batch, entries of a window, windows)."""
     matrices = all(x.ndim > 1 and x.dtype == columns.dtype and 0 not in x.shape for x in product.inputs)
     too_many = builder.saves_memory or math.prod(columns.shape) > FEW_COLUMNS
-    return matrices and columns.dtype.kind == "f" and too_many
+    # An ordinary product puts its channels first, and a loop that mixes the two layouts has no vectors.
+    keeps_layout = bool(builder.channels_last) and columns.shape[0] * columns.shape[-1] > FEW_WINDOWS
+    return matrices and columns.dtype.kind == "f" and (too_many or keeps_layout)
 
 
 def _image(builder: Builder, x: Tensor, layout: Windows) -> Entry:
