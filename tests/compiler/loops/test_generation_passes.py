@@ -100,4 +100,5 @@ def test_a_one_token_step_copies_no_cache_or_weight_and_shares_its_products():
     first, second = ([loop for phase in phases for loop in phase.chunks[n]] for n in range(2))
     assert max(math.prod(loop.shape) for loop in first + second if "matmul" not in loop.label) <= 256
     banded = [loop.label for loop in second if loop.label.startswith("matmul") and len(loop.stores) == 4]
-    assert len(banded) == 2 * 6  # the matrices of each block
+    weights = [label for label in banded if "at attention (" not in label]  # narrow vectors share scores too
+    assert len(weights) == 2 * 6  # the matrices of each block
