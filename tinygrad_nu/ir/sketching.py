@@ -1,7 +1,7 @@
 """Tracing without large results. A compiled function never reads numbers, so its trace needs only types.
 
-A large result becomes a placeholder, and so does whatever is computed from one. An op that is not listed
-here may look at its operands' values, so it is given the real ones.
+A large result becomes a placeholder, and so does whatever is computed from one, from a large array, or by a
+loop. An op that is not listed here may look at its operands' values, so it is given the real ones.
 """
 
 import math
@@ -60,6 +60,12 @@ def _windows(op: Op, arrays: Sequence[Array], options: Options) -> Type:
     return tuple(options["shape"]), x.dtype
 
 
+def _lines(op: Op, arrays: Sequence[Array], options: Options) -> Type:
+    shape = list(arrays[0].shape)
+    shape[options["axis"]] = options["size"]
+    return tuple(shape), arrays[0].dtype
+
+
 def _uniform(op: Op, arrays: Sequence[Array], options: Options) -> Type:
     return arrays[0].shape + np.broadcast_shapes(options["shape"]), np.dtype(np.float32)
 
@@ -70,6 +76,7 @@ _RULES: dict[str, Callable[[Op, Sequence[Array], Options], Type]] = {
     **dict.fromkeys(("sum", "prod", "max", "min", "argmax", "argmin"), _reduction),
     **dict.fromkeys(("im2col", "col2im"), _windows),
     "matmul": _matmul,
+    "add_along_axis": _lines,
     "uniform": _uniform,
     "scan": lambda op, arrays, options: ((), np.dtype(np.float64)),
     "scan_result": lambda op, arrays, options: (options["shape"], options["dtype"]),
@@ -80,7 +87,7 @@ _VIEWS = {"identity", "detach", "broadcast_to", "reshape", "squeeze", "expand_di
 # These run on the placeholders themselves. A result that is no view is dropped at once.
 _BLIND = _VIEWS | {
     "flip", "concatenate", "stack", "pad", "cumsum", "argsort", "check_ids", "gather", "scatter_add",
-    "take_along_axis", "add_along_axis", "getitem", "set_at", "add_at",
+    "take_along_axis", "getitem", "set_at", "add_at",
 }  # fmt: skip
 
 
@@ -96,18 +103,18 @@ class Sketch:
             replayed: Array = op.forward(*arrays)
             return replayed
         self.has_met_users_op |= not op.built_in
-        is_unknown = op.name == "scan" or any(map(is_placeholder, arrays))  # a loop is long, if not large
+        is_costly = op.name == "scan" or any(x.size >= LARGE or is_placeholder(x) for x in arrays)
         state.shortcut = None  # a forward may use ops of its own
         try:
             if (
-                (is_unknown or _may_be_large(op, arrays))
+                (is_costly or _may_be_large(op, arrays))
                 and not self.has_met_users_op
                 and all(map(_is_usual, arrays))
             ):
                 # An error is left to the real operands, which may not give it, and will word it better.
                 with suppress(ValueError, TypeError, IndexError), np.errstate(all="ignore"):
                     found = self._type(op, arrays, options)
-                    if found and (is_unknown or math.prod(found[0]) >= LARGE):
+                    if found and (is_costly or math.prod(found[0]) >= LARGE):
                         return placeholder(*found, partial(op.compute, options=options), arrays)
             return op.compute(list(map(computed, arrays)), options)
         finally:

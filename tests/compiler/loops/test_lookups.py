@@ -1,5 +1,7 @@
 """Products with looked-up rows are done on the table instead, and give what eager gives."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -45,6 +47,18 @@ def longest_axis_of_a_product(function, arrays):
 @pytest.mark.parametrize("name", USES)
 def test_no_product_has_a_row_for_each_token(name, rng):
     assert longest_axis_of_a_product(embedded(USES[name]), operands(rng)) == 32
+
+
+def test_the_pass_traces_its_sums_without_computing_them(rng):
+    compiled = tn.jit(embedded(USES["one product"]), "numpy")
+    table, ids, w = operands(rng, shape=(100, 1000))
+    compiled.prepare(table, ids, np.tile(w, 10))  # a row for each token takes 28 MB, and `gather` makes one
+    tracemalloc.start()
+    try:
+        multiply_tables(compiled.program(), 2)
+        assert tracemalloc.get_traced_memory()[1] < 2 * 28e6
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_table_with_few_repeats_is_left_alone(rng):
