@@ -80,6 +80,13 @@ def test_the_rows_and_stores_of_a_product_in_bands(a, b, expected):
     assert [(loop.shape[0], len(loop.stores)) for loop in phase.chunks[0][:-1]] == expected
 
 
+def test_each_thread_reads_whole_rows_of_the_matrix():
+    step = tn.jit(lambda x, w: x @ w.T, "numpy")
+    step.prepare(np.ones((1, 400), np.float32), np.ones((800, 400), np.float32))
+    _, (phase,) = plan(step._latest().trace, 2)
+    assert [chunk[0].shape[-2:] for chunk in phase.chunks] == [(100, 400)] * 2  # four bands each
+
+
 @pytest.mark.usefixtures("three_threads")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
 def test_matrix_vector_products_agree_with_numpy(c, dtype, rng):
