@@ -103,7 +103,7 @@ class _Blocker:
             {small: window for window, small in self.small.items()},
             list(dict.fromkeys(reads)),
             list(dict.fromkeys(writes + [Entry(buffer.whole(), buffer.dtype) for buffer in self.private])),
-            f"in blocks of {ROWS} rows: {self.members[0].loop.label}",
+            f"in blocks of {ROWS} rows: {self.members[-1].loop.label}",  # the first may only recompute
             self.parts,
             range(math.prod(self.batch) * self.parts),
         )
