@@ -105,7 +105,7 @@ def data_of(x: Value) -> Value:
 
 def owner_of(data: Value) -> Value | None:
     """The Value whose `.data` this is, if it is one's."""
-    owner: Value | None = vars(data)["_owner"]() if "_owner" in vars(data) else None
+    owner: Value | None = getattr(data, "_owner", lambda: None)()  # `vars` would slow a Parameter down
     return owner
 
 

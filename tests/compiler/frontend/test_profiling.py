@@ -47,7 +47,7 @@ def test_a_training_step(backend):
 
 
 def test_attention_in_blocks_counts_its_backward_pass_as_backward(c):
-    step = tn.jit(tn.grad(lambda x: (tn.softmax(x @ x.mT) @ x * x).sum()), c)
+    step = tn.jit(tn.grad(lambda x: ((tn.softmax(x @ x.mT) @ x).mean(1) ** 2).sum()), c)
     step.prepare(np.ones((2, 256, 8), np.float32))
     labels = {line for line in step.source().splitlines() if line.startswith("// in blocks of")}
     assert sorted("'s rule for" in label for label in labels) == [False, True]
