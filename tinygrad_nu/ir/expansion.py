@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,25 +22,30 @@ Definition = Callable[..., Value]
 
 def expand(program: Program, definition_of: Callable[[Step], Definition | None]) -> Program:
     """Replace each step that is given a definition by that definition's steps, and so on inside those."""
-    bodies: dict[Hashable, Program] = {}
     steps: list[Step] = []
+    return program.rewritten(partial(_inline, definition_of, {}, steps))._replace(steps=steps)
 
-    def inline(step: Step) -> Tensor:
-        if (definition := definition_of(step)) is None:
-            steps.append(step)
-            return step.output
-        key = step.op, tuple(x.type for x in step.inputs), repr(step.options)
-        body = bodies[key] = step.body or bodies.get(key) or trace_definition(step, definition)
-        local = dict(zip(body.inputs, step.inputs))
-        for part in body.steps:
-            place = part.place if step.body else step.place  # the user's line, if it is in the definition
-            copy = part.reading(local)._replace(output=replace(part.output), place=place, scope=step.scope)
-            local[part.output] = inline(copy)
-        result = local.get(body.outputs[0], body.outputs[0])
-        assert result.type == step.output.type, f"{step.op.name}'s forward differs from its definition"
-        return result
 
-    return program.rewritten(inline)._replace(steps=steps)
+def _inline(
+    definition_of: Callable[[Step], Definition | None],
+    bodies: dict[Hashable, Program],
+    steps: list[Step],
+    step: Step,
+) -> Tensor:
+    """Add the primitives of `step` to `steps`. `bodies` has the definitions that were traced already."""
+    if (definition := definition_of(step)) is None:
+        steps.append(step)
+        return step.output
+    key = step.op, tuple(x.type for x in step.inputs), repr(step.options)
+    body = bodies[key] = step.body or bodies.get(key) or trace_definition(step, definition)
+    local = dict(zip(body.inputs, step.inputs))
+    for part in body.steps:
+        place = part.place if step.body else step.place  # the user's line, if it is in the definition
+        copy = part.reading(local)._replace(output=replace(part.output), place=place, scope=step.scope)
+        local[part.output] = _inline(definition_of, bodies, steps, copy)
+    result = local.get(body.outputs[0], body.outputs[0])
+    assert result.type == step.output.type, f"{step.op.name}'s forward differs from its definition"
+    return result
 
 
 def trace_definition(step: Step, definition: Definition) -> Program:

@@ -97,6 +97,10 @@ class Tracer(Observer):
         """Is the result of some traced op still alive?"""
         return len(self._tensors) > len(self._leaf_of)
 
+    def stop_watching(self) -> None:
+        """The watchers form a cycle, which would keep the leaves' old arrays until a garbage collection."""
+        self._watchers.clear()
+
     def place(self) -> Place:
         return Place.now()
 

@@ -350,3 +350,23 @@ def test_a_variable_that_a_hook_reads():
     assert [f(np.ones(1)).item() for _ in range(3)] == [1, 1, 1]
     settings["scale"] = 2.0
     assert f(np.ones(1)).item() == 2
+
+
+def test_a_check_leaves_no_weights_to_the_garbage_collector(backend):
+    w = tn.Value(np.zeros(100_000), requires_grad=True)  # 0.8 MB
+    optimizer = nn.optim.Adam([w])
+
+    @tn.jit(backend=backend)
+    def step():
+        optimizer.zero_grad()
+        w.sum().backward()
+        optimizer.step()
+
+    gc.disable()
+    tracemalloc.start()
+    try:
+        held = [(step(), tracemalloc.get_traced_memory()[0])[1] for _ in range(140)]
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert held[-1] - held[3] < 0.8e6  # calls 7, 31 and 127 were traced again

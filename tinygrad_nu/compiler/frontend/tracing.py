@@ -208,6 +208,7 @@ def trace(
         ]
         settings = [container for container, _ in tracer.settings.values()]
         traced.guard = guard(settings, traced.variables, traced.leaves, bare)
+    tracer.stop_watching()
     return traced
 
 
