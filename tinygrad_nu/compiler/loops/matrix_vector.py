@@ -22,9 +22,7 @@ def read_in_bands(phases: list[Phase]) -> list[Phase]:
 
 def _in_bands(loop: Loop | Blocks) -> list[Loop | Blocks]:
     """Each band is one store, with sums of its own. Rows that are left over get a second loop."""
-    if not (isinstance(loop, Loop) and loop.is_product):
-        return [loop]
-    if min(loop.shape[-3:-1]) != 1 or loop.shape[-1] < _SHORTEST_ROW:
+    if not (isinstance(loop, Loop) and loop.is_matrix_vector) or loop.shape[-1] < _SHORTEST_ROW:
         return [loop]
     axis = len(loop.shape) - (3 if loop.shape[-2] == 1 else 2)
     rows, height = loop.shape[axis], loop.shape[axis] // _BANDS

@@ -57,9 +57,14 @@ class Loop:
         return list(found)
 
     @property
+    def is_matrix_vector(self) -> bool:
+        """Is it a product whose result has one row or one column?"""
+        return self.is_product and min(self.shape[-3:-1]) == 1
+
+    @property
     def cycles(self) -> int:
         """A guess at the time that it takes."""
-        if self.is_product and min(self.shape[-3:-1]) == 1 < self.shape[-1]:
+        if self.is_matrix_vector and self.shape[-1] > 1:
             return 2 * math.prod(self.shape)  # a matrix-vector product waits for memory at each weight
         if self.is_product:
             return math.prod(self.shape) // 16

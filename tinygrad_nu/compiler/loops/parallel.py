@@ -71,8 +71,8 @@ def _product_axis(loop: Loop, first: int, threads: int, pieces: dict[Buffer, int
     batch, (rows, columns, inner) = len(loop.shape) - 3, loop.shape[-3:]
     if first < batch:
         return first
-    is_matrix_vector = min(rows, columns) == 1 and max(rows, columns) >= threads
-    if is_matrix_vector and all(x.view.strides[-1] == 1 for x in loop.reads):
+    has_rows_to_share = loop.is_matrix_vector and max(rows, columns) >= threads
+    if has_rows_to_share and all(x.view.strides[-1] == 1 for x in loop.reads):
         return first  # memory supplies whole rows of the matrix much sooner than parts of them
     # A weight's gradient sums over the batch. Adding partial sums can move less than fetching the rows.
     fetched = 2 * inner * (rows + columns) if _inherited(loop, batch + 2, pieces) else inner * columns / 8
