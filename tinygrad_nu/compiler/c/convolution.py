@@ -68,9 +68,10 @@ def _loops(nest: Nest, fresh: bool, vectors: Vectors) -> list[str]:
         steps = [f" + {stride} * {x.counter}" for x in nest if (stride := getattr(x, operand))]
         return f"{real} *at_{operand} = {operand}{''.join(steps)};"
 
-    pack = [f"*next++ = {_load(f'at_b + {b}', nest[0].b, entries, real)};" for b, entries in packed]
-    streams, prefetches = _prefetches(nest, vectors)
-    step = [pointer("a"), *_step(tile, sums, packed, nest[0].a, real), *prefetches]
+    pack = [f"*next++ = {load(f'at_b + {b}', nest[0].b, entries, real)};" for b, entries in packed]
+    spans = {operand: _span(nest, operand) for operand in "cab"}
+    streams, fetches = prefetches(spans, math.prod(x.tiles for x in nest), vectors)
+    step = [pointer("a"), *_step(tile, sums, packed, nest[0].a, real), *fetches]
     later_slab = " || ".join(f"{x.counter}_first > {x.start}" for x in depth if slab[x] < x.tiles)
     body = [f"vector_{real} {', '.join(f'c{n} = {{0}}' for n in range(len(sums)))};", "next = panel;"]
     body += [*_within(slab, step), pointer("c")]
@@ -87,30 +88,37 @@ def _step(tile: list[Term], sums: list[Place], packed: list[Place], a_stride: in
     """One step down the depth. Each entry of a is loaded once, for all the sums that need it."""
     uses: dict[str, list[str]] = defaultdict(list)
     for c, a, b, entries in sorted(tile, key=lambda term: term.a):
-        vector = f"vector_{real} v = {_load(f'at_a + {a}', a_stride, entries, real)};"
+        vector = f"vector_{real} v = {load(f'at_a + {a}', a_stride, entries, real)};"
         add = f"c{sums.index((c, entries))} += v * b{packed.index((b, entries))};"
         uses[vector if a_stride else f"{real} v = at_a[{a}];"].append(add)
     lines = [f"vector_{real} b{n} = *next++;" for n in range(len(packed))]
     return lines + [f"{{ {load} {' '.join(adds)} }}" for load, adds in uses.items()]
 
 
-def _prefetches(nest: Nest, vectors: Vectors) -> tuple[list[str], list[str]]:
+def prefetches(
+    spans: dict[str, tuple[int, int]], steps: int, vectors: Vectors
+) -> tuple[list[str], list[str]]:
     """Lines for the start and for each step, which fetch large operands at an even pace, ahead of their use.
 
-    The tiles touch new memory in bursts, and would wait for it.
+    The tiles touch new memory in bursts, and would wait for it. A span is a first entry and a length.
     """
     start, step = [], []
-    for operand in "cab":
-        span = sum((x.stop - x.start - 1) * getattr(x, operand) for x in nest) * vectors.size // vectors.width
-        pace = round(span / math.prod(x.tiles for x in nest))  # bytes in a step
-        if span > 2 * _LEAD and 0 < pace <= 32 * LINE:
-            first, count = sum(x.start * getattr(x, operand) for x in nest), math.ceil(pace / LINE)
+    for operand, (first, length) in spans.items():
+        size = length * vectors.size // vectors.width
+        pace = round(size / steps)  # bytes in a step
+        if size > 2 * _LEAD and 0 < pace <= 32 * LINE:
+            count = math.ceil(pace / LINE)
             start.append(f"char *ahead_{operand} = (char *)({operand} + {first}) + {_LEAD};")
             step += [f"__builtin_prefetch(ahead_{operand} += {pace // count}, 0, 2);"] * count
     return start, step
 
 
-def _load(place: str, stride: int, entries: int, real: str) -> str:
+def _span(nest: Nest, operand: str) -> tuple[int, int]:
+    first = sum(x.start * getattr(x, operand) for x in nest)
+    return first, sum((x.stop - x.start - 1) * getattr(x, operand) for x in nest)
+
+
+def load(place: str, stride: int, entries: int, real: str) -> str:
     if stride == 1:
         return f"load_{real}({place}, {entries})"
     return f"gather_{real}({place}, {stride}, {entries})"

@@ -1,6 +1,7 @@
 """A matrix product as C. It is cut into tiles of the result that are small enough to stay in registers."""
 
 import platform
+from functools import partial
 from importlib.resources import files
 
 from ..loops.convolution import Convolution
@@ -9,6 +10,8 @@ from ..loops.views import Axis, DType, View, axes_for
 from . import convolution
 from .syntax import Pointers, block, c_type, nested
 from .tiling import Vectors
+from .winograd import Winograd
+from .winograd_axes import find_roles
 
 # Bytes of the right operand that are used at a time. The first-level cache holds the small panel. The large
 # one takes fewer passes over a result that is too big for the second-level cache.
@@ -60,14 +63,23 @@ class Products:
         return [f"static const product_{real} product = {{{plan}}};", *nested(axes, [call])]
 
     def _convolve(self, views: list[View], fresh: bool, pointers: Pointers) -> list[str]:
-        """It gets a function of its own, in which a multiplication and an addition may be fused."""
         real, width = self._declare(views[0].buffer.dtype)
         vectors = Vectors(real, width, self.vector_bytes, registers=8 * self.most_vectors)
+        operands = ", ".join(" + ".join(pointers.at(view, [])) for view in views)
         body = convolution.lines(convolution.nest_of(*views), fresh, vectors)
-        name = self._convolutions.setdefault(body, f"convolve{len(self._convolutions)}")
-        header = f"FUSED static void {name}({', '.join(f'{real} *restrict {x}' for x in 'cab')})"
+        direct = f"{self._function('void', 'convolve', real, body)}({operands});"
+        if not (roles := find_roles(views, vectors)):
+            return [direct]
+        body = tuple(Winograd(roles, fresh, vectors, partial(self._tile, real, width)).lines())
+        name = self._function("__attribute__((flatten)) int", "winograd", real, body)
+        return [f"if (!{name}({operands})) {direct}"]
+
+    def _function(self, result: str, kind: str, real: str, body: tuple[str, ...]) -> str:
+        """Define a function of c, a and b, in which a multiplication and an addition may be fused."""
+        name = self._convolutions.setdefault(body, f"{kind}{len(self._convolutions)}")
+        header = f"FUSED static {result} {name}({', '.join(f'{real} *restrict {x}' for x in 'cab')})"
         self.definitions[name] = "\n".join(block(header, list(body))) + "\n"
-        return [f"{name}({', '.join(' + '.join(pointers.at(view, [])) for view in views)});"]
+        return name
 
     def _declare(self, dtype: DType) -> tuple[str, int]:
         real, width = c_type(dtype), self.vector_bytes // dtype.itemsize

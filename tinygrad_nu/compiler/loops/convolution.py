@@ -24,7 +24,10 @@ _MOVES = ("reshape", "squeeze", "expand_dims", *TRANSPOSES)
 
 
 class Convolution(Loop):
-    """A product over any number of axes: target += a * b, where one of the three is a view of windows."""
+    """A product over any number of axes: target += a * b, where one of the three is a view of windows.
+
+    A target that is not `fresh` holds zeros.
+    """
 
 
 class Part(NamedTuple):
