@@ -3,6 +3,7 @@
 import platform
 from functools import partial
 from importlib.resources import files
+from typing import NamedTuple
 
 from ..loops.convolution import Convolution
 from ..loops.nests import Loop
@@ -16,6 +17,23 @@ from .winograd_axes import find_roles
 # Bytes of the right operand that are used at a time. The first-level cache holds the small panel. The large
 # one takes fewer passes over a result that is too big for the second-level cache.
 _SMALL_PANEL, _LARGE_PANEL, _BIG_RESULT = 32 << 10, 128 << 10, 1 << 20
+_IN_CACHE = 16 << 10  # a right operand that spans no more bytes is read where it lies
+
+
+class _Product(NamedTuple):
+    """The sizes and strides of `product_REAL` in product.h."""
+
+    rows: int
+    columns: int
+    depth: int
+    a_row: int
+    a_step: int
+    b_step: int
+    b_column: int
+    c_row: int
+    tall: int
+    wide: int
+    slab: int
 
 
 class Products:
@@ -26,7 +44,7 @@ class Products:
         many_registers = vector_bytes == 64 or platform.machine().lower() in ("arm64", "aarch64")
         self.most_vectors = 4 if many_registers else 2  # in a row of a tile; six rows fill 32 or 16 registers
         self.definitions: dict[str, str] = {}
-        self._convolutions: dict[tuple[str, ...], str] = {}
+        self._functions: dict[tuple[str, ...], str] = {}
 
     def body(self, loop: Loop, pointers: Pointers) -> list[str] | None:
         """`None` if the product is so thin that a plain loop does better."""
@@ -48,36 +66,54 @@ class Products:
         real, width = self._declare(dtype)
         vectors = min(-(-columns // width), self.most_vectors)
         tall, wide = min(rows, 6 if 2 * vectors > self.most_vectors else 8), min(columns, vectors * width)
-        tiles = [self._tile(real, width, r, n) for r in (tall, rows % tall) for n in (wide, columns % wide)]
         panel = _LARGE_PANEL if rows * columns * dtype.itemsize > _BIG_RESULT else _SMALL_PANEL
         slabs = -(-depth * vectors * self.vector_bytes // panel)
-        fields = {
-            "rows": rows, "columns": columns, "depth": depth,
-            "a_row": a.strides[row], "a_step": a.strides[inner],
-            "b_step": b.strides[inner], "b_column": b.strides[column], "c_row": c.strides[row],
-            "tall": tall, "wide": wide, "slab": -(-depth // slabs), "tiles": f"{{{', '.join(tiles)}}}",
-        }  # fmt: skip
-        plan = ", ".join(f".{name} = {value}" for name, value in fields.items())
+        product = _Product(
+            rows, columns, depth,
+            a.strides[row], a.strides[inner], b.strides[inner], b.strides[column], c.strides[row],
+            tall, wide, -(-depth // slabs),
+        )  # fmt: skip
         starts = ", ".join(" + ".join(pointers.at(view, axes)) for view in (a, b, c))
-        call = f"multiply_{real}(&product, {starts}, {_adds(c, axes) if store.fresh else 1});"
-        return [f"static const product_{real} product = {{{plan}}};", *nested(axes, [call])]
+        arguments = f"{starts}, {_adds(c, axes) if store.fresh else 1}"
+        has_whole_vectors = product.b_column == 1 and columns % wide == wide % width == 0
+        if has_whole_vectors and depth * max(abs(product.b_step), columns) * dtype.itemsize <= _IN_CACHE:
+            return nested(axes, [f"{self._small(product, real, width)}({arguments});"])
+        tiles = [self._tile(real, width, r, n) for r in (tall, rows % tall) for n in (wide, columns % wide)]
+        plan = [f".{name} = {value}" for name, value in product._asdict().items()]
+        return [
+            f"static const product_{real} product = {{{', '.join(plan)}, .tiles = {{{', '.join(tiles)}}}}};",
+            *nested(axes, [f"multiply_{real}(&product, {arguments});"]),
+        ]
+
+    def _small(self, p: _Product, real: str, width: int) -> str:
+        """A function for a product whose b stays in the cache. It packs nothing, and knows its strides."""
+        body, whole = [], p.rows - p.rows % p.tall
+        for start, stop, tall in (0, whole, p.tall), (whole, p.rows, p.rows - whole):
+            if tall:
+                a, c = f"a + {p.a_row} * i, {p.a_row}, {p.a_step}", f"c + {p.c_row} * i + j, {p.c_row}"
+                tile = (
+                    f"{self._tile(real, width, tall, p.wide)}({p.depth}, {a}, b + j, {p.b_step}, {c}, add);"
+                )
+                row = block(f"for (long j = 0; j < {p.columns}; j += {p.wide})", [tile])
+                body += block(f"for (long i = {start}; i < {stop}; i += {tall})", row)
+        return self._function("void", "multiply", f"{_restricted(real, 'abc')}, int add", tuple(body))
 
     def _convolve(self, views: list[View], fresh: bool, pointers: Pointers) -> list[str]:
         real, width = self._declare(views[0].buffer.dtype)
         vectors = Vectors(real, width, self.vector_bytes, registers=8 * self.most_vectors)
-        operands = ", ".join(" + ".join(pointers.at(view, [])) for view in views)
+        parameters = _restricted(real, "cab")
+        arguments = ", ".join(" + ".join(pointers.at(view, [])) for view in views)
         body = convolution.lines(convolution.nest_of(*views), fresh, vectors)
-        direct = f"{self._function('void', 'convolve', real, body)}({operands});"
+        direct = f"{self._function('void', 'convolve', parameters, body)}({arguments});"
         if not (roles := find_roles(views, vectors)):
             return [direct]
         body = tuple(Winograd(roles, fresh, vectors, partial(self._tile, real, width)).lines())
-        name = self._function("__attribute__((flatten)) int", "winograd", real, body)
-        return [f"if (!{name}({operands})) {direct}"]
+        return [f"if (!{self._function('int', 'winograd', parameters, body)}({arguments})) {direct}"]
 
-    def _function(self, result: str, kind: str, real: str, body: tuple[str, ...]) -> str:
-        """Define a function of c, a and b, in which a multiplication and an addition may be fused."""
-        name = self._convolutions.setdefault(body, f"{kind}{len(self._convolutions)}")
-        header = f"FUSED static {result} {name}({', '.join(f'{real} *restrict {x}' for x in 'cab')})"
+    def _function(self, result: str, kind: str, parameters: str, body: tuple[str, ...]) -> str:
+        """Define one in which a multiplication and an addition may be fused, and whose tiles are inlined."""
+        name = self._functions.setdefault(body, f"{kind}{len(self._functions)}")
+        header = f"FUSED __attribute__((flatten)) static {result} {name}({parameters})"
         self.definitions[name] = "\n".join(block(header, list(body))) + "\n"
         return name
 
@@ -133,6 +169,10 @@ class Products:
         header = f"FUSED static void {name}(long depth, {operands}, int add)"
         self.definitions[name] = "\n".join(block(header, body)) + "\n"
         return name
+
+
+def _restricted(real: str, names: str) -> str:
+    return ", ".join(f"{real} *restrict {name}" for name in names)
 
 
 def _adds(c: View, axes: list[Axis]) -> str:
