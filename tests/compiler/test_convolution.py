@@ -52,6 +52,20 @@ def test_other_compilers_and_narrower_vectors(however_small, monkeypatch, compil
 
 
 @slow
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_clang_adds_up_short_overlapping_windows(monkeypatch, rng, dtype):
+    monkeypatch.setenv("CC", "clang")
+    if toolchain.find_compiler() is None:
+        pytest.skip("there is no clang")
+
+    def function(*columns):
+        shapes = [(4, 32, 3, x.shape[-1]) for x in columns]
+        return {str(s): tn.col2im(x, shape=s, kernel=3, padding=(0, 1)) for x, s in zip(columns, shapes)}
+
+    assert_agrees(function, [rng.normal(size=(4, 288, width)).astype(dtype) for width in range(1, 6)], "c")
+
+
+@slow
 @pytest.mark.parametrize(
     ("image", "weight"),
     [((1, 67, 9, 9), (70, 67, 3, 3)), ((2, 5, 10_007), (9, 5, 4)), ((3, 4, 61, 53), (16, 4, 3, 3))],

@@ -1,6 +1,8 @@
 """Convolutions by Winograd's algorithm give what eager ones give."""
 
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -113,8 +115,42 @@ def test_an_output_depends_only_on_its_window(c, no_fallback, rng):
     far = np.ones((14, 14), bool)
     far[5:8, 4:7] = False
     assert np.all(y[0][:, far] == 0) and np.all(y[0][:, ~far] != 0)
-    assert np.all(y[1][:, far] == y[1, :, :1, 0])  # so max pooling sees the ties that it sees eagerly
+    assert np.all(y[1][:, far] == y[1, :, :1, 0])
     np.testing.assert_allclose(y[1, :, 0, 0], w.sum((2, 3)) @ x[1, :, 0, 0], atol=1e-4)
+
+
+def test_a_weight_of_zero_hides_its_input_exactly(c, rng):
+    causal = np.array([[1, 1, 1], [1, 0, 0], [0, 0, 0]], np.float32)
+    x, w = (rng.normal(size=shape).astype(np.float32) for shape in ((4, 16, 16, 16), (16, 16, 3, 3)))
+
+    @tn.jit(backend=c)
+    def pixel_and_gradient(x, w):
+        x = x.detach().requires_grad_()
+        y = tn.tanh(same(x, 0.1 * w * causal))
+        return y, *tn.gradients((y * np.pad([[1.0]], [(8, 7), (8, 7)]).astype(np.float32)).sum(), [x])
+
+    y, gradient = (value.numpy() for value in pixel_and_gradient(x, w))
+    assert len(set(re.findall(r"winograd\d+", pixel_and_gradient.source()))) >= 2
+    assert np.array_equal((gradient != 0).any((0, 1)), np.pad(causal, [(7, 6), (7, 6)]))
+    x[:, :, 9:] = 1e20
+    assert np.array_equal(pixel_and_gradient(x, w)[0].numpy()[:, :, :9], y[:, :, :9])
+
+
+SMALL_STACK = """
+import threading
+import numpy as np
+import tinygrad_nu as tn
+convolve = tn.jit(tn.nn.functional.conv2d, backend="c")
+arrays = np.ones((4, 64, 16, 16), np.float32), np.ones((64, 64, 3, 3), np.float32)
+convolve(*arrays)
+threading.stack_size(256 << 10)
+threading.Thread(target=lambda: print(convolve(*arrays).min().item())).start()
+"""
+
+
+@slow
+def test_a_thread_with_a_small_stack(c):
+    assert subprocess.check_output([sys.executable, "-c", SMALL_STACK], text=True) == "576.0\n"
 
 
 WINOGRAD_GRAPHS = """

@@ -10,6 +10,8 @@ from .elementwise import apply
 from .syntax import Pointers, block, c_type, for_header, identity, literal, nested, position
 
 _SIMD = "#pragma omp simd"
+# clang 14 unrolls short loops, vectorises the one around them, and loses additions to overlapping windows.
+_SCALAR = "#pragma clang loop vectorize(disable)"
 _SHORT_ROW, _LARGE = 256, 1 << 18  # entries
 _LEAD = 2048  # bytes by which a prefetch runs ahead
 
@@ -93,7 +95,11 @@ class Kernel:
                 value = apply(store.combine, [target, value], store.target.dtype)
             lines.append(f"{target} = {value};")
         body = self.before + self.inner_loop(self.inside + writes, width if reduces else 0) + self.after
-        return start + nested(self.outer, self.prefetches() + body)
+        body = self.prefetches() + body
+        adds_to_memory = any(store.combine and not store.fresh for store in self.loop.stores)
+        for axis in reversed(self.outer):
+            body = [_SCALAR] * adds_to_memory + block(for_header(axis), body)
+        return start + body
 
     def prefetches(self) -> list[str]:
         """Ask early for short rows that lie end to end in a large buffer, as an image's pixels do."""

@@ -75,7 +75,7 @@ class Products:
         )  # fmt: skip
         starts = ", ".join(" + ".join(pointers.at(view, axes)) for view in (a, b, c))
         arguments = f"{starts}, {_adds(c, axes) if store.fresh else 1}"
-        has_whole_vectors = product.b_column == 1 and columns % wide == wide % width == 0
+        has_whole_vectors = product.b_column == 1 and not columns % wide and not wide % width
         if has_whole_vectors and depth * max(abs(product.b_step), columns) * dtype.itemsize <= _IN_CACHE:
             return nested(axes, [f"{self._small(product, real, width)}({arguments});"])
         tiles = [self._tile(real, width, r, n) for r in (tall, rows % tall) for n in (wide, columns % wide)]
@@ -96,7 +96,7 @@ class Products:
                 )
                 row = block(f"for (long j = 0; j < {p.columns}; j += {p.wide})", [tile])
                 body += block(f"for (long i = {start}; i < {stop}; i += {tall})", row)
-        return self._function("void", "multiply", f"{_restricted(real, 'abc')}, int add", tuple(body))
+        return self._function("void", "small_product", f"{_restricted(real, 'abc')}, int add", tuple(body))
 
     def _convolve(self, views: list[View], fresh: bool, pointers: Pointers) -> list[str]:
         real, width = self._declare(views[0].buffer.dtype)

@@ -31,6 +31,12 @@ static __attribute__((noinline)) vector_REAL gather_REAL(const REAL *from, long 
   return v;
 }
 
+INLINE int is_zero_REAL(vector_REAL v) {
+  for (int i = 0; i < WIDTH; i++)
+    if (v[i] != 0) return 0;
+  return 1;
+}
+
 typedef struct {
   long rows, columns, depth;                   /* a is rows x depth, and b is depth x columns */
   long a_row, a_step, b_step, b_column, c_row; /* strides; a step is one along the depth */

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from ..loops.views import Axis, View
 from .tiling import Vectors
 
-FEWEST_CHANNELS = 16  # in a block: fewer do not repay the transforms of the images
-FEWEST_TILES = 24  # nor do fewer of these repay those of the filters
-_BLOCK = (
-    256  # bytes of channels that are taken at a time, so that their filters stay in the second-level cache
-)
+TILES_AT_ONCE = 12  # so many are transformed at a time, and then stay in the cache
+_BLOCK = 256  # bytes of channels at a time, whose filters then stay in the second-level cache
+_FEWEST_CHANNELS = 16  # in a block: fewer do not repay the transforms of the images
+_FEWEST_TILES = 2 * TILES_AT_ONCE  # nor do fewer of these repay those of the filters
+_LEAST_SAVING = 1.5  # in multiplications. It is below 36 / 16 where tiles overhang an odd size
 
 
 class Channels(NamedTuple):
@@ -48,10 +48,9 @@ def find_roles(views: list[View], vectors: Vectors) -> Roles | None:
     """`views` are c, a and b."""
     for order in itertools.permutations("xwy"):
         roles = _roles(dict(zip(order, "cab")), dict(zip(order, views)), vectors)
-        if roles and roles.tiles >= FEWEST_TILES:
-            # A tile that overhangs an odd size is partly wasted.
+        if roles and roles.tiles >= _FEWEST_TILES:
             direct = 9 * math.prod(axis.size for axis in (*roles.batch, *roles.positions))
-            return roles if direct >= 1.5 * 16 * roles.tiles else None
+            return roles if direct >= _LEAST_SAVING * 16 * roles.tiles else None
     return None
 
 
@@ -70,14 +69,11 @@ def _roles(operands: dict[str, str], views: dict[str, View], vectors: Vectors) -
     }
     inputs = _channels([axis for axis in in_only("x", "w") if x[axis.source] == 1], vectors)
     outputs = _channels([axis for axis in in_only("w", "y") if y[axis.source] == 1], vectors)
-    if (
-        len(sliding) < 2
-        or not inputs
-        or not outputs
-        or (operands["w"] == "c" and w[outputs.axis.source] != 1)
-    ):
+    if len(sliding) < 2 or not inputs or not outputs:
         return None
-    positions, window = map(list, zip(*list(sliding.values())[-2:]))
+    if operands["w"] == "c" and w[outputs.axis.source] != 1:  # results are stored as whole vectors
+        return None
+    positions, window = map(list, zip(*list(sliding.values())[-2:]))  # a volume's third pair is looped over
     batch = [axis for axis in in_only("x", "y") if axis not in positions]
     others = [axis for axis in axes if axis not in (*batch, *positions, *window, inputs.axis, outputs.axis)]
     return Roles(operands, views, batch, positions, window, inputs, outputs, others)
@@ -85,5 +81,5 @@ def _roles(operands: dict[str, str], views: dict[str, View], vectors: Vectors) -
 
 def _channels(axes: list[Axis], vectors: Vectors) -> Channels | None:
     """An axis that can be cut into equal blocks of whole vectors, with the largest such block."""
-    sizes = range(_BLOCK // vectors.size * vectors.width, FEWEST_CHANNELS - 1, -vectors.width)
+    sizes = range(_BLOCK // vectors.size * vectors.width, _FEWEST_CHANNELS - 1, -vectors.width)
     return next((Channels(axis, size) for axis in axes for size in sizes if axis.size % size == 0), None)
