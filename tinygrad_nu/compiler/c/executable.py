@@ -113,19 +113,15 @@ class Executable:
         self._pointers[places], self._strides[places] = addresses[numbers] + offsets, strides[numbers]
 
     def run(self) -> None:
-        if self.steps == 1 or not self.calls:
-            return self._run_segments(0)
-        for step in range(self.steps):
-            for segment, *_ in self._segments:
-                segment.first, segment.end = step, step + 1
-            self._run_segments(step)
-
-    def _run_segments(self, step: int) -> None:
-        for _, reference, calls in self._segments:
-            if reference and self._pool(reference):
-                raise IndexError("an index is out of range")
-            for call in calls:
-                (self._prepared.get(call) or self._prepare(call))(step)
+        """Without calls, one segment runs all the steps of a scan. With them, each runs a step at a time."""
+        for step in range(self.steps) if self.calls else (0,):
+            for segment, reference, calls in self._segments:
+                if self.calls:
+                    segment.first, segment.end = step, step + 1
+                if reference and self._pool(reference):
+                    raise IndexError("an index is out of range")
+                for call in calls:
+                    (self._prepared.get(call) or self._prepare(call))(step)
 
     def _prepare(self, call: Call) -> Callable[[int], None]:
         """All that can be worked out before a call is, since a small one would cost less than that."""
