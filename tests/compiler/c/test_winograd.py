@@ -136,6 +136,13 @@ def test_a_weight_of_zero_hides_its_input_exactly(c, rng):
     assert np.array_equal(pixel_and_gradient(x, w)[0].numpy()[:, :, :9], y[:, :, :9])
 
 
+@slow
+def test_a_weight_of_zero_in_a_later_block_of_channels(c):
+    function, (x, w) = graph("blocks of channels", np.float32)
+    w[-1, -1, 1, 1] = 0
+    assert_agrees(function, [x, w], c)
+
+
 SMALL_STACK = """
 import threading
 import numpy as np

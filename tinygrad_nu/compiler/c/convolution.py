@@ -92,7 +92,7 @@ def _step(tile: list[Term], sums: list[Place], packed: list[Place], a_stride: in
         add = f"c{sums.index((c, entries))} += v * b{packed.index((b, entries))};"
         uses[vector if a_stride else f"{real} v = at_a[{a}];"].append(add)
     lines = [f"vector_{real} b{n} = *next++;" for n in range(len(packed))]
-    return lines + [f"{{ {load} {' '.join(adds)} }}" for load, adds in uses.items()]
+    return lines + [f"{{ {read} {' '.join(adds)} }}" for read, adds in uses.items()]
 
 
 def prefetches(

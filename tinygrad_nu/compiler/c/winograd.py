@@ -29,14 +29,14 @@ MATRICES: dict[str, Matrix] = {
     "y": [[1, 0], [1, 1], [1, -1], [0, 1]],
 }
 _GAP = 16  # entries between two transformed matrices, which puts them in different sets of the cache
-_DOUBT = "(doubt[0] + doubt[1] + doubt[2] + doubt[3])"  # four sums, so that one need not wait for another
 
 
 class Winograd:
     """Writes the body of a function of c, a and b. Unless c is `fresh`, it holds zeros.
 
     The transforms subtract. That makes NaN of an infinity, and lets a weight of 0 hide its input only to
-    rounding. So if a result is not finite or a weight is 0, the function returns 0, with c as it was.
+    rounding. So if a result is not finite or a weight is 0, the function stops and returns 0. A c that is
+    not `fresh` then holds zeros again.
     """
 
     def __init__(
@@ -44,6 +44,7 @@ class Winograd:
     ) -> None:
         self.roles, self.fresh, self.vectors, self.register_tile = roles, fresh, vectors, register_tile
         self.real, self.vector = vectors.real, f"vector_{vectors.real}"
+        self.all_is_well = f"is_zero_{self.real}(doubt[0] + doubt[1] + doubt[2] + doubt[3])"
         self.target = next(name for name, operand in roles.operands.items() if operand == "c")
         channels = roles.inputs, roles.outputs
         self.outer = [*roles.others, *(axis._replace(size=axis.size // size) for axis, size in channels)]
@@ -60,16 +61,17 @@ class Winograd:
         real, c = self.real, self.roles.views[self.target]
         axes = [Axis(f"i{n}", size, n) for n, size in enumerate(c.shape) if c.strides[n]]
         axes.sort(key=lambda axis: -c.strides[axis.source])
-        undo = [] if self.fresh else nested(axes, [f"c[{position(c, axes)}] = 0;"])
+        undo = [] if self.fresh else block("if (started)", nested(axes, [f"c[{position(c, axes)}] = 0;"]))
         return [
             *(f"{real} transformed_{x}[{16 * self.apart[x]}] __attribute__((aligned(64)));" for x in "xy"),
             f"char *memory = __builtin_malloc({16 * self.apart['w']} * sizeof({real}) + 64);",
             "if (!memory) return 0;",
             f"{real} *transformed_w = ({real} *)(memory + -(uintptr_t)memory % 64);",
-            f"{self.vector} doubt[4] = {{0}}; /* sums of 0 / weight and 0 * result */",
-            *nested(self.outer, self._block_of_channels()),
+            f"{self.vector} doubt[4] = {{0}}; /* 0 / weight and 0 * result, in independent sums */",
+            "int started = 0;",
+            *nested(self.outer, block(f"if ({self.all_is_well})", self._block_of_channels())),
             "__builtin_free(memory);",
-            f"if (is_zero_{real}{_DOUBT}) return 1;",
+            f"if ({self.all_is_well}) return 1;",
             *undo,
             "return 0;",
         ]
@@ -85,10 +87,11 @@ class Winograd:
         steps = [f"long count = LEAST({TILES_AT_ONCE}, {roles.tiles} - first);"]
         steps += [line for name in "xy" if name != self.target for line in self._images(name)] + products
         steps += self._images(self.target) if self.target != "w" else []
-        tiles = block(f"for (long first = 0; first < {roles.tiles}; first += {TILES_AT_ONCE})", steps)
+        header = f"for (long first = 0; first < {roles.tiles}; first += {TILES_AT_ONCE})"
+        tiles = ["started = 1;", *block(header, steps)]
         if self.target == "w":
             return [*pointers, *streams, *tiles, *self._filters()]
-        return [*pointers, *streams, *self._filters(), *block(f"if (is_zero_{self.real}{_DOUBT})", tiles)]
+        return [*pointers, *streams, *self._filters(), *block(f"if ({self.all_is_well})", tiles)]
 
     def _images(self, name: str) -> list[str]:
         """Transform `count` tiles of x or of y."""
